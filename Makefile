@@ -1,0 +1,26 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+
+.PHONY: test lint demo docs
+
+test: lint
+	$(BIN)/pytest --numprocesses 2
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Status 1 means that the preview has changes, as the demo's should.
+demo: $(VENV)/.installed
+	cd examples/legacy && $(BIN)/isomod fix --diff --python $(BIN)/python; test $$? -eq 1
+
+docs: $(VENV)/.installed
+	$(BIN)/python scripts/document_rules.py > docs/rules.md
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

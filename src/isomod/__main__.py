@@ -1,0 +1,3 @@
+from isomod.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Facts about Python code that several rules need. What cannot be known is reported as None."""

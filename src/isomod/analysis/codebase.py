@@ -1,0 +1,131 @@
+"""A project's modules, parsed when first asked for."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from isomod.analysis.module import Module
+from isomod.project.discovery import python_files
+from isomod.project.environment import Version, target_jax
+from isomod.project.settings import Settings
+from isomod.project.source import Source, UnreadableSource
+
+FactT = TypeVar("FactT")
+
+
+class Codebase:
+    """`checked` are the files under review. `overlay` holds edits that are not on disk yet."""
+
+    def __init__(
+        self,
+        root: Path,
+        checked: Sequence[Path] = (),
+        settings: Settings | None = None,
+        overlay: Mapping[Path, Source] | None = None,
+    ) -> None:
+        self.settings = settings or Settings()
+        self.root = root
+        self.checked = checked
+        self.overlay = dict(overlay or {})
+        self.facts: dict[tuple[object, ...], Any] = {}
+        self.sources_read: dict[Path, Source] = {}
+        self._modules: dict[Path, Module] = {}
+        self._imports: dict[tuple[Path, str], Path | None] = {}
+
+    def revised(self, sources: Mapping[Path, Source]) -> "Codebase":
+        """The same project with edits. Files keep the text that they had when first read."""
+        revised = Codebase(self.root, self.checked, self.settings, {**self.overlay, **sources})
+        revised.sources_read = self.sources_read
+        return revised
+
+    @cached_property
+    def target_jax(self) -> Version:
+        """The JAX that rewritten code must work on."""
+        return target_jax(self.root, self.settings)
+
+    def exists(self, path: Path) -> bool:
+        return path in self.overlay or path in self.sources_read or path.is_file()
+
+    def source(self, path: Path) -> Source:
+        if path in self.overlay:
+            return self.overlay[path]
+        if path not in self.sources_read:
+            self.sources_read[path] = Source.read(path)
+        return self.sources_read[path]
+
+    def source_or_empty(self, path: Path) -> Source:
+        return self.source(path) if self.exists(path) else Source(path, "")
+
+    def module(self, path: Path) -> Module:
+        if path not in self._modules:
+            self._modules[path] = Module(self.source(path), self)
+        return self._modules[path]
+
+    def readable(self, path: Path) -> Module | None:
+        try:
+            return self.module(path)
+        except UnreadableSource:
+            return None
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """Every Python file of the project, under review or not."""
+        return sorted({*python_files(self.root, self.root), *self.checked, *self.overlay})
+
+    def modules_matching(self, pattern: str) -> Iterator[Module]:
+        """Narrows a project-wide question by text, since searching is far cheaper than parsing."""
+        expression = re.compile(pattern)
+        for path in self.files:
+            try:
+                if expression.search(self.source(path).text):
+                    yield self.module(path)
+            except UnreadableSource:
+                continue
+
+    def import_root(self, path: Path) -> Path:
+        """The folder that must be on `sys.path` for a file to be imported."""
+        folder = path.parent
+        while self.exists(folder / "__init__.py") and folder != folder.parent:
+            folder = folder.parent
+        return folder
+
+    def dotted_name(self, path: Path) -> str:
+        parts = path.relative_to(self.import_root(path)).with_suffix("").parts
+        return ".".join(parts[:-1] if parts[-1] == "__init__" else parts)
+
+    def imported_by(self, importer: Module, dotted: str) -> Module | None:
+        """The project module that `import dotted` loads. Leading dots make it relative."""
+        key = (importer.path.parent, dotted)
+        if key not in self._imports:
+            self._imports[key] = self._locate(importer.path, dotted)
+        path = self._imports[key]
+        return self.readable(path) if path else None
+
+    def _locate(self, importer: Path, dotted: str) -> Path | None:
+        name = dotted.lstrip(".")
+        if level := len(dotted) - len(name):
+            bases = list(importer.parents)[level - 1 : level]
+        else:
+            bases = [self.import_root(importer), self.root, self.root / "src"]
+        for base in bases:
+            stem = base.joinpath(*name.split("."))
+            candidates = [stem / "__init__.py", *([stem.with_suffix(".py")] if name else [])]
+            for candidate in candidates:
+                if self.exists(candidate):
+                    return candidate
+        return None
+
+
+def per_module(compute: Callable[[Module], FactT]) -> Callable[[Module], FactT]:
+    """Remembers a fact about a module for as long as its codebase lives."""
+
+    @wraps(compute)
+    def remembered(module: Module) -> FactT:
+        facts, key = module.codebase.facts, (compute, module)
+        if key not in facts:
+            facts[key] = compute(module)
+        return cast(FactT, facts[key])
+
+    return remembered

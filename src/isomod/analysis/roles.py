@@ -1,0 +1,211 @@
+"""Whether a value can become a tracer without changing what the code that uses it computes."""
+
+import ast
+from collections.abc import Iterable
+from enum import IntEnum
+
+from isomod.analysis.library import words
+from isomod.analysis.module import Function, Module
+from isomod.analysis.names import function_of, parameter_for, qualified_name
+from isomod.analysis.syntax import is_literal, parameter_defaults
+
+_ALL_POSITIONS_ARE_DATA = words(
+    "add subtract multiply divide maximum minimum where clip dot matmul vdot inner outer cross kron"
+    " logaddexp arctan2 hypot interp solve einsum"
+)
+_FIRST_POSITION_IS_DATA = words(
+    "array asarray abs exp log log1p expm1 sqrt square sin cos tan tanh sign sum mean std var max"
+    " min prod norm argmax argmin cumsum sort argsort reshape transpose ravel squeeze expand_dims"
+    " zeros_like ones_like stack concatenate roll flip take relu gelu sigmoid softplus softmax"
+    " log_softmax logsumexp one_hot top_k stop_gradient inv cholesky diag trace"
+)
+_METADATA = frozenset({"shape", "ndim", "size"})
+_VIEWS = frozenset({"T", "mT", "reshape", "transpose", "ravel", "squeeze"})
+_ARRAY_OPERATORS = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.MatMult
+_HASHABLE_TYPES = frozenset({"int", "bool", "str", "None", "Optional"})
+
+
+class Role(IntEnum):
+    """Ordered from the least demanding use to the most."""
+
+    ARRAY = 0  # Meets traced arrays directly.
+    TREE = 1  # Goes where a pytree of arrays is expected, which the analysis cannot confirm.
+    PYTHON = 2  # Takes part in Python arithmetic, a branch or a shape, or in something unknown.
+
+
+def role_of(
+    module: Module, reads: Iterable[ast.expr], traced: frozenset[ast.AST], hops: int = 4
+) -> Role:
+    """`traced` holds the parameters that are tracers already."""
+    return max((_role(module, read, traced, hops) for read in reads), default=Role.ARRAY)
+
+
+def parameter_role(
+    function: Function, name: str, traced: frozenset[ast.AST], hops: int = 4
+) -> Role:
+    return role_of(function.module, function.module.reads(function.scope, name), traced, hops)
+
+
+def is_hashable_scalar(module: Module, name: ast.Name, hops: int = 4) -> bool:
+    """Whether a variable can be a static argument.
+
+    A float parameter cannot: callers pass arrays and tracers for those, and neither is hashable.
+    """
+    bindings, owner = module.bindings(name), module.owner(name)
+    if owner and any(_must_be_integer(module, read) for read in module.reads(owner, name.id)):
+        return True
+    return bool(bindings and hops) and all(_binds_scalar(module, b, hops - 1) for b in bindings)
+
+
+def _role(module: Module, node: ast.expr, traced: frozenset[ast.AST], hops: int) -> Role:
+    parent = module.parent(node)
+    match parent:
+        case ast.Attribute(attr=attribute) if attribute in _METADATA or attribute == "at":
+            return Role.ARRAY
+        case ast.Attribute(attr=attribute) if attribute in _VIEWS:
+            call = module.parent(parent)
+            is_method = isinstance(call, ast.Call) and call.func is parent
+            return _role(
+                module, call if is_method and isinstance(call, ast.Call) else parent, traced, hops
+            )
+        case ast.UnaryOp(op=ast.USub()):
+            return _role(module, parent, traced, hops)
+        case ast.Subscript(value=value, slice=index) if value is node:
+            if _is_traced(module, index, traced):
+                return Role.ARRAY
+            is_key = isinstance(index, ast.Constant) and isinstance(index.value, str)
+            return max(Role.TREE if is_key else Role.ARRAY, _role(module, parent, traced, hops))
+        case ast.BinOp(left=left, op=operator, right=right) if isinstance(
+            operator, _ARRAY_OPERATORS
+        ):
+            meets_array = _is_traced(module, right if left is node else left, traced)
+            return Role.ARRAY if meets_array else Role.PYTHON
+        case ast.Compare(left=left, ops=[ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE()]):
+            other = parent.comparators[0] if left is node else left
+            return Role.ARRAY if _is_traced(module, other, traced) else Role.PYTHON
+        case ast.Call(func=callee) if callee is not node:
+            return _argument_role(module, parent, node, traced, hops)
+        case ast.keyword() if isinstance(call := module.parent(parent), ast.Call):
+            return _argument_role(module, call, node, traced, hops)
+    return Role.PYTHON
+
+
+def _argument_role(
+    module: Module, call: ast.Call, node: ast.expr, traced: frozenset[ast.AST], hops: int
+) -> Role:
+    position = call.args.index(node) if node in call.args else None
+    if name := qualified_name(module, call.func):
+        short = name.rpartition(".")[2]
+        if position is None or not name.startswith("jax."):
+            return Role.PYTHON
+        if name in ("jax.tree.map", "jax.tree_util.tree_map"):
+            return Role.TREE if position else Role.PYTHON
+        if short in _ALL_POSITIONS_ARE_DATA and (short != "einsum" or position):
+            return Role.ARRAY
+        takes_data = short in _FIRST_POSITION_IS_DATA or name.startswith("jax.random.")
+        is_seed = short in ("PRNGKey", "key")
+        return Role.ARRAY if takes_data and position == 0 and not is_seed else Role.PYTHON
+    callee = function_of(module, call.func)
+    if callee is None:
+        is_on_array = isinstance(call.func, ast.Attribute) and _is_traced(
+            module, call.func.value, traced
+        )
+        return Role.PYTHON if is_on_array or position is None else Role.TREE
+    parameter = parameter_for(module, call, node)
+    if parameter is None or not hops:
+        return Role.PYTHON
+    arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+    passed = (parameter_for(module, call, a) for a in arguments if _is_traced(module, a, traced))
+    return parameter_role(callee, parameter.arg, frozenset(filter(None, passed)), hops - 1)
+
+
+def _is_traced(module: Module, node: ast.AST, traced: frozenset[ast.AST], hops: int = 6) -> bool:
+    """True only where it is certain, inside a traced function."""
+    match node:
+        case ast.Name() if hops and (bindings := module.bindings(node)):
+            return all(
+                binding in traced
+                or (
+                    (value := module.assigned_value(binding)) is not None
+                    and _is_traced(module, value, traced | set(bindings), hops - 1)
+                )
+                for binding in bindings
+            )
+        case ast.BinOp(left=left, right=right):
+            return _is_traced(module, left, traced, hops) or _is_traced(module, right, traced, hops)
+        case ast.UnaryOp(operand=inner) | ast.Subscript(value=inner):
+            return _is_traced(module, inner, traced, hops)
+        case ast.Attribute(value=inner, attr=attribute) if attribute in _VIEWS:
+            return _is_traced(module, inner, traced, hops)
+        case ast.Call(func=callee):
+            name = qualified_name(module, callee) or ""
+            short = name.rpartition(".")[2]
+            if name.startswith("jax."):
+                return short in _ALL_POSITIONS_ARE_DATA | _FIRST_POSITION_IS_DATA or (
+                    name.startswith("jax.random.")
+                )
+            if isinstance(callee, ast.Attribute) and _is_traced(module, callee.value, traced, hops):
+                return callee.attr in _FIRST_POSITION_IS_DATA | {"dot", "clip", "astype"}
+            function = function_of(module, callee)
+            return function is not None and _returns_traced(module, node, function, traced, hops)
+    return False
+
+
+def _returns_traced(
+    module: Module, call: ast.Call, callee: Function, traced: frozenset[ast.AST], hops: int
+) -> bool:
+    if hops < 2:
+        return False
+    passed = (
+        parameter_for(module, call, argument)
+        for argument in call.args
+        if _is_traced(module, argument, traced, hops - 2)
+    )
+    inner = frozenset(filter(None, passed))
+    results = [node.value for node in ast.walk(callee.node) if isinstance(node, ast.Return)]
+    return bool(results) and all(
+        result is not None and _is_traced(callee.module, result, inner, hops - 2)
+        for result in results
+    )
+
+
+def _must_be_integer(module: Module, read: ast.Name) -> bool:
+    parent = module.parent(read)
+    if isinstance(parent, ast.Call) and read in parent.args:
+        called = qualified_name(module, parent.func)
+        return called == "builtins.range" or (
+            called == "jax.lax.top_k" and parent.args[0] is not read
+        )
+    return isinstance(parent, ast.Slice)
+
+
+def _binds_scalar(module: Module, binding: ast.AST, hops: int) -> bool:
+    parent = module.parent(binding)
+    if isinstance(binding, ast.arg):
+        if binding.annotation is not None:
+            words = ast.unparse(binding.annotation).translate(str.maketrans("[]|'", "    ")).split()
+            return set(words) <= _HASHABLE_TYPES
+        function = module.function(binding)
+        default = parameter_defaults(function.node).get(binding.arg) if function else None
+        return isinstance(default, ast.Constant) and isinstance(default.value, int | str)
+    if isinstance(parent, ast.For) and isinstance(parent.iter, ast.Call):
+        return qualified_name(module, parent.iter.func) == "builtins.range"
+    value = module.assigned_value(binding)
+    return value is not None and _is_scalar(module, value, hops)
+
+
+def _is_scalar(module: Module, node: ast.expr, hops: int) -> bool:
+    match node:
+        case ast.Name():
+            return is_hashable_scalar(module, node, hops)
+        case ast.BinOp(left=left, right=right):
+            return _is_scalar(module, left, hops) and _is_scalar(module, right, hops)
+        case ast.Attribute(attr=name) | ast.Subscript(value=ast.Attribute(attr=name)):
+            return name in _METADATA
+        case ast.Call(func=callee):
+            return qualified_name(module, callee) in (
+                "builtins.len",
+                "builtins.int",
+                "builtins.bool",
+            )
+    return is_literal(node)

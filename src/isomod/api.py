@@ -1,0 +1,87 @@
+"""`check` and `fix`, as the command line calls them."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from isomod.engine.checking import finding, matches
+from isomod.engine.rules import Rule, all_rules, rule_named, selected_rules
+from isomod.engine.targets import codebases
+from isomod.project.patch import unified_diff
+from isomod.project.settings import Settings, load_settings
+from isomod.project.writes import Change, write_all
+from isomod.results import FileError, Finding, Report
+
+__all__ = ["Rule", "all_rules", "check", "fix", "rule_named"]
+
+
+def check(paths: Sequence[str | Path] = (".",), settings: Settings | None = None) -> Report:
+    """Reports findings. Never runs the project's code.
+
+    Without `settings`, those of the first path's project apply. Raises `IsomodError`.
+    """
+    settings = settings or load_settings(*paths[:1])
+    rules = selected_rules(settings)
+    errors: list[FileError] = []
+    projects = codebases(paths, settings, errors)
+    findings = [
+        finding(rule, match.message, match.module.source, match.module.span(match.node).start)
+        for project in projects
+        for rule, match in matches(project, rules, errors)
+    ]
+    return _report(findings, errors, sum(len(project.checked) for project in projects))
+
+
+def fix(
+    paths: Sequence[str | Path] = (".",),
+    settings: Settings | None = None,
+    *,
+    write: bool = True,
+    progress: Callable[[str], None] | None = None,
+    confirm: Callable[[Finding], bool] | None = None,
+) -> Report:
+    """Rewrites, verifies and writes. Runs the project's code, in copies, also if not `write`.
+
+    `progress` hears of each run. `confirm` decides on each rewrite that could be written. Raises
+    `IsomodError`, in which case nothing was written.
+    """
+    # Imported here, so that `check` loads neither LibCST nor NumPy.
+    from isomod.engine.fixing import Fixer
+
+    settings = settings or load_settings(*paths[:1])
+    rules = selected_rules(settings)
+    errors: list[FileError] = []
+    findings: list[Finding] = []
+    changes: list[Change] = []
+    projects = codebases(paths, settings, errors)
+    with tempfile.TemporaryDirectory(prefix="isomod-", ignore_cleanup_errors=True) as folder:
+        for project in projects:
+            fixer = Fixer(project, settings, Path(folder).resolve(), progress or _quiet, confirm)
+            fixer.run(rules)
+            findings += fixer.findings
+            errors += fixer.errors
+            changes += fixer.changes
+    if write:
+        write_all(changes)
+        findings = [_as_written(found) for found in findings]
+    report = _report(findings, errors, sum(len(project.checked) for project in projects))
+    return replace(report, patch=b"".join(unified_diff(c.path, c.before, c.after) for c in changes))
+
+
+def _quiet(_: str) -> None:
+    return None
+
+
+def _as_written(found: Finding) -> Finding:
+    return (
+        replace(found, fix=replace(found.fix, applied=found.fix.accepted)) if found.fix else found
+    )
+
+
+def _report(findings: Iterable[Finding], errors: Iterable[FileError], files: int) -> Report:
+    return Report(
+        findings=tuple(sorted(findings, key=lambda f: (f.path, f.line, f.column, f.rule))),
+        errors=tuple(sorted(errors, key=lambda error: error.path)),
+        files_checked=files,
+    )

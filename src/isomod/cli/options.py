@@ -1,0 +1,89 @@
+"""The options that the commands take. An option that is not given leaves its setting alone."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+_RUNS = "Verification"
+
+Paths = Annotated[
+    list[Path] | None, Argument(help="Files or folders. By default, this folder.", readable=False)
+]
+Select = Annotated[
+    list[str] | None, Option(metavar="RULES", help="Rules or categories to use, comma-separated.")
+]
+Ignore = Annotated[
+    list[str] | None, Option(metavar="RULES", help="Rules or categories to leave out.")
+]
+Exclude = Annotated[
+    list[str] | None, Option(metavar="PATTERNS", help="Paths to skip, written as in .gitignore.")
+]
+OutputFormat = Annotated[Format, Option(help="How to print the report.")]
+NoCache = Annotated[bool, Option("--no-cache", help="Use no cache. At present isomod keeps none.")]
+Diff = Annotated[
+    bool, Option("--diff", help="Write nothing, and show the changes. Still runs your code.")
+]
+Interactive = Annotated[bool, Option("--interactive", help="Ask about each rewrite.")]
+UnsafeFixes = Annotated[
+    bool, Option("--unsafe-fixes", help="Also write fixes that may change what callers see.")
+]
+Run = Annotated[
+    list[str] | None,
+    Option(
+        metavar="CMD",
+        help="A command that reaches the code. Repeatable. Runs several times, in project copies.",
+        rich_help_panel=_RUNS,
+    ),
+]
+Python = Annotated[
+    str | None,
+    Option(
+        metavar="PATH",
+        help="The interpreter for your code. By default the active or project environment.",
+        rich_help_panel=_RUNS,
+    ),
+]
+Device = Annotated[
+    str | None,
+    Option(metavar="cpu|gpu|tpu", help="By default the best that JAX has.", rich_help_panel=_RUNS),
+]
+Timeout = Annotated[
+    float | None,
+    Option(metavar="SECONDS", help="The limit for one run. By default 300.", rich_help_panel=_RUNS),
+]
+StubImport = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME",
+        help="Replace a package, such as wandb, with a stub. Repeatable.",
+        rich_help_panel=_RUNS,
+    ),
+]
+AllowUnverified = Annotated[
+    bool,
+    Option(
+        "--allow-unverified",
+        help="Also write rewrites that could not be run.",
+        rich_help_panel=_RUNS,
+    ),
+]
+AllowSlower = Annotated[
+    bool,
+    Option(
+        "--allow-slower", help="Also write rewrites that are clearly slower.", rich_help_panel=_RUNS
+    ),
+]
+
+
+def split_commas(values: list[str] | None) -> list[str] | None:
+    if not values:
+        return None
+    return [item.strip() for value in values for item in value.split(",") if item.strip()]

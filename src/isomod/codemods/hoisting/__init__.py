@@ -1,0 +1,1 @@
+"""What the two jit-hoisting codemods share: their preconditions, and captures as arguments."""

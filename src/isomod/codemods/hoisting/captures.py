@@ -1,0 +1,199 @@
+"""Turns the values that a jitted function captures into arguments."""
+
+import ast
+from dataclasses import dataclass, field
+
+from isomod.analysis.jit_sites import JitSite, core_function
+from isomod.analysis.module import Module
+from isomod.analysis.roles import Role, is_hashable_scalar, parameter_role, role_of
+from isomod.analysis.syntax import (
+    Def,
+    FunctionNode,
+    all_parameters,
+    body_of,
+    has_star_arguments,
+    positional_parameters,
+)
+from isomod.analysis.transforms import is_partial, transforms
+from isomod.codemods import fragments, layout
+from isomod.codemods.editor import Editor
+from isomod.rewrite import Declined
+
+# These differentiate their first argument and hand on the others as they are.
+_PASS_ARGUMENTS_THROUGH = frozenset({"jax.grad", "jax.value_and_grad"})
+_OPTIONS_THAT_ALLOW_ARGUMENTS = frozenset({"donate_argnums", "donate_argnames", "inline"})
+
+
+@dataclass
+class Arguments:
+    """What each call must now pass. `static` holds parameter names, the rest variable names."""
+
+    first: list[str] = field(default_factory=list)
+    last: list[str] = field(default_factory=list)
+    keywords: list[tuple[str, str]] = field(default_factory=list)
+    static: list[str] = field(default_factory=list)
+    static_variables: set[str] = field(default_factory=set)
+    assumptions: list[str] = field(default_factory=list)
+
+    def describe(self) -> str:
+        names = [*self.first, *self.last, *(variable for _, variable in self.keywords)]
+        labels = [f"`{n}`" + (" (static)" if n in self.static_variables else "") for n in names]
+        return f" Each call now passes {', '.join(labels)}." if labels else ""
+
+    def add(self, module: Module, parameter: str, read: ast.Name, role: Role) -> None:
+        if role is not Role.ARRAY and is_hashable_scalar(module, read):
+            self.static.append(parameter)
+            self.static_variables.add(read.id)
+        elif role is Role.TREE:
+            self.assumptions.append(f"`{read.id}` is an array or a pytree of arrays")
+        elif role is Role.PYTHON:
+            raise Declined(
+                f"it uses `{read.id}` as a Python value, which a traced argument would change, "
+                "and the value is not known to be hashable, as a static argument must be"
+            )
+
+
+def takes_arguments(site: JitSite) -> bool:
+    """`pmap` and `vmap` would map a new argument, and most jit options refer to the old ones."""
+    transform = site.transform
+    return transform.name == "jax.jit" and set(transform.options) <= _OPTIONS_THAT_ALLOW_ARGUMENTS
+
+
+def pass_as_arguments(site: JitSite, reads: list[ast.Name], editor: Editor) -> Arguments:
+    """Edits the function, the jit's options and the calls, so that `reads` come from outside."""
+    if not reads:
+        return Arguments()
+    module, core = site.module, site.layers[-1].node
+    refusal = f"it captures `{reads[0].id}`, which cannot become an argument here"
+    if not takes_arguments(site) or site.has_other_uses or any(map(has_star_arguments, site.calls)):
+        raise Declined(refusal)
+    for layer in site.layers:
+        is_helper = layer.statement is not None and layer.statement is not site.statement
+        if is_helper and layer.statement and not _is_used_once(module, layer.statement):
+            raise Declined(f"{refusal}, since other code uses the same function")
+    wrappers = [layer.node for layer in site.layers[:-1]]
+    if len(wrappers) == 1 and isinstance(wrappers[0], ast.Call) and is_partial(module, wrappers[0]):
+        arguments = _unbind_partial(site, wrappers[0], reads, editor)
+    elif isinstance(core, FunctionNode) and _arguments_reach(site, core, wrappers):
+        arguments = _add_parameters(site, core, reads, editor)
+    else:
+        raise Declined(refusal)
+    _declare_static(site, arguments.static, editor)
+    for call in site.calls:
+        _pass_at_call(site, call, arguments, editor)
+    return arguments
+
+
+def _is_used_once(module: Module, statement: ast.stmt) -> bool:
+    target = statement.targets[0] if isinstance(statement, ast.Assign) else statement
+    name = getattr(target, "name", None) or getattr(target, "id", "")
+    return len(module.reads(module.frame(statement), name)) == 1
+
+
+def _arguments_reach(site: JitSite, core: FunctionNode, wrappers: list[ast.expr | Def]) -> bool:
+    decorators = [node for node in getattr(core, "decorator_list", []) if node is not site.node]
+    applied = [transforms(site.module).get(node) for node in (*wrappers, *decorators)]
+    is_plain = len(core.args.args) == len(all_parameters(core)) and not core.args.defaults
+    return is_plain and all(
+        found is not None
+        and found.name in _PASS_ARGUMENTS_THROUGH
+        and "-" not in ast.unparse(found.options.get("argnums", ast.Constant(0)))
+        for found in applied
+    )
+
+
+def _add_parameters(
+    site: JitSite, core: FunctionNode, reads: list[ast.Name], editor: Editor
+) -> Arguments:
+    module, arguments = site.module, Arguments()
+    traced = frozenset[ast.AST](all_parameters(core))
+    for name in dict.fromkeys(read.id for read in reads):
+        uses = [read for read in reads if read.id == name]
+        if not all(any(module.contains(part, use) for part in body_of(core)) for use in uses):
+            raise Declined(f"its options or defaults depend on `{name}`")
+        arguments.add(module, name, uses[0], role_of(module, uses, traced))
+        arguments.last.append(name)
+    if isinstance(core, ast.Lambda):
+        editor.amend(core, fragments.with_parameters(editor.original(core), arguments.last))
+    else:
+        indent = layout.indentation(module, core)
+        flush = layout.reindent(indent + editor.original(core), indent, "")
+        changed = layout.reindent(fragments.with_parameters(flush, arguments.last), "", indent)
+        editor.amend(core, changed.removeprefix(indent))
+    return arguments
+
+
+def _unbind_partial(
+    site: JitSite, partial: ast.Call, reads: list[ast.Name], editor: Editor
+) -> Arguments:
+    module, arguments, function = site.module, Arguments(), core_function(site)
+    bound = [*partial.args[1:], *(keyword.value for keyword in partial.keywords)]
+    moves_positions = any(value in reads for value in partial.args[1:])
+    if (
+        function is None
+        or has_star_arguments(partial)
+        or site.transform.options
+        or not all(read in bound for read in reads)
+        or (moves_positions and not all(value in reads for value in partial.args[1:]))
+    ):
+        raise Declined(f"the partial binds `{reads[0].id}` in a way that cannot move to the call")
+    positional = [
+        found for found in positional_parameters(function.node) if found is not function.receiver
+    ]
+    names = [found.arg for found in positional[: len(partial.args) - 1]]
+    names += [keyword.arg or "" for keyword in partial.keywords]
+    parameters = {found.arg: found for found in all_parameters(function.node)}
+    overridden = {keyword.arg for call in site.calls for keyword in call.keywords} & set(names)
+    if len(names) != len(bound) or not set(names) <= set(parameters) or overridden:
+        raise Declined(f"the partial's arguments cannot be matched to those of `{function.name}`")
+    traced = frozenset[ast.AST](found for name, found in parameters.items() if name not in names)
+    for name, value in zip(names, bound, strict=True):
+        if isinstance(value, ast.Name) and value in reads:
+            arguments.add(module, name, value, parameter_role(function, name, traced))
+            if value in partial.args:
+                arguments.first.append(value.id)
+            else:
+                arguments.keywords.append((name, value.id))
+    moved = {position + 1 for position, value in enumerate(bound) if value in reads}
+    if len(moved) == len(bound):
+        editor.replace(partial, editor.original(partial.args[0]))
+    else:
+        editor.amend(partial, fragments.without_arguments(editor.original(partial), moved))
+    return arguments
+
+
+def _declare_static(site: JitSite, names: list[str], editor: Editor) -> None:
+    if not names:
+        return
+    quote = max("\"'", key=_quote_counts(site.module).count)
+    quoted = [f"{quote}{name}{quote}" for name in names]
+    option = [("static_argnames", quoted[0] if len(quoted) == 1 else f"({', '.join(quoted)})")]
+    if isinstance(site.node, ast.Call):
+        editor.amend(
+            site.node, fragments.with_arguments(editor.original(site.node), keywords=option)
+        )
+    else:
+        partial = editor.spell("functools.partial", site.module.top_statement(site.node))
+        call = f"{partial}({editor.original(site.node)})"
+        editor.replace(site.node, fragments.with_arguments(call, keywords=option))
+
+
+def _quote_counts(module: Module) -> str:
+    """The opening quote of each one-line string, so that new strings follow the file's habit."""
+    strings = (
+        module.code(node) for node in module.nodes(ast.Constant) if isinstance(node.value, str)
+    )
+    return "".join(text[:1] for text in strings if text[:3] not in ('"""', "'''"))
+
+
+def _pass_at_call(site: JitSite, call: ast.Call, arguments: Arguments, editor: Editor) -> None:
+    by_keyword = [(name, name) for name in arguments.last] if call.keywords else []
+    if arguments.first:
+        editor.amend(call, fragments.with_arguments(editor.original(call), first=arguments.first))
+    if arguments.last or arguments.keywords:
+        changed = fragments.with_arguments(
+            editor.original(call),
+            last=[] if by_keyword else arguments.last,
+            keywords=[*by_keyword, *arguments.keywords],
+        )
+        editor.amend(call, changed)

@@ -1,0 +1,46 @@
+"""A hoisted function is traced once, so whatever it does while traced then happens once."""
+
+import ast
+
+from isomod.analysis.effects import Effect, Reach, callee_action
+from isomod.analysis.jit_sites import JitSite
+from isomod.analysis.library import Action
+from isomod.analysis.syntax import brief
+from isomod.rewrite import Declined
+
+
+def require_plain_options(site: JitSite) -> None:
+    if not site.transform.complete:
+        raise Declined("some of its options are passed with `*` or `**`")
+
+
+def tracing_assumptions(site: JitSite, reach: Reach) -> list[str]:
+    """Declines for a visible effect, and assumes that unknown callees have none."""
+    unknown = []
+    for effect in reach.effects():
+        if effect.action is Action.UNKNOWN and effect.target is not None:
+            unknown.append(brief(effect.target))
+        elif not is_array_arithmetic(effect):
+            raise Declined(f"{effect} while it is traced, which would then happen only once")
+    core = site.layers[-1].node
+    if isinstance(core, ast.expr):
+        action = callee_action(site.module, core)
+        if action is Action.UNKNOWN:
+            unknown.append(brief(core))
+        elif action is not Action.PURE:
+            raise Declined(f"{brief(core)} {action.value}, which would then happen only once")
+    return [
+        f"{callee} has no side effects, and depends on no state that changes"
+        for callee in dict.fromkeys(unknown)
+    ]
+
+
+def is_array_arithmetic(effect: Effect) -> bool:
+    """`x += y` on a tracer makes a new array."""
+    node = effect.node
+    return (
+        effect.action is Action.MUTATE
+        and isinstance(node, ast.AugAssign)
+        and isinstance(node.target, ast.Name)
+        and not isinstance(node.value, ast.List | ast.ListComp | ast.Tuple)
+    )

@@ -1,0 +1,120 @@
+"""Reuses, adds and removes imports."""
+
+import ast
+import re
+import sys
+
+from isomod.analysis.module import Module
+from isomod.analysis.names import imported_name
+from isomod.analysis.scopes import bound_name
+from isomod.analysis.syntax import is_docstring
+from isomod.codemods import fragments, layout
+from isomod.rewrite import Edit, Span
+
+_Import = ast.Import | ast.ImportFrom
+
+
+def existing_spelling(module: Module, dotted: str, at: ast.AST) -> str | None:
+    """The shortest way to write `dotted` with the imports that are in force at a node."""
+    spellings = []
+    for alias in module.nodes(ast.alias):
+        name, target = bound_name(alias) or "", imported_name(module, alias)
+        if dotted != target and not dotted.startswith(f"{target}."):
+            continue
+        owner = module.scope(at).owner(name)
+        statement = module.statement(alias)
+        if (
+            owner is not None
+            and alias in owner.bindings[name]
+            and module.parent(statement) is owner.node
+            and statement.lineno <= module.statement(at).lineno
+            and all(
+                isinstance(other, ast.alias) and imported_name(module, other) == target
+                for other in owner.bindings[name]
+            )
+        ):
+            spellings.append(name + dotted.removeprefix(target))
+    return min(spellings, key=lambda spelling: spelling.count("."), default=None)
+
+
+def import_insertion(module: Module, package: str, at: ast.AST) -> tuple[int, str]:
+    """Where `import package` goes: in its group, in order, and above the code at `at`."""
+    source, line = module.source, f"import {package}\n"
+    above = module.tree.body[: module.tree.body.index(module.top_statement(at))]
+    imports = [
+        node for node in above if isinstance(node, _Import) and _origin(node) != "__future__"
+    ]
+    is_standard = package in sys.stdlib_module_names
+    group = [node for node in imports if _is_standard(node) == is_standard]
+    for node in group:
+        if isinstance(node, ast.ImportFrom) or _origin(node) > package:
+            return source.line_start(layout.first_commented_line(module, node)), line
+    if group:
+        return source.line_start(layout.last_line(group[-1]) + 1), line
+    if imports and not is_standard:
+        return source.line_start(layout.last_line(imports[-1]) + 1), f"\n{line}"
+    first = next(
+        node
+        for node in module.tree.body
+        if not is_docstring(node)
+        and not (isinstance(node, _Import) and _origin(node) == "__future__")
+    )
+    gap = "\n" if isinstance(first, _Import) else "\n\n"
+    return source.line_start(layout.first_commented_line(module, first)), line + gap
+
+
+def orphan_removals(before: Module, after: Module) -> list[Edit]:
+    """Removes the top-level imports that were used before the edits and no longer are."""
+    if after.path.name == "__init__.py":
+        return []
+    edits = []
+    for statement in after.tree.body:
+        if not isinstance(statement, _Import):
+            continue
+        orphans = [
+            position
+            for position, alias in enumerate(statement.names)
+            if _is_orphaned(before, after, bound_name(alias) or "")
+        ]
+        if orphans and (edit := _removal(after, statement, orphans)):
+            edits.append(edit)
+    return edits
+
+
+def _removal(module: Module, statement: _Import, positions: list[int]) -> Edit | None:
+    source, span = module.source, module.span(statement)
+    if len(positions) < len(statement.names):
+        return Edit(span, fragments.without_imported(module.code(statement), positions), True)
+    start, last = source.line_start(statement.lineno), layout.last_line(statement)
+    if source.text[start : source.line_start(last + 1)].strip() != module.code(statement):
+        # A comment such as `noqa`, or a second statement, says that the line has another purpose.
+        return None
+    starts_group = statement.lineno == 1 or layout.is_blank(module, statement.lineno - 1)
+    if starts_group and layout.is_blank(module, last + 1):
+        last += 1
+    return Edit(Span(module.path, start, source.line_start(last + 1)), "", True)
+
+
+def _is_orphaned(before: Module, after: Module, name: str) -> bool:
+    if not before.reads(before.scopes.top, name) or after.reads(after.scopes.top, name):
+        return False
+    # `__all__`, quoted annotations and doctests use a name inside a string.
+    used_in_string = re.compile(rf"^{name}($|[.\[])|\[{name}\b|>>>.*\b{name}\b")
+    strings = (node.value for node in after.nodes(ast.Constant) if isinstance(node.value, str))
+    return not any(map(used_in_string.search, strings)) and not _is_imported_elsewhere(after, name)
+
+
+def _is_imported_elsewhere(module: Module, name: str) -> bool:
+    stem = re.escape(module.path.stem)
+    pattern = rf"\b{stem}\.{name}\b|\b{stem}\s+import\s+(\*|\([^)]*\b{name}\b|.*\b{name}\b)"
+    return any(other.path != module.path for other in module.codebase.modules_matching(pattern))
+
+
+def _origin(node: _Import) -> str:
+    if isinstance(node, ast.Import):
+        return node.names[0].name
+    return "." * node.level + (node.module or "")
+
+
+def _is_standard(node: _Import) -> bool:
+    return _origin(node).partition(".")[0] in sys.stdlib_module_names

@@ -1,0 +1,47 @@
+"""Turns a set of rewrites into new file contents."""
+
+import io
+import tokenize
+from collections import Counter
+from collections.abc import Sequence
+
+from isomod.analysis.codebase import Codebase
+from isomod.codemods.imports import orphan_removals
+from isomod.project.revision import Revision
+from isomod.project.source import Source, UnreadableSource
+from isomod.rewrite import Declined, Rewrite
+
+
+def render(codebase: Codebase, rewrites: Sequence[Rewrite]) -> Revision:
+    edits = [edit for rewrite in rewrites for edit in rewrite.edits]
+    revision = Revision().edited(edits, codebase.source_or_empty)
+    revised = codebase.revised(revision.sources)
+    removals = [
+        edit
+        for path in revision.sources
+        if codebase.exists(path)
+        for edit in orphan_removals(codebase.module(path), revised.module(path))
+    ]
+    return revision.edited(removals, revised.source)
+
+
+def render_checked(codebase: Codebase, rewrite: Rewrite) -> Revision:
+    """Declines a rewrite whose result could not be saved, or that would lose a comment."""
+    try:
+        revision = render(codebase, [rewrite])
+        for source in revision.sources.values():
+            source.encode()
+            compile(source.parse(), source.path, "exec", dont_inherit=True)
+    except (UnreadableSource, SyntaxError, UnicodeError) as error:
+        raise Declined(f"the rewritten file would be invalid: {error}") from error
+    for path, source in revision.sources.items():
+        if not path.is_relative_to(codebase.root):
+            raise Declined("the file is a link to outside the project")
+        if lost := _comments(codebase.source_or_empty(path)) - _comments(source):
+            raise Declined(f"the fix would lose the comment `{next(iter(lost))}`")
+    return revision
+
+
+def _comments(source: Source) -> Counter[str]:
+    tokens = tokenize.generate_tokens(io.StringIO(source.text, newline=None).readline)
+    return Counter(token.string for token in tokens if token.type == tokenize.COMMENT)

@@ -1,0 +1,1 @@
+"""Runs the rules over a project: finding, and rewriting until nothing is left."""

@@ -1,0 +1,57 @@
+"""Runs matchers over the files under review."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from isomod.analysis.codebase import Codebase
+from isomod.engine.rules import Rule, matcher_of
+from isomod.matchers import Match
+from isomod.project.source import Source, UnreadableSource
+from isomod.project.suppression import suppressions
+from isomod.results import FileError, Finding
+
+
+def matches(
+    codebase: Codebase, rules: Sequence[Rule], errors: list[FileError]
+) -> Iterator[tuple[Rule, Match[object]]]:
+    for path in codebase.checked:
+        try:
+            module = codebase.module(path)
+        except UnreadableSource as error:
+            errors.append(FileError(path=path, message=str(error)))
+            continue
+        for rule in rules:
+            try:
+                found = [m for m in matcher_of(rule).find(module) if not _is_silenced(rule, m)]
+            except Exception as error:
+                errors.append(crash(rule, path, error))
+                continue
+            yield from ((rule, match) for match in found)
+
+
+def crash(rule: Rule, path: Path, error: Exception) -> FileError:
+    return FileError(
+        path=path, message=f"rule `{rule.name}` crashed: {type(error).__name__}: {error}"
+    )
+
+
+def finding(rule: Rule, message: str, source: Source, offset: int) -> Finding:
+    line, column = source.position(offset)
+    return Finding(
+        rule=rule.name,
+        path=source.path,
+        line=line,
+        column=column,
+        message=message,
+        source_line=source.line(line),
+    )
+
+
+def _is_silenced(rule: Rule, match: Match[object]) -> bool:
+    """A comment counts on the finding's line, and on the last line of a multi-line expression."""
+    silenced, node = suppressions(match.module.source), match.node
+    lines = {node.lineno} if hasattr(node, "orelse") else {node.lineno, node.end_lineno or 0}
+    return any(
+        (names := silenced[line]) is None or bool(names & {rule.name, rule.category})
+        for line in lines & set(silenced)
+    )

@@ -1,0 +1,156 @@
+"""Rewrites one project in memory, in rounds, until no finding is left to try."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from isomod.analysis.codebase import Codebase
+from isomod.codemods.editor import Reservations
+from isomod.codemods.render import render
+from isomod.engine.checking import crash, finding, matches
+from isomod.engine.proposals import Proposal, propose
+from isomod.engine.rules import Rule
+from isomod.matchers import Fixes
+from isomod.project.revision import Revision
+from isomod.project.settings import Settings
+from isomod.project.writes import Change, obstacle
+from isomod.results import FileError, Finding, Verdict, Verification
+from isomod.rewrite import Declined
+from isomod.verify.interpreter import Interpreter, find_interpreter
+from isomod.verify.runner import Runner
+from isomod.verify.verifier import Verifier
+
+# Each round undoes one level of nesting between fixes. This only guards against a rule that loops.
+_MAX_ROUNDS = 20
+
+
+class Fixer:
+    def __init__(
+        self,
+        codebase: Codebase,
+        settings: Settings,
+        folder: Path,
+        progress: Callable[[str], None],
+        confirm: Callable[[Finding], bool] | None,
+    ) -> None:
+        self.errors: list[FileError] = []
+        self._original = self._current = codebase
+        self._revision = Revision()
+        self._settings = settings
+        self._folder = folder
+        self._progress = progress
+        self._confirm = confirm
+        self._settled: list[Finding] = []
+        self._waiting: list[Finding] = []
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [*self._settled, *self._waiting]
+
+    @property
+    def changes(self) -> list[Change]:
+        return [self._change(path) for path in sorted(self._revision.sources)]
+
+    def run(self, rules: Sequence[Rule]) -> None:
+        if self._settings.python or self._settings.device:
+            # What was asked for and is absent is an error even if nothing needs to run.
+            _ = self._interpreter
+        for _round in range(_MAX_ROUNDS):
+            proposals = self._propose(rules)
+            if not proposals:
+                return
+            self._decide(proposals)
+
+    @functools.cached_property
+    def _interpreter(self) -> Interpreter:
+        return find_interpreter(self._original.root, self._settings)
+
+    def _change(self, path: Path) -> Change:
+        # Asked of the first text read, since a file may have appeared or changed since.
+        is_new = path not in self._original.sources_read
+        before = None if is_new else self._original.source(path).encode()
+        return Change(path, before, self._current.source_or_empty(path).encode())
+
+    def _propose(self, rules: Sequence[Rule]) -> list[Proposal]:
+        """A declined finding is tried again, since another fix may have cleared its way."""
+        proposals: list[Proposal] = []
+        reserved: Reservations = {}
+        errors: list[FileError] = []
+        self._waiting = []
+        # A fix may uncover a second finding at its own place, so only rejected ones are skipped.
+        tried = {
+            _identity(found) for found in self._settled if found.fix and not found.fix.accepted
+        }
+        for rule, match in matches(self._current, rules, errors):
+            path = match.module.path
+            offset = self._revision.backward(path, match.module.span(match.node).start)
+            found = finding(rule, match.message, self._original.source(path), offset)
+            if _identity(found) in tried:
+                continue
+            if rule.fixes == Fixes.NEVER:
+                self._waiting.append(found)
+                continue
+            names = {key: set(taken) for key, taken in reserved.items()}
+            try:
+                proposal = propose(self._current, rule, match, found, names)
+            except Declined as reason:
+                self._waiting.append(replace(found, declined=str(reason)))
+            except Exception as error:
+                errors.append(crash(rule, path, error))
+                self._waiting.append(found)
+            else:
+                if any(map(proposal.collides_with, proposals)):
+                    self._waiting.append(replace(found, declined="it overlaps another fix"))
+                else:
+                    proposals.append(proposal)
+                    reserved = names
+        self.errors += [error for error in errors if error not in self.errors]
+        return proposals
+
+    def _decide(self, proposals: list[Proposal]) -> None:
+        draw = functools.partial(render, self._current)
+        runner = Runner(self._current, draw, self._settings, self._interpreter, self._folder)
+        rewrites = [proposal.rewrite for proposal in proposals]
+        verifier = Verifier(runner, rewrites, self._settings, self._progress)
+        fixes = [
+            proposal.fix(verification, self._objection(proposal, verification))
+            for proposal, verification in zip(proposals, verifier.verify_each(), strict=True)
+        ]
+        for number, fix in enumerate(fixes):
+            found = replace(proposals[number].finding, fix=fix)
+            if fix.accepted and self._confirm and not self._confirm(found):
+                fixes[number] = replace(fix, held_back="you skipped it")
+        chosen = [number for number, fix in enumerate(fixes) if fix.accepted]
+        for number, failure in verifier.verify_together(chosen).items():
+            fixes[number] = proposals[number].fix(
+                failure, self._objection(proposals[number], failure)
+            )
+        self._settled += [
+            replace(p.finding, fix=fix) for p, fix in zip(proposals, fixes, strict=True)
+        ]
+        if accepted := [
+            rewrite for rewrite, fix in zip(rewrites, fixes, strict=True) if fix.accepted
+        ]:
+            revision = draw(accepted)
+            self._revision = self._revision.then(revision)
+            self._current = self._current.revised(revision.sources)
+
+    def _objection(self, proposal: Proposal, verification: Verification) -> str | None:
+        settings, rewrite = self._settings, proposal.rewrite
+        for path in dict.fromkeys(edit.span.path for edit in rewrite.edits):
+            if reason := obstacle(self._change(path)):
+                return reason
+        if verification.verdict is Verdict.DIFFERS:
+            return "it changes the results"
+        if verification.verdict is Verdict.UNVERIFIED and not settings.allow_unverified:
+            return "it is unverified (--allow-unverified writes it)"
+        if rewrite.unsafe and not settings.unsafe_fixes:
+            return f"{rewrite.unsafe} (--unsafe-fixes writes it)"
+        if verification.slower and not settings.allow_slower:
+            return "it is clearly slower on repeat calls (--allow-slower writes it)"
+        return None
+
+
+def _identity(found: Finding) -> tuple[str, Path, int, int]:
+    return found.rule, found.path, found.line, found.column

@@ -1,0 +1,49 @@
+"""Asks the codemods for rewrites that can be made side by side."""
+
+from dataclasses import dataclass
+
+from isomod.analysis.codebase import Codebase
+from isomod.codemods.editor import Editor, Reservations
+from isomod.codemods.render import render_checked
+from isomod.engine.rules import Rule, codemod_of
+from isomod.matchers import Match
+from isomod.project.patch import unified_diff
+from isomod.project.revision import conflict
+from isomod.results import Finding, Fix, Verification
+from isomod.rewrite import Rewrite
+
+
+@dataclass(frozen=True)
+class Proposal:
+    finding: Finding
+    rewrite: Rewrite
+    diff: str
+
+    def fix(self, verification: Verification, held_back: str | None) -> Fix:
+        return Fix(
+            diff=self.diff,
+            explanation=self.rewrite.explanation,
+            measure_next=self.rewrite.measure_next,
+            assumptions=self.rewrite.assumptions,
+            verification=verification,
+            held_back=held_back,
+        )
+
+    def collides_with(self, other: "Proposal") -> bool:
+        return any(conflict(a, b) for a in self.rewrite.edits for b in other.rewrite.edits)
+
+
+def propose(
+    codebase: Codebase, rule: Rule, match: Match[object], found: Finding, reserved: Reservations
+) -> Proposal:
+    """Raises `Declined`. `reserved` gains the names that the attempt chose."""
+    rewrite: Rewrite = codemod_of(rule).rewrite(match, Editor(match.module, reserved))
+    diff = b"".join(
+        unified_diff(
+            path,
+            codebase.source(path).text.encode() if codebase.exists(path) else None,
+            source.text.encode(),
+        )
+        for path, source in render_checked(codebase, rewrite).sources.items()
+    )
+    return Proposal(found, rewrite, diff.decode(errors="replace"))

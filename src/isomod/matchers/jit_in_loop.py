@@ -1,0 +1,96 @@
+"""`jit` or `pmap` is built inside a loop.
+
+JAX caches compiled code by the identity of the function. A lambda, partial, bound method or nested
+function made in the loop is a new object on each pass, so each pass traces and compiles again.
+Wrapping the same function again compiles once, but leaves JAX's fast dispatch path every time.
+
+The fix moves the wrapper above the outermost loop that it can leave. Captured values that change
+in the loop become arguments.
+
+Before:
+
+```python
+import jax
+import jax.numpy as jnp
+
+
+def smooth(x, rates=(0.5, 0.25, 0.125)):
+    for rate in rates:
+        step = jax.jit(lambda v: v - rate * jnp.tanh(v))
+        x = step(x)
+    return x
+```
+
+After:
+
+```python
+import jax
+import jax.numpy as jnp
+
+
+def smooth(x, rates=(0.5, 0.25, 0.125)):
+    step = jax.jit(lambda v, rate: v - rate * jnp.tanh(v))
+    for rate in rates:
+        x = step(x, rate)
+    return x
+```
+
+The fix is refused where the function prints, draws host randomness or changes state while it is
+traced; where the loop changes an object or global that it reads; and where a changing value is
+needed as a Python value, such as a slice bound.
+
+Not reported: a different function on each pass, a sweep that compiles once per setting and then
+runs an inner loop, wrappers that are stored for later, and tests.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from isomod.analysis.dataflow import free_reads, written_names
+from isomod.analysis.jit_sites import JitSite, jit_sites
+from isomod.analysis.module import Module
+from isomod.analysis.syntax import Loop, root_name, walk_all
+from isomod.matchers import Fixes, Match
+
+CATEGORY = "compilation"
+FIXES = Fixes.SOMETIMES
+
+
+def find(module: Module) -> Iterator[Match[JitSite]]:
+    for site in jit_sites(module):
+        loops = module.loops(site.node)
+        if not loops or _leaves_loop_at_once(site) or _is_deliberate(site, loops[0]):
+            continue
+        built = f"`{site.transform.kind}` is built on each pass of this loop"
+        if fresh := site.fresh_callable(loops[0]):
+            message = f"{built} around a new {fresh}, so each pass compiles again"
+        else:
+            message = f"{built}; it compiles once, but each pass pays for slow dispatch"
+        yield Match(module, site.node, message, site)
+
+
+def _leaves_loop_at_once(site: JitSite) -> bool:
+    block = site.module.block(site.statement)
+    in_statement_loop = isinstance(site.module.loops(site.node)[0], ast.stmt)
+    return in_statement_loop and isinstance(block[-1], ast.Return | ast.Raise | ast.Break)
+
+
+def _is_deliberate(site: JitSite, loop: Loop) -> bool:
+    module, code = site.module, site.rebuilt_code(loop)
+    own = written_names(module, code)
+    changing = written_names(module, [loop]) - own
+    if not isinstance(loop, ast.stmt):
+        changing |= set(module.scopes.opened_by[loop].bindings)
+    callees = [node.func for node in walk_all(code) if isinstance(node, ast.Call)]
+    reads = [read for read in free_reads(module, code) if read.id in changing]
+    # What the loop calls differs by pass, so there is nothing to share.
+    for callee in (site.layers[-1].node, *callees):
+        if root_name(callee) in reads and (callee is site.layers[-1].node or callee in reads):
+            return True
+    core = site.layers[-1].node
+    if isinstance(core, ast.Subscript | ast.Call) and any(module.contains(core, r) for r in reads):
+        return True
+    is_amortised = all(
+        len(module.loops(call)) > len(module.loops(site.node)) for call in site.calls
+    )
+    return bool(reads) and is_amortised

@@ -1,0 +1,118 @@
+"""A function builds `jit` or `pmap` around a new callable each time that it is called.
+
+JAX caches compiled code by the identity of the function. A lambda, partial, bound method or nested
+function is a new object on each call, so each call traces and compiles again.
+
+The fix moves the wrapper to the module, or to the constructor if it needs `self`. Captured values
+become arguments, and static ones where the code needs a Python value.
+
+Before:
+
+```python
+import jax
+
+
+def best_scores(index, query, k=2):
+    @jax.jit
+    def lookup(q):
+        return jax.lax.top_k(index @ q, k)[0]
+
+    return lookup(query)
+```
+
+After:
+
+```python
+import functools
+
+import jax
+
+
+@functools.partial(jax.jit, static_argnames="k")
+def _lookup(q, index, k):
+    return jax.lax.top_k(index @ q, k)[0]
+
+
+def best_scores(index, query, k=2):
+    return _lookup(query, index, k)
+```
+
+The fix is refused where the function prints, draws host randomness or changes state while it is
+traced; where it reads a global or attribute that can change; and where a captured value is neither
+an array nor known to be hashable. It needs `--unsafe-fixes` where it would freeze a public
+attribute, which code outside the project may set.
+
+Not reported: initialisation, factories, a wrapper that the function goes on to call in a loop, a
+wrapper around a function that the caller supplies, benchmarks of compilation itself, and tests.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from isomod.analysis.dataflow import free_reads
+from isomod.analysis.jit_sites import JitSite, jit_sites
+from isomod.analysis.library import Action, library_action
+from isomod.analysis.module import Function, Module
+from isomod.analysis.names import qualified_name, refers_to
+from isomod.analysis.syntax import last_name, root_name, walk_all
+from isomod.matchers import Fixes, Match
+
+CATEGORY = "compilation"
+FIXES = Fixes.SOMETIMES
+
+_RUNS_ONCE = re.compile(
+    r"(^|_)(init|initiali[sz]e[dr]?|initial|setup|create|make|build|load|restore|main|test"
+    r"|bench|benchmark|warmup|compile|export)(_|$)"
+)
+
+
+def find(module: Module) -> Iterator[Match[JitSite]]:
+    for site in jit_sites(module):
+        function = module.function(site.node)
+        if function is None or any(module.loops(node) for node in (site.node, *site.calls)):
+            continue
+        fresh = site.fresh_callable(function.node)
+        if not fresh or site.has_other_uses or _runs_once(site, function):
+            continue
+        if _wraps_callers_function(site, function):
+            continue
+        message = (
+            f"`{site.transform.kind}` wraps a new {fresh} on each call of `{function.name}`, "
+            "so each call compiles again"
+        )
+        yield Match(module, site.node, message, site)
+
+
+def _runs_once(site: JitSite, function: Function) -> bool:
+    module = site.module
+    wrapped = walk_all(site.rebuilt_code(function.node))
+    called = (last_name(node.func) for node in wrapped if isinstance(node, ast.Call))
+    if any(
+        _RUNS_ONCE.search(name or "") for name in (function.name, site.core_name, site.variable)
+    ):
+        return True
+    if "init" in called or not any(call.args or call.keywords for call in site.calls):
+        return True
+    for decorator in getattr(function.node, "decorator_list", []):
+        head = decorator.func if isinstance(decorator, ast.Call) else decorator
+        if "cache" in (last_name(head) or ""):
+            return True
+    # Whoever reads the clock around a fresh jit is likely to be timing its compilation.
+    return any(
+        library_action(qualified_name(module, node.func) or "") is Action.CLOCK
+        for node in ast.walk(function.node)
+        if isinstance(node, ast.Call)
+    )
+
+
+def _wraps_callers_function(site: JitSite, function: Function) -> bool:
+    """No cache can outlive the call where the caller supplies the code to compile."""
+    module, code = site.module, site.rebuilt_code(function.node)
+    supplied = [
+        read
+        for read in free_reads(module, code)
+        if module.owner(read) not in (None, module.scopes.top) and refers_to(module, read) is None
+    ]
+    callees = [node.func for node in walk_all(code) if isinstance(node, ast.Call)]
+    return root_name(site.layers[-1].node) in supplied or any(node in supplied for node in callees)

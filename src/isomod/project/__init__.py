@@ -1,0 +1,1 @@
+"""The files of a project: finding, decoding, editing and writing them, and its settings."""

@@ -1,0 +1,88 @@
+"""Finds the Python files under a path, as git would list them."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from isomod.errors import IsomodError
+
+_TOOL_FOLDERS = frozenset(
+    {".git", ".hg", ".svn", ".tox", ".nox", ".eggs", ".ipynb_checkpoints", "__pycache__"}
+    | {".mypy_cache", ".pytest_cache", ".ruff_cache", "node_modules", "site-packages"}
+)
+
+_Ignores = list[tuple[Path, GitIgnoreSpec]]
+
+
+def is_tool_folder(folder: Path) -> bool:
+    """Caches, version control and environments: never part of the project's own code."""
+    if folder.name in _TOOL_FOLDERS:
+        return True
+    return os.access(folder / "pyvenv.cfg", os.F_OK) or os.access(folder / "conda-meta", os.F_OK)
+
+
+def python_files(
+    path: Path,
+    root: Path,
+    exclude: Sequence[str] = (),
+    on_error: Callable[[OSError], None] | None = None,
+) -> Iterator[Path]:
+    """A file that is named outright is always taken, as Ruff does."""
+    if not path.is_dir():
+        yield path
+        return
+    try:
+        excluded = GitIgnoreSpec.from_lines(exclude)
+    except ValueError as error:
+        raise IsomodError(f"bad exclude pattern: {error}") from error
+    inherited = {path: _ignores_above(path)}
+    for name, folders, files in os.walk(path, onerror=on_error):
+        folder = Path(name)
+        ignores = inherited.pop(folder) + _ignores_in(folder, folder / ".gitignore")
+        rules = [*ignores, (root, excluded)]
+        folders[:] = sorted(
+            child
+            for child in folders
+            if not is_tool_folder(folder / child) and not _ignored(folder / child, "/", rules)
+        )
+        inherited.update({folder / child: ignores for child in folders})
+        for file in sorted(files):
+            if file.endswith(".py") and not _ignored(folder / file, "", rules):
+                yield folder / file
+
+
+def _ignored(path: Path, suffix: str, rules: _Ignores) -> bool:
+    for base, spec in reversed(rules):
+        if path.is_relative_to(base):
+            decision = spec.check_file(path.relative_to(base).as_posix() + suffix).include
+            if decision is not None:
+                return decision
+    return False
+
+
+def _ignores_above(path: Path) -> _Ignores:
+    top = next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), path)
+    ignores = _ignores_in(top, top / ".git" / "info" / "exclude")
+    for folder in reversed(path.parents):
+        if folder.is_relative_to(top):
+            ignores += _ignores_in(folder, folder / ".gitignore")
+    return ignores
+
+
+def _ignores_in(base: Path, file: Path) -> _Ignores:
+    try:
+        lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    except OSError:
+        return []
+    return [(base, GitIgnoreSpec.from_lines(filter(_is_pattern, lines)))]
+
+
+def _is_pattern(line: str) -> bool:
+    """Git skips a malformed line, where pathspec raises."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except ValueError:
+        return False
+    return True

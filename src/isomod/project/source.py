@@ -1,0 +1,88 @@
+"""A Python file's text, decoded so that it can be written back byte for byte."""
+
+import ast
+import bisect
+import io
+import re
+import tokenize
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+# `str.splitlines` also splits at form feeds and Unicode separators, which Python's parser does not.
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+
+
+class UnreadableSource(Exception):
+    """A file cannot be read, decoded or parsed. The message gives the cause."""
+
+
+def split_lines(text: str) -> list[str]:
+    return _LINE.findall(text)
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    text: str
+    encoding: str = "utf-8"
+
+    @classmethod
+    def read(cls, path: Path) -> "Source":
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            raise UnreadableSource(f"cannot read the file: {error.strerror}") from error
+        try:
+            encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
+            return cls(path, content.decode(encoding), encoding)
+        except (SyntaxError, UnicodeError, LookupError) as error:
+            raise UnreadableSource(f"cannot decode the file: {error}") from error
+
+    def with_text(self, text: str) -> "Source":
+        return replace(self, text=text)
+
+    def encode(self) -> bytes:
+        return self.text.encode(self.encoding)
+
+    def parse(self) -> ast.Module:
+        """A fresh tree, which the caller may change."""
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return ast.parse(self.text)
+        except SyntaxError as error:
+            place = f" on line {error.lineno}" if error.lineno else ""
+            raise UnreadableSource(f"syntax error{place}: {error.msg}") from error
+        except ValueError as error:
+            raise UnreadableSource(f"cannot parse the file: {error}") from error
+        except (RecursionError, MemoryError) as error:
+            raise UnreadableSource("the code is nested too deeply to parse") from error
+
+    @cached_property
+    def newline(self) -> str:
+        first = _LINE_END.search(self.text)
+        return first.group() if first else "\n"
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(end.end() for end in _LINE_END.finditer(self.text))]
+
+    def line_start(self, line: int) -> int:
+        """The offset of a line, or the end of the text for a line past the last."""
+        return self._line_starts[line - 1] if line <= len(self._line_starts) else len(self.text)
+
+    def line(self, line: int) -> str:
+        return self.text[self.line_start(line) : self.line_start(line + 1)].rstrip("\r\n")
+
+    def offset(self, line: int, byte_column: int) -> int:
+        """The offset of an `ast` position, whose column counts UTF-8 bytes."""
+        prefix = self.line(line).encode()[:byte_column]
+        return self.line_start(line) + len(prefix.decode(errors="ignore"))
+
+    def position(self, offset: int) -> tuple[int, int]:
+        """Line and character column, both from 1."""
+        line = bisect.bisect_right(self._line_starts, offset)
+        return line, offset - self.line_start(line) + 1

@@ -1,0 +1,103 @@
+"""Writes a set of files whole or not at all."""
+
+import contextlib
+import os
+import shutil
+import signal
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from isomod.errors import IsomodError
+from isomod.project.patch import display_path
+
+
+@dataclass(frozen=True)
+class Change:
+    """`before` is None for a new file."""
+
+    path: Path
+    before: bytes | None
+    after: bytes
+
+
+def obstacle(change: Change) -> str | None:
+    """Why the change must not be written now."""
+    try:
+        current = change.path.read_bytes()
+    except FileNotFoundError:
+        current = None
+    except OSError as error:
+        return f"cannot read the file again: {error.strerror}"
+    if current != change.before:
+        return "the file was edited during the run"
+    if current is not None and not os.access(change.path, os.W_OK):
+        return "the file is read-only"
+    return None
+
+
+def write_all(changes: Sequence[Change]) -> None:
+    """Stages new and old contents first, so that neither landing nor undoing needs disk space."""
+    with _interrupts_deferred(), contextlib.ExitStack() as cleanup:
+        landed: list[tuple[Path, Path | None]] = []
+        try:
+            staged = [
+                (
+                    change,
+                    _stage(change.path, change.after, cleanup),
+                    None if change.before is None else _stage(change.path, change.before, cleanup),
+                )
+                for change in changes
+            ]
+            for change in changes:
+                if reason := obstacle(change):
+                    raise IsomodError(f"nothing was written: {display_path(change.path)}: {reason}")
+            for change, new, old in staged:
+                target = change.path.resolve()
+                new.replace(target)
+                landed.append((target, old))
+        except OSError as error:
+            for target, old in landed:
+                if old is None:
+                    target.unlink()
+                else:
+                    old.replace(target)
+            raise IsomodError(f"nothing was written: {error}") from error
+
+
+def _stage(path: Path, content: bytes, cleanup: contextlib.ExitStack) -> Path:
+    target = path.resolve()
+    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=".isomod-")
+    staged = Path(name)
+    cleanup.callback(staged.unlink, missing_ok=True)
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    if target.exists():
+        status = target.stat()
+        with contextlib.suppress(PermissionError):
+            os.chown(staged, status.st_uid, status.st_gid)
+        shutil.copymode(target, staged)
+    else:
+        staged.chmod(target.parent.stat().st_mode & 0o666)
+    return staged
+
+
+@contextlib.contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Handlers, not a signal mask: a mask covers one thread, and any thread can take a signal."""
+    received: list[int] = []
+    previous = {}
+    # Only the main thread may set handlers, and only it is ever interrupted.
+    with contextlib.suppress(ValueError):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            previous[number] = signal.signal(number, lambda caught, _: received.append(caught))
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])

@@ -1,0 +1,121 @@
+"""The report for people. Code and messages are printed as `Text`, so they are never markup."""
+
+import re
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from isomod.project.patch import display_path
+from isomod.results import Cost, Finding, Fix, Report, Verdict, Verification
+
+_VERDICT_STYLES = {Verdict.UNVERIFIED: "bold yellow", Verdict.DIFFERS: "bold red"}
+_DIFF_STYLES = {"+++": "bold", "---": "bold", "+": "green", "-": "red", "@@": "cyan"}
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def print_report(console: Console, report: Report, *, with_diffs: bool, is_preview: bool) -> None:
+    for finding in report.findings:
+        print_finding(console, finding, with_diff=with_diffs)
+    for error in report.errors:
+        _print_line(
+            console, (display_path(error.path), "bold"), (": error: ", "red"), (error.message, "")
+        )
+    _print_line(console, (_summary(report, is_preview), ""))
+
+
+def print_finding(console: Console, finding: Finding, *, with_diff: bool) -> None:
+    place = f"{display_path(finding.path)}:{finding.line}:{finding.column}: "
+    _print_line(
+        console, (place, "bold"), (f"{finding.rule} ", "bold magenta"), (finding.message, "")
+    )
+    if finding.fix and with_diff:
+        for line in finding.fix.diff.split("\n")[:-1]:
+            style = next((s for start, s in _DIFF_STYLES.items() if line.startswith(start)), "")
+            _print_line(console, (line.removesuffix("\r"), style))
+    else:
+        _print_line(console, (f"  {finding.line} | ", "dim"), (finding.source_line.strip(), ""))
+    rows = list(_fix_rows(finding.fix)) if finding.fix else []
+    rows += [("No fix", Text(finding.declined))] if finding.declined else []
+    if rows:
+        table = Table.grid(padding=(0, 2))
+        table.add_column(style="dim", no_wrap=True)
+        table.add_column(overflow="fold")
+        for label, text in rows:
+            table.add_row(label, Text(_printable(text.plain), text.style, spans=text.spans))
+        console.print(Padding.indent(table, 2))
+    console.print()
+
+
+def _fix_rows(fix: Fix) -> Iterator[tuple[str, Text]]:
+    result = fix.verification
+    verdict = (result.verdict.value, _VERDICT_STYLES.get(result.verdict, "bold green"))
+    detail = (
+        f": {result.reason}" if result.reason else f", largest error {result.largest_error:.2g}"
+    )
+    yield "Verdict", Text.assemble(verdict, detail)
+    rows = {
+        "Why it holds": fix.explanation if result.verdict is not Verdict.DIFFERS else "",
+        "Assumes": "; ".join(fix.assumptions),
+        **_evidence_rows(result),
+        "Measure next": fix.measure_next if result.passed else "",
+        "Not written": fix.held_back or "",
+    }
+    yield from ((label, Text(text)) for label, text in rows.items() if text)
+
+
+def _evidence_rows(result: Verification) -> dict[str, str]:
+    if result.evidence is None:
+        return {}
+    count = f", {result.records} records compared" if result.records else ""
+    rows = {
+        "Evidence": f"{result.evidence.value}: {result.source}{count}",
+        "Inputs": ", ".join(result.inputs),
+        "Ran on": f"{result.device or 'the host'}, JAX {result.jax_version}"
+        if result.passed
+        else "",
+    }
+    if result.before and result.after:
+        rows |= _cost_rows(result.before, result.after)
+    return rows | {"Notes": "; ".join(result.notes)}
+
+
+def _cost_rows(before: Cost, after: Cost) -> dict[str, str]:
+    rows = {
+        "Compilations": f"{before.compilations} -> {after.compilations}",
+        "First call": f"{_time(before.first_call_seconds)} -> {_time(after.first_call_seconds)}",
+    }
+    if before.repeat_seconds is not None and after.repeat_seconds is not None:
+        rows["Repeat call"] = f"{_time(before.repeat_seconds)} -> {_time(after.repeat_seconds)}"
+    return rows
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+
+
+def _summary(report: Report, is_preview: bool) -> str:
+    accepted = sum(bool(found.fix and found.fix.accepted) for found in report.findings)
+    parts = [f"{_count(len(report.findings), 'finding')} in {_count(report.files_checked, 'file')}"]
+    if accepted:
+        parts.append(f"{accepted} {'would be fixed' if is_preview else 'fixed'}")
+        parts.append(f"{len(report.findings) - accepted} left")
+    if report.errors:
+        parts.append(_count(len(report.errors), "error"))
+    return ", ".join(parts) + "."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _print_line(console: Console, *pieces: tuple[str, str]) -> None:
+    text = Text.assemble(*((_printable(piece), style) for piece, style in pieces))
+    console.print(text, soft_wrap=True)
+
+
+def _printable(text: str) -> str:
+    """A file's escape sequences must not steer the terminal."""
+    return _CONTROL_CHARACTERS.sub("?", text)

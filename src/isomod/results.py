@@ -1,0 +1,108 @@
+"""What `check` and `fix` return."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+
+class Verdict(StrEnum):
+    IDENTICAL = "identical"
+    CLOSE = "close"
+    UNVERIFIED = "unverified"
+    DIFFERS = "differs"
+
+
+class Evidence(StrEnum):
+    """Where the inputs of a verifying run came from, best first."""
+
+    COMMAND = "command"
+    EXAMPLE = "example"
+    GENERATED = "generated"
+    PATTERN = "pattern"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cost:
+    """What the observed code cost on one side of a rewrite."""
+
+    compilations: int
+    first_call_seconds: float
+    repeat_seconds: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verification:
+    """What running the code before and after a rewrite showed."""
+
+    verdict: Verdict
+    evidence: Evidence | None = None
+    reason: str | None = None
+    largest_error: float | None = None
+    source: str | None = None
+    inputs: tuple[str, ...] = ()
+    records: int = 0
+    device: str | None = None
+    jax_version: str | None = None
+    before: Cost | None = None
+    after: Cost | None = None
+    slower: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict in (Verdict.IDENTICAL, Verdict.CLOSE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fix:
+    """A rewrite and its fate.
+
+    An `accepted` rewrite is part of the patch. It is `applied` once the patch has been written.
+    """
+
+    diff: str
+    explanation: str
+    measure_next: str
+    assumptions: tuple[str, ...]
+    verification: Verification
+    held_back: str | None = None
+    applied: bool = False
+
+    @property
+    def accepted(self) -> bool:
+        return self.held_back is None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """A problem at a place in the file as it was read. Lines and columns count from 1."""
+
+    rule: str
+    path: Path
+    line: int
+    column: int
+    message: str
+    source_line: str
+    fix: Fix | None = None
+    declined: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileError:
+    path: Path
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """The outcome of a command. `patch` holds the accepted rewrites, as `git apply` takes them."""
+
+    findings: tuple[Finding, ...]
+    errors: tuple[FileError, ...]
+    files_checked: int
+    patch: bytes = b""
+
+    @property
+    def clean(self) -> bool:
+        """Whether nothing is left to do."""
+        return not self.errors and all(found.fix and found.fix.applied for found in self.findings)

@@ -1,0 +1,94 @@
+"""What a codemod hands to the verifier: edits, what to observe, and what it assumed."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+class Declined(Exception):
+    """A precondition does not hold. The message tells the user which."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """Character offsets into a file's text before the rewrite."""
+
+    path: Path
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Replaces a span. An edit at offset 0 of a missing file creates the file.
+
+    Equal edits from several rewrites are made once. `support` marks imports and shared helpers,
+    whose every line need not run for the rewrite to count as verified.
+    """
+
+    span: Span
+    text: str
+    support: bool = False
+
+
+@dataclass(frozen=True)
+class Statements:
+    """Observes whole statements of one block, and whatever the edits turn them into.
+
+    What they read is recorded on entry. What they return, raise, print, mutate or leave in live
+    variables is recorded on exit. `frozen` names variables that the rewrite assumes to hold the
+    same state on each pass of the loop in `Rewrite.loops`.
+    """
+
+    span: Span
+    min_runs: int = 1
+    frozen: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Calls:
+    """Observes each call of the function that an expression or a `def` statement makes."""
+
+    span: Span
+    min_runs: int = 1
+
+
+Region = Statements | Calls
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pattern:
+    """Two programs that stand in for a site that cannot run, and whose rewrite ignores its body.
+
+    Each is the source of a module that defines `cases()`, which returns a list of functions
+    without arguments. Their results are compared in order. `files` are other files that the
+    programs import, by relative path. `label` tells the user what was run.
+    """
+
+    label: str
+    before: str
+    after: str
+    files: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rewrite:
+    """One self-contained change, in one file or several.
+
+    The first region locates the site for the search for inputs, and is the one that is timed.
+    Each of `loops` must make two passes in the original. `assumptions` are what the analysis could
+    not prove, so that made-up inputs are no evidence. `unsafe` says why the change needs
+    `--unsafe-fixes`. With `spans_devices`, only a run on several devices that hold different
+    data counts. With `needs_old_jax`, the original runs only in `--before-python`. `pattern` is the
+    evidence of last resort.
+    """
+
+    edits: tuple[Edit, ...]
+    regions: tuple[Region, ...]
+    explanation: str
+    measure_next: str
+    loops: tuple[Span, ...] = ()
+    assumptions: tuple[str, ...] = ()
+    unsafe: str | None = None
+    spans_devices: bool = False
+    needs_old_jax: bool = False
+    pattern: Pattern | None = None

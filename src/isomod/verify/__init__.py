@@ -1,0 +1,1 @@
+"""Runs code before and after a rewrite, and compares what it did. Knows no rule by name."""

@@ -1,0 +1,79 @@
+"""Whether a run could have told a right rewrite from a wrong one."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from isomod.rewrite import Rewrite
+from isomod.verify.runs import Leaf, Record, Run, values_of
+from isomod.verify.sides import loop_fact, region_key
+
+
+def shortfall(number: int, rewrite: Rewrite, run: Run, records: Sequence[Record]) -> str | None:
+    """What is missing from `records` of `run`, in words that follow the trial's name."""
+    own = [
+        record
+        for record in records
+        if record.owner == number and (record.witness is None or record.witness in run.facts)
+    ]
+    site = [record for record in own if record.key == region_key(number)]
+    completed = [record for record in site if record.error is None]
+    if not site:
+        failure = run.messages.get("failure")
+        return run.trouble or (
+            f"failed with `{failure['message']}`"
+            if failure
+            else "never computed a value at the site"
+        )
+    if not completed:
+        return f"raised `{(site[0].error or '').splitlines()[0]}` at the site"
+    for position in range(len(rewrite.loops)):
+        if loop_fact(number, position) not in run.facts:
+            return "never made two passes of the loop"
+    needed = 1 if completed[0].traced else rewrite.regions[0].min_runs
+    if len(completed) < needed:
+        return "ran the site only once, and a stale value shows only on a later run"
+    if len({_fingerprint(record) for record in completed}) < needed:
+        return "ran the site with the same values each time, which cannot show a stale value"
+    if missed := unreached_change(number, run):
+        return missed
+    if not any(
+        _is_informative(path, leaf) for r in own if not r.error for path, leaf in r.outputs.items()
+    ):
+        return "gave no finite, nonzero result at the site"
+    return None
+
+
+def unreached_change(number: int, run: Run) -> str | None:
+    for fact, line in run.changed[number].items():
+        if fact not in run.facts:
+            return f"never reached the changed line `{line}`"
+    return None
+
+
+def broken_assumption(number: int, run: Run) -> str | None:
+    """The first state that the rewrite takes to be frozen, but that changes within one loop."""
+    first: dict[tuple[int, str, int], Record] = {}
+    for record in run.records:
+        if record.owner == number:
+            reference = first.setdefault((record.process, record.key, record.loop), record)
+            for path, state in record.frozen.items():
+                if reference.frozen.get(path, state) != state:
+                    return f"`{path}` changes while the loop runs ({record.place})"
+    return None
+
+
+def _fingerprint(record: Record) -> str:
+    leaves = [*record.inputs.values(), *record.outputs.values()]
+    return " ".join(leaf.get("digest") or leaf["text"] for leaf in leaves)
+
+
+def _is_informative(path: str, leaf: Leaf) -> bool:
+    if "data" in leaf:
+        values = values_of(leaf)
+        return bool((np.isfinite(values) & (values != 0)).any())
+    if leaf.get("literal") == "int":
+        # Other integers are mostly loop counters.
+        return path.startswith("the return value") and leaf["text"] != "0"
+    return leaf.get("literal") == "str" and bool(re.search(r"[1-9]\.|\.\d*[1-9]", leaf["text"]))

@@ -1,0 +1,112 @@
+"""Calls that the code already holds: top-level code, doctests and calls with literals."""
+
+import ast
+import doctest
+from collections.abc import Iterator
+
+from isomod.analysis.dataflow import free_reads
+from isomod.analysis.module import Module
+from isomod.analysis.names import function_of
+from isomod.analysis.syntax import Def, walk_executed
+from isomod.results import Evidence
+from isomod.verify.inputs.entries import Entry, definitions
+from isomod.verify.slicing import obstacle, outside_effect, units
+from isomod.verify.trial import Program, Trial
+
+_MAX_MODULES = 3
+_MAX_SNIPPETS = 4
+
+
+def trials_from_examples(entry: Entry, refusals: list[str]) -> Iterator[Trial]:
+    home, codebase = entry.module, entry.module.codebase
+    others = codebase.modules_matching(
+        rf"import.*\b{home.path.stem}\b|\b{home.path.stem}\b.*import"
+    )
+    found = 0
+    for module in [
+        home,
+        *(m for m in others if entry.function and m is not home and not m.is_test),
+    ]:
+        program = (
+            _program(entry, module, refusals) if module.path.is_relative_to(codebase.root) else None
+        )
+        if program is not None:
+            label = f"the example in {module.path.relative_to(codebase.root).as_posix()}"
+            yield Trial(Evidence.EXAMPLE, label, program, module.path.parent)
+            found += 1
+        if found == _MAX_MODULES:
+            return
+
+
+def _program(entry: Entry, module: Module, refusals: list[str]) -> Program | None:
+    def is_allowed(program: Program) -> bool:
+        reason = obstacle(module, program)
+        if reason:
+            refusals.append(f"an example in {module.path.name} was not run, because {reason}")
+        return reason is None
+
+    spans = [module.span(unit) for unit in units(module) if _runs(entry, module, unit)]
+    statements = [s for s in spans if is_allowed(Program(path=module.path, statements=(s,)))]
+    texts = [*_doctests(entry), *_literal_calls(entry)] if module is entry.module else []
+    snippets = [
+        text
+        for text in list(dict.fromkeys(texts))[:_MAX_SNIPPETS]
+        if is_allowed(Program(path=module.path, snippets=(text,)))
+    ]
+    if not statements and not snippets:
+        return None
+    can_vary = entry.function is not None and not outside_effect(entry.module, [entry.node])
+    return Program(
+        path=module.path,
+        statements=tuple(statements),
+        snippets=tuple(snippets),
+        entry=(entry.module.path, entry.dotted) if can_vary else None,
+    )
+
+
+def _runs(entry: Entry, module: Module, unit: ast.stmt) -> bool:
+    if entry.function is None:
+        return unit is entry.node
+    calls = (node for node in walk_executed([unit]) if isinstance(node, ast.Call))
+    return not isinstance(unit, Def | ast.ClassDef) and any(
+        entry.is_reached_by(module, call) for call in calls
+    )
+
+
+def _doctests(entry: Entry) -> Iterator[str]:
+    module = entry.module
+    for node in [module.tree, *module.nodes(ast.ClassDef), *definitions(module)]:
+        assert isinstance(node, ast.Module | ast.ClassDef | Def)
+        try:
+            examples = doctest.DocTestParser().get_examples(ast.get_docstring(node) or "")
+            code = "".join(e.source for e in examples if not e.options.get(doctest.SKIP))
+        except ValueError:
+            continue
+        if entry.mention and f"{entry.mention}(" in code and _stays_inside(module, code):
+            yield code
+
+
+def _stays_inside(module: Module, code: str) -> bool:
+    """Reads the doctest as the end of its module, where its names mean what they will mean."""
+    source = module.source.with_text(f"{module.source.text}\n{code}")
+    extended = module.codebase.revised({module.path: source}).readable(module.path)
+    if extended is None:
+        return False
+    return not outside_effect(extended, list(extended.tree.body[len(module.tree.body) :]))
+
+
+def _literal_calls(entry: Entry) -> Iterator[str]:
+    module = entry.module
+    for call in module.nodes(ast.Call) if entry.function else []:
+        callee = function_of(module, call.func)
+        if callee is None or callee.module is not module or module.function(call) is None:
+            continue
+        is_closed = all(
+            module.owner(read) in (None, module.scopes.top) for read in free_reads(module, [call])
+        )
+        if (
+            is_closed
+            and entry.is_reached_by(module, call.func)
+            and not outside_effect(module, [call])
+        ):
+            yield ast.unparse(call)

@@ -1,0 +1,187 @@
+"""Made-up arguments, from annotations, docstrings and how each parameter is used."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from isomod.analysis.module import Function, Module
+from isomod.analysis.names import Class, function_of, member, parameter_for, qualified_name
+from isomod.analysis.syntax import Def, parameter_defaults, positional_parameters
+from isomod.results import Evidence
+from isomod.verify.inputs.entries import Entry
+from isomod.verify.slicing import obstacle, outside_effect
+from isomod.verify.trial import Program, Trial
+
+# The format is that of `runtime/search.py`.
+Recipe = dict[str, Any]
+
+_MAX_TARGETS = 3
+_ITEMS = 3
+_SCALARS: dict[str, list[Recipe]] = {
+    "int": [{"literal": 3}, {"literal": 2}],
+    "float": [{"literal": 0.5}],
+    "bool": [{"literal": True}, {"literal": False}],
+}
+_KEY: Recipe = {"key": True}
+_JAXTYPING = re.compile(r"\b(Float|Int|UInt|Integer|Bool|Shaped|Num|Real)\d*\[[\w.]+, '([^']*)'\]")
+
+
+class _NeedsRealObject(Exception):
+    pass
+
+
+def trials_from_search(entry: Entry, refusals: list[str]) -> Iterator[Trial]:
+    module, targets = entry.module, []
+    for target in [entry, *entry.callers()] if entry.function else []:
+        names = (target.dotted.partition(".")[0],)
+        try:
+            functions = _constructor(target) + [
+                Function(module, node) for node in [target.node] if isinstance(node, Def)
+            ]
+            reason = outside_effect(
+                module, [function.node for function in functions if function.module is module]
+            )
+            if reason := reason or obstacle(module, Program(path=module.path, names=names)):
+                raise _NeedsRealObject(reason)
+            candidates = {
+                ("" if function.node is target.node else "self.") + name: recipes
+                for function in functions
+                for name, recipes in _parameters(function).items()
+            }
+        except _NeedsRealObject as reason:
+            refusals.append(f"no inputs were made up for `{target.dotted}`, because {reason}")
+            continue
+        targets.append({"name": target.dotted, "candidates": candidates})
+    if targets := targets[:_MAX_TARGETS]:
+        needed = tuple(str(target["name"]).partition(".")[0] for target in targets)
+        program = Program(path=module.path, names=needed, targets=targets)
+        yield Trial(Evidence.GENERATED, "made-up arguments", program, module.path.parent)
+
+
+def _constructor(entry: Entry) -> list[Function]:
+    owner = entry.function.owner_class if entry.function else None
+    constructor = member(Class(entry.module, owner), "__init__") if owner else None
+    return [constructor] if isinstance(constructor, Function) else []
+
+
+def _parameters(function: Function) -> dict[str, list[Recipe]]:
+    """Those without a default. A name that ends in `=` is passed by keyword."""
+    defaults = parameter_defaults(function.node)
+    named = [(found, "") for found in positional_parameters(function.node)]
+    named += [(found, "=") for found in function.node.args.kwonlyargs]
+    return {
+        parameter.arg + suffix: _declared(function, parameter)
+        or _by_use(function.module, function.module.reads(function.scope, parameter.arg))
+        for parameter, suffix in named
+        if parameter.arg not in defaults and parameter is not function.receiver
+    }
+
+
+def _array(shape: list[int | None], dtype: str = "float32") -> Recipe:
+    return {"array": dtype, "shape": shape}
+
+
+def _any_array() -> list[Recipe]:
+    vector, matrix, cube = ([None] * rank for rank in (1, 2, 3))
+    return [
+        *(_array(list(shape)) for shape in (vector, matrix)),
+        *_SCALARS["float"],
+        _array(list(cube)),
+        _array(list(vector), "int32"),
+        _SCALARS["int"][0],
+        {**_array(list(vector)), "positive": True},
+        {**_array(list(matrix)), "positive": True},
+        _array(list(matrix), "int32"),
+    ]
+
+
+def _declared(function: Function, parameter: ast.arg) -> list[Recipe]:
+    annotation = ast.unparse(parameter.annotation) if parameter.annotation else ""
+    if annotation in _SCALARS:
+        return _SCALARS[annotation]
+    if "Key" in annotation:
+        return [_KEY]
+    if "Callable" in annotation:
+        raise _NeedsRealObject(f"`{parameter.arg}` is a function")
+    if typed := _JAXTYPING.match(annotation):
+        dtype = {"Bool": "bool"}.get(typed[1], "int32" if "Int" in typed[1] else "float32")
+        return [_array(_shape(typed[2].split()), dtype)]
+    docstring = (ast.get_docstring(function.node) or "") if isinstance(function.node, Def) else ""
+    shaped = (
+        rf"\b{parameter.arg}\b`?(?: is|:| has)(?:[^\n\[(.;]*shape[^\n\[(.;]*| )[\[(]([\w, ]+)[\])]"
+    )
+    if described := re.search(shaped, docstring):
+        return [_array(_shape(described[1].replace(",", " ").split())), *_any_array()]
+    return []
+
+
+def _shape(dimensions: list[str]) -> list[int | None]:
+    return [int(size) if size.isdigit() and int(size) <= 64 else None for size in dimensions]
+
+
+def _by_use(module: Module, reads: list[ast.Name], hops: int = 3) -> list[Recipe]:
+    uses = list(_uses(module, reads, hops))
+    keys: dict[str, Recipe] = {}
+    for holder, read, parent in uses:
+        called = qualified_name(holder, parent.func) or "" if isinstance(parent, ast.Call) else ""
+        if isinstance(parent, ast.Call) and parent.func is read:
+            raise _NeedsRealObject(f"`{read.id}` is a function")
+        if called in ("builtins.range", "jax.random.PRNGKey", "jax.random.key"):
+            return _SCALARS["int"]
+        if (
+            called.startswith("jax.random.")
+            and isinstance(parent, ast.Call)
+            and parent.args[:1] == [read]
+        ):
+            return [_KEY]
+        if isinstance(parent, ast.Subscript) and isinstance(parent.slice, ast.Constant):
+            if isinstance(parent.slice.value, str):
+                keys[parent.slice.value] = {}
+    if keys:
+        return _composites(len(keys), lambda items: {"dict": dict(zip(keys, items, strict=True))})
+    for holder, read, parent in uses:
+        if isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Tuple):
+            return _composites(len(parent.targets[0].elts), lambda items: {"tuple": items})
+        if isinstance(parent, ast.For | ast.comprehension) and parent.iter is read:
+            return _sequences(holder, parent.target, hops)
+    return _any_array()
+
+
+def _uses(
+    module: Module, reads: list[ast.Name], hops: int
+) -> Iterator[tuple[Module, ast.Name, ast.AST | None]]:
+    """Each read with its parent, also in the project functions that it is passed to."""
+    for read in reads:
+        parent = module.parent(read)
+        yield module, read, parent
+        call = module.parent(parent) if isinstance(parent, ast.keyword) else parent
+        if hops and isinstance(call, ast.Call):
+            callee, parameter = function_of(module, call.func), parameter_for(module, call, read)
+            if callee and parameter:
+                yield from _uses(
+                    callee.module, callee.module.reads(callee.scope, parameter.arg), hops - 1
+                )
+
+
+def _composites(size: int, combine: Any) -> list[Recipe]:
+    vector, matrix = _array([None]), _array([None, None])
+    layouts = [[vector] * size, [matrix] + [vector] * (size - 1), [matrix] * size]
+    layouts += [[vector] * (size - 1) + [matrix], [_array([])] * size]
+    return [combine(items) for items in layouts]
+
+
+def _sequences(module: Module, target: ast.expr, hops: int) -> list[Recipe]:
+    items = _any_array()
+    if isinstance(target, ast.Tuple):
+        items = _composites(len(target.elts), lambda parts: {"tuple": parts})
+    elif isinstance(target, ast.Name) and hops and (owner := module.owner(target)):
+        items = _by_use(module, module.reads(owner, target.id), hops - 1)
+    sequences: list[Recipe] = []
+    for item in items:
+        is_number = "literal" in item and not isinstance(item["literal"], bool)
+        steps = [{"literal": item["literal"] + n} for n in range(_ITEMS)] if is_number else []
+        sequences.append({"tuple": steps} if steps else {"list": [item] * _ITEMS})
+        if "array" in item:
+            sequences.append(_array([None, *item["shape"]], item["array"]))
+    return sequences

@@ -1,0 +1,104 @@
+"""The Python that runs the project's code, its device, and the environment that it gets."""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from isomod.errors import IsomodError
+from isomod.project.environment import default_environments, locate_python
+from isomod.project.settings import Settings
+
+_CREDENTIAL = re.compile(
+    r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY|APIKEY|AUTH|PAT)S?(_|$)", re.IGNORECASE
+)
+_DESCRIBE = """
+import importlib.util, sys
+import jax
+print(jax.__version__, importlib.util.find_spec("pytest") is not None, flush=True)
+if sys.argv[1]:
+    jax.devices(sys.argv[1])
+"""
+_SECONDS_TO_START = 120
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: Path
+    jax_version: str
+    has_pytest: bool
+
+
+def find_interpreter(root: Path, settings: Settings) -> Interpreter:
+    """What was asked for must work. A default interpreter without JAX is passed over."""
+    if settings.python:
+        return describe_interpreter(settings.python, settings)
+    for folder in default_environments(root):
+        if (executable := folder / "bin" / "python").is_file():
+            try:
+                return describe_interpreter(str(executable), settings)
+            except _NoJax:
+                continue
+    return describe_interpreter(sys.executable, settings)
+
+
+class _NoJax(IsomodError):
+    pass
+
+
+def describe_interpreter(name: str, settings: Settings) -> Interpreter:
+    executable = locate_python(name)
+    try:
+        result = subprocess.run(
+            [executable, "-c", _DESCRIBE, settings.device or ""],
+            capture_output=True,
+            text=True,
+            errors="replace",
+            cwd=executable.parent,
+            env=child_environment(settings),
+            timeout=_SECONDS_TO_START,
+            check=False,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise _NoJax(f"cannot run `{name}`: {error}") from error
+    complaint = last_error(result.stderr)
+    described = re.search(r"^(\S+) (True|False)$", result.stdout, re.MULTILINE)
+    if described is None:
+        raise _NoJax(f"`{name}` cannot import JAX: {complaint}")
+    if result.returncode:
+        raise IsomodError(f"JAX in `{name}` has no {settings.device} device: {complaint}")
+    return Interpreter(executable, described[1], described[2] == "True")
+
+
+def child_environment(settings: Settings, import_roots: Sequence[Path] = ()) -> dict[str, str]:
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name in settings.pass_env or not _CREDENTIAL.search(name)
+    }
+    environment.pop("PYTEST_CURRENT_TEST", None)
+    environment |= {
+        "PYTHONHASHSEED": "0",
+        "JAX_ENABLE_COMPILATION_CACHE": "false",
+        "MPLBACKEND": "Agg",
+    }
+    environment.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if settings.device == "cpu":
+        environment["JAX_PLATFORMS"] = "cpu"
+    elif settings.device:
+        # JAX then prefers the accelerator, and keeps the CPU backend that callbacks need.
+        environment.pop("JAX_PLATFORMS", None)
+    if import_roots:
+        inherited = filter(None, [environment.get("PYTHONPATH")])
+        environment["PYTHONPATH"] = os.pathsep.join([*map(str, import_roots), *inherited])
+    return environment
+
+
+def last_error(output: str) -> str:
+    """The line of a process's output that best says why it failed."""
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    errors = [line for line in lines if re.match(r"(E\s+)?[\w.]*(Error|Exception)\b", line)]
+    return re.sub(r"^E\s+", "", (errors or lines or ["no output"])[-1])[:300]

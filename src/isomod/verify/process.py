@@ -1,0 +1,102 @@
+"""Runs a child within limits, and leaves none of its processes behind."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+import psutil
+
+_POLL_SECONDS = 0.02
+_POLLS_PER_MEMORY_CHECK = 10
+_SHARE_OF_FREE_MEMORY = 0.8
+_LOG_TAIL_BYTES = 20_000
+
+
+class Ending(Enum):
+    EXITED = auto()
+    STOPPED = auto()
+    TIMED_OUT = auto()
+    OUT_OF_MEMORY = auto()
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The child is stopped `grace` seconds after the file `enough` appears."""
+
+    seconds: float
+    enough: Path
+    grace: float
+
+
+@dataclass(frozen=True)
+class Exit:
+    ending: Ending
+    status: int
+    output: str
+
+
+def run_limited(
+    command: str, folder: Path, environment: Mapping[str, str], log: Path, limits: Limits
+) -> Exit:
+    with log.open("w+b") as output:
+        child = subprocess.Popen(
+            command,
+            shell=True,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        family: set[psutil.Process] = set()
+        try:
+            ending = _wait(child, family, limits)
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(child.pid, signal.SIGKILL)
+            # Some may have left the process group.
+            for process in family:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+            child.wait()
+        output.seek(max(0, log.stat().st_size - _LOG_TAIL_BYTES))
+        return Exit(ending, child.returncode, output.read().decode(errors="replace"))
+
+
+def memory_limit() -> float:
+    return psutil.virtual_memory().available * _SHARE_OF_FREE_MEMORY
+
+
+def _wait(child: subprocess.Popen[bytes], family: set[psutil.Process], limits: Limits) -> Ending:
+    deadline, allowed = time.monotonic() + limits.seconds, memory_limit()
+    stop_at, polls = float("inf"), 0
+    while child.poll() is None:
+        now, polls = time.monotonic(), polls + 1
+        if limits.enough.exists():
+            stop_at = min(stop_at, now + limits.grace, deadline)
+        if now >= stop_at:
+            return Ending.STOPPED
+        if now >= deadline:
+            return Ending.TIMED_OUT
+        if polls % _POLLS_PER_MEMORY_CHECK == 0 and _memory_used(child.pid, family) > allowed:
+            return Ending.OUT_OF_MEMORY
+        time.sleep(_POLL_SECONDS)
+    return Ending.EXITED
+
+
+def _memory_used(pid: int, family: set[psutil.Process]) -> int:
+    with contextlib.suppress(psutil.Error):
+        parent = psutil.Process(pid)
+        family.update([parent, *parent.children(recursive=True)])
+    used = 0
+    for process in family:
+        with contextlib.suppress(psutil.Error):
+            used += process.memory_info().rss
+    return used

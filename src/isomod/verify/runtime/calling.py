@@ -1,0 +1,111 @@
+"""Calls the function that holds a site: with recipes, and with variations of a known call."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import time
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+import jax
+import numpy as np
+
+from . import journal, probes
+from .observation import Progress
+from .search import Recipes, build, search
+from .variations import Call, gradient_of, is_float, variations, widened
+
+_SECONDS_PER_CALL = 20
+_SECONDS_PER_SEARCH = 40
+_CONSTRUCTOR_PREFIX = "self."
+
+
+class TookTooLong(BaseException):
+    """Not an Exception, so that the project's own handlers let it through."""
+
+
+def find_recipes(module: ModuleType, targets: list[dict[str, Any]]) -> None:
+    """Writes down the first target, with recipes, whose call reaches a site and gives numbers."""
+    deadline, failures = time.monotonic() + _SECONDS_PER_SEARCH, []
+    for target in targets:
+
+        def works(recipes: Recipes, name: str = target["name"]) -> bool:
+            if time.monotonic() > deadline:
+                return False
+            Progress.episode = f"attempt at {time.monotonic()}"
+            Progress.kept.clear()
+            Progress.useful.clear()
+            try:
+                with _time_limit():
+                    function, call = prepared(module, name, recipes)
+                    result = function(*call.args, **call.kwargs)
+                    return bool(Progress.useful) and _is_finite(result)
+            except (Exception, TookTooLong) as error:
+                failures.append(f"{type(error).__name__}: {error}".splitlines()[0])
+                return False
+
+        if found := search(target["candidates"], works):
+            journal.write("recipes", name=target["name"], recipes=found)
+            return
+    journal.write("failure", message=failures[0] if failures else "the site was not reached")
+
+
+def prepared(module: ModuleType, name: str, recipes: Recipes) -> tuple[Any, Call]:
+    """The callable at a dotted name. For a method, recipes named `self.x` make the instance."""
+    generator = np.random.RandomState(0)
+    values = {parameter: build(recipe, generator) for parameter, recipe in recipes.items()}
+    first, _, method = name.partition(".")
+    function = getattr(module, first)
+    if method:
+        own = [parameter for parameter in values if parameter.startswith(_CONSTRUCTOR_PREFIX)]
+        given = _as_call({p.removeprefix(_CONSTRUCTOR_PREFIX): values.pop(p) for p in own})
+        function = getattr(function(*given.args, **given.kwargs), method)
+    return function, _as_call(values)
+
+
+def exercise(label: str, function: Any, call: Call, *, vary: bool) -> None:
+    if journal.config()["wide"]:
+        call = call.mapped(widened)
+    for variation, inputs in variations(function, call):
+        _observe(f"{label}, {variation}", "call", function, inputs)
+        if not vary:
+            return
+    _observe(f"{label}, gradient", "gradient", gradient_of(function, call), Call((), {}))
+
+
+def _as_call(values: dict[str, Any]) -> Call:
+    """Static argument numbers need positions. A name that ends in `=` is passed by keyword."""
+    return Call(
+        tuple(value for name, value in values.items() if not name.endswith("=")),
+        {name[:-1]: value for name, value in values.items() if name.endswith("=")},
+    )
+
+
+def _observe(episode: str, key: str, function: Any, call: Call) -> None:
+    Progress.episode = episode
+    # The exception is in the record, and is compared like any other result.
+    with _time_limit(), contextlib.suppress(Exception):
+        probes.observed_call(key, function, call.args, call.kwargs)
+
+
+def _is_finite(result: Any) -> bool:
+    leaves = jax.tree_util.tree_leaves(result)
+    floats = (leaf for leaf in leaves if hasattr(leaf, "dtype") and is_float(leaf))
+    return all(np.isfinite(np.asarray(leaf, float)).all() for leaf in floats)
+
+
+@contextlib.contextmanager
+def _time_limit() -> Iterator[None]:
+    """A made-up input can keep a right program looping for ever."""
+
+    def expire(*_: Any) -> None:
+        raise TookTooLong
+
+    signal.signal(signal.SIGALRM, expire)
+    signal.alarm(_SECONDS_PER_CALL)
+    try:
+        yield
+    finally:
+        signal.alarm(0)

@@ -1,0 +1,73 @@
+"""This run's configuration, and the file that this process writes its observations to."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import threading
+import time
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+_COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
+
+_lock = threading.Lock()
+_compilations = [0]
+_noted: set[str] = set()
+
+
+@cache
+def config() -> dict[str, Any]:
+    # A file and not a variable, since a command may start children with another environment.
+    loaded: dict[str, Any] = json.loads(Path(__file__).with_name("config.json").read_text("utf-8"))
+    return loaded
+
+
+def write(kind: str, **fields: Any) -> None:
+    """Flushes at once, because the process may be stopped at any moment."""
+    with _lock, _file_of(os.getpid()).open("a", encoding="utf-8") as file:
+        file.write(json.dumps({"kind": kind, **fields}) + "\n")
+
+
+def note(fact: str) -> None:
+    """Records once that something happened."""
+    if fact not in _noted:
+        _noted.add(fact)
+        write("fact", fact=fact)
+
+
+def compilations() -> int:
+    if "jax" in sys.modules:
+        _listen()
+    return _compilations[0]
+
+
+@cache
+def describe_device() -> None:
+    """Only to be called once arrays exist: asking for devices starts the backend."""
+    jax = sys.modules["jax"]
+    device = jax.devices()[0]
+    write(
+        "device",
+        platform=device.platform,
+        name=device.device_kind,
+        count=jax.device_count(),
+        jax=jax.__version__,
+    )
+
+
+@cache
+def _file_of(process: int) -> Path:
+    return Path(config()["output"]) / f"{time.time_ns()}-{process}.jsonl"
+
+
+@cache
+def _listen() -> None:
+    import jax.monitoring
+
+    def count(event: str, *_: Any, **__: Any) -> None:
+        _compilations[0] += event == _COMPILE_EVENT
+
+    jax.monitoring.register_event_duration_secs_listener(count)

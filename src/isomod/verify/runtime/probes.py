@@ -1,0 +1,149 @@
+"""What instrumented code calls."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import FrameType, MethodType
+from typing import Any
+
+from . import journal
+from .journal import note
+from .observation import Observation, snapshot_of
+from .snapshot import is_function
+
+__all__ = ["Region", "counted", "entry", "loop_begins", "loop_passes", "note", "watched"]
+
+_loop_starts: Counter[str] = Counter()
+_loop_passes: Counter[str] = Counter()
+entry_listeners: list[Callable[[Any, tuple[Any, ...], dict[str, Any]], None]] = []
+
+
+class Region:
+    """Wraps statements in a `with` block. A `return x` inside becomes `return region.gives(x)`."""
+
+    def __init__(self, key: str) -> None:
+        self._key = key
+        self._plan = journal.config()["regions"][key]
+        self._returned: dict[str, Any] = {}
+
+    def __enter__(self) -> Region:
+        self._frame = frame = sys._getframe(1)
+        self._observation = Observation(
+            self._key,
+            frame,
+            _variables(frame, self._plan["reads"]),
+            frozen=self._frozen_state(frame),
+            loop=_loop_starts[self._plan["loop"]],
+        )
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        written = {} if error or self._returned else _variables(self._frame, self._plan["writes"])
+        self._observation.finish({**written, **self._returned}, error)
+
+    def gives(self, value: Any) -> Any:
+        self._returned = {"the return value": value}
+        # A factory's work shows only when what it made is called.
+        if is_function(value) and not isinstance(value, type):
+            return watched(f"{self._key} made", value)
+        return value
+
+    def _frozen_state(self, frame: FrameType) -> dict[str, str]:
+        values = {}
+        for path in self._plan["frozen"]:
+            root, *attributes = path.split(".")
+            for value in _variables(frame, [root]).values():
+                values[path] = functools.reduce(lambda o, a: getattr(o, a, None), attributes, value)
+        leaves = snapshot_of(values, into_closures=True).leaves
+        return {path: leaf.get("digest") or leaf["text"] for path, leaf in leaves.items()}
+
+
+def watched(key: str, function: Any) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return observed_call(key, function, args, kwargs)
+
+    return _standing_in(function, call)
+
+
+def entry(function: Any) -> Any:
+    """Lets the driver learn the arguments of an example, so that it can vary them."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        for listener in entry_listeners:
+            listener(function, args, kwargs)
+        return function(*args, **kwargs)
+
+    return _standing_in(function, call)
+
+
+def observed_call(key: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    inputs = {**{f"argument {n}": value for n, value in enumerate(args, 1)}, **kwargs}
+    observation = Observation(key, sys._getframe(1), inputs)
+    try:
+        result = function(*args, **kwargs)
+    except Exception as error:
+        observation.finish({}, error)
+        raise
+    observation.finish({"the return value": result}, None)
+    return result
+
+
+def loop_begins(key: str) -> None:
+    _loop_starts[key] += 1
+    _loop_passes[key] = 0
+
+
+def loop_passes(key: str) -> None:
+    _loop_passes[key] += 1
+    if _loop_passes[key] == 2:
+        note(key)
+
+
+def counted(key: str, items: Iterable[Any]) -> Iterator[Any]:
+    loop_begins(key)
+    for item in items:
+        loop_passes(key)
+        yield item
+
+
+def _variables(frame: FrameType, names: Sequence[str]) -> dict[str, Any]:
+    code, local = frame.f_code, frame.f_locals
+    own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
+    found = {}
+    for name in names:
+        if name in local:
+            found[name] = local[name]
+        elif name not in own and name in frame.f_globals:
+            found[name] = frame.f_globals[name]
+    return found
+
+
+def _standing_in(function: Any, call: Callable[..., Any]) -> Any:
+    # Flax and others treat a method specially only if it is a real function.
+    return (
+        functools.wraps(function)(call) if inspect.isfunction(function) else _Proxy(function, call)
+    )
+
+
+class _Proxy:
+    """Keeps the attributes of a compiled function, such as `lower`."""
+
+    def __init__(self, function: Any, call: Callable[..., Any]) -> None:
+        self.__wrapped__ = function
+        self._call = call
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        binds = instance is not None and hasattr(type(self.__wrapped__), "__get__")
+        return MethodType(self, instance) if binds else self
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__wrapped__":
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)

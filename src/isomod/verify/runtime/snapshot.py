@@ -1,0 +1,172 @@
+"""Flattens Python values into named leaves that can be written as JSON."""
+
+from __future__ import annotations
+
+import base64
+import dataclasses
+import enum
+import hashlib
+import random
+import sys
+import types
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+Leaves = dict[str, dict[str, Any]]
+
+MAX_ELEMENTS = 100_000
+MAX_LEAVES = 5_000
+_MAX_DEPTH = 12
+
+
+class Snapshot:
+    """Only classes of the project at `root` are looked into: a library's hold clocks and caches."""
+
+    def __init__(self, root: str, *, into_closures: bool = False) -> None:
+        self.leaves: Leaves = {}
+        self.has_tracers = False
+        self._root = root
+        self._into_closures = into_closures
+        self._open: set[int] = set()
+
+    def add(self, path: str, value: Any) -> Snapshot:
+        if len(self.leaves) >= MAX_LEAVES or len(self._open) >= _MAX_DEPTH:
+            self.leaves.setdefault("(the rest)", {"text": "too large to record", "partial": True})
+        elif id(value) in self._open:
+            self.leaves[path] = {"text": "a cycle"}
+        elif (leaf := self._leaf(value)) is not None:
+            self.leaves[path] = leaf
+        else:
+            self.leaves[path] = {"text": f"a {type(value).__qualname__}"}
+            self._open.add(id(value))
+            for step, child in self._children(value):
+                self.add(path + step, child)
+            self._open.remove(id(value))
+        return self
+
+    def _leaf(self, value: Any) -> dict[str, Any] | None:
+        jax = sys.modules.get("jax")
+        if jax is not None and isinstance(value, jax.core.Tracer):
+            self.has_tracers = True
+            return {"text": "a tracer"}
+        if jax is not None and isinstance(value, jax.Array):
+            return _jax_leaf(jax, value)
+        if isinstance(value, (np.ndarray, np.generic)):
+            kind = "NumPy array" if isinstance(value, np.ndarray) else "NumPy scalar"
+            return _array_leaf(kind, np.asarray(value))
+        if isinstance(value, (float, complex)):
+            return _array_leaf("Python number", np.asarray(value))
+        if value is None or isinstance(value, (int, str, bytes, range, enum.Enum, np.dtype)):
+            return {"text": repr(value), "literal": type(value).__name__}
+        if isinstance(value, (np.random.Generator, np.random.RandomState, random.Random)):
+            return {"text": f"a generator in state {generator_state(value)}"}
+        if isinstance(value, (type, types.ModuleType)):
+            return {"text": "code"}
+        return {"text": "code"} if is_function(value) and not self._into_closures else None
+
+    def _children(self, value: Any) -> Iterator[tuple[str, Any]]:
+        if isinstance(value, Mapping):
+            yield ".keys()", repr([_key_text(key) for key in value])
+            yield from ((f"[{_key_text(key)}]", child) for key, child in list(value.items()))
+        elif isinstance(value, (list, tuple, deque)):
+            yield from ((f"[{index}]", child) for index, child in enumerate(list(value)))
+        elif isinstance(value, (set, frozenset)):
+            yield ".members", repr(sorted(map(_key_text, value)))
+        elif is_function(value):
+            yield from _captured(value)
+        elif self._is_plain_data(value):
+            names = [*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())]
+            for name in sorted(names):
+                child = getattr(value, name, None)
+                # A rewrite may keep a compiled function in a new attribute.
+                if not is_function(child) and not name.startswith("__"):
+                    yield f".{name}", child
+        elif jax := sys.modules.get("jax"):
+            children = jax.tree_util.tree_leaves(value, is_leaf=lambda node: node is not value)
+            yield from ((f"<{i}>", child) for i, child in enumerate(children) if child is not value)
+
+    def _is_plain_data(self, value: Any) -> bool:
+        home = getattr(sys.modules.get(type(value).__module__), "__file__", None) or ""
+        return (
+            home.startswith(self._root)
+            or dataclasses.is_dataclass(value)
+            or isinstance(value, types.SimpleNamespace)
+        )
+
+
+def is_function(value: Any) -> bool:
+    """Functions and their wrappers, but not objects that have state and a `__call__` too."""
+    package = type(value).__module__.partition(".")[0]
+    wrappers = ("builtins", "functools", "jax", "jaxlib", __name__.partition(".")[0])
+    return callable(value) and package in wrappers
+
+
+def generator_state(generator: Any) -> str:
+    if isinstance(generator, np.random.Generator):
+        state: Any = generator.bit_generator.state
+    elif hasattr(generator, "get_state"):
+        _, words, position, *_ = generator.get_state()
+        state = (words.tobytes(), position)
+    else:
+        state = generator.getstate()
+    return _digest(repr(state).encode())
+
+
+def _captured(function: Any) -> Iterator[tuple[str, Any]]:
+    for name in ("__self__", "__wrapped__", "args", "keywords"):
+        if hasattr(function, name):
+            yield f".{name}", getattr(function, name)
+    cells = getattr(function, "__closure__", None) or ()
+    for index, cell in enumerate(cells):
+        try:
+            yield f" (its `{function.__code__.co_freevars[index]}`)", cell.cell_contents
+        except ValueError:
+            continue
+
+
+def _key_text(key: Any) -> str:
+    """Never a default `repr`, which holds an address."""
+    if isinstance(key, tuple):
+        return f"({', '.join(map(_key_text, key))})"
+    is_plain = key is None or isinstance(key, (int, float, str, bytes, enum.Enum, np.generic))
+    return repr(key) if is_plain else type(key).__qualname__
+
+
+def _jax_leaf(jax: Any, value: Any) -> dict[str, Any]:
+    if value.is_deleted():
+        return {"text": "a donated array"}
+    kind = "weakly typed JAX array" if getattr(value, "weak_type", False) else "JAX array"
+    if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        kind = f"JAX {value.dtype}"
+        with jax.ensure_compile_time_eval():
+            value = jax.random.key_data(value)
+    if not value.is_fully_addressable:
+        value = value.addressable_data(0)
+    return _array_leaf(kind, np.array(value))
+
+
+def _array_leaf(kind: str, array: Any) -> dict[str, Any]:
+    leaf = {"kind": kind, "dtype": str(array.dtype), "shape": list(array.shape)}
+    if array.dtype.kind in "OUSMm" or array.dtype.names:
+        return {"text": f"{leaf} {_digest(repr(array.tolist()).encode())}"}
+    flat = np.ascontiguousarray(array).reshape(-1)
+    stride = -(-flat.size // MAX_ELEMENTS) or 1
+    sample = flat[::stride]
+    if "float" in array.dtype.name and array.dtype.name not in ("float16", "float32", "float64"):
+        sample = sample.astype(np.float32)
+    elif array.dtype.kind == "V":
+        return {"text": f"{leaf} {_digest(flat.tobytes())}"}
+    return {
+        **leaf,
+        "digest": _digest(flat.tobytes()),
+        "stride": stride,
+        "stored_as": sample.dtype.str,
+        "data": base64.b64encode(sample.tobytes()).decode(),
+    }
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha1(content, usedforsecurity=False).hexdigest()[:16]

@@ -1,0 +1,111 @@
+"""The instrumented files of one side of a comparison."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from isomod.analysis.codebase import Codebase
+from isomod.analysis.dataflow import free_reads, live_after, written_names
+from isomod.analysis.effects import reach_of
+from isomod.analysis.module import Module
+from isomod.analysis.state import state_reads
+from isomod.analysis.syntax import blocks_of, is_docstring
+from isomod.project.revision import Revision
+from isomod.rewrite import Rewrite, Span, Statements
+from isomod.verify.instrument import Instrumenter, overlaps, statements_in
+
+Numbered = Mapping[int, Rewrite]
+
+
+def region_key(number: int, position: int = 0) -> str:
+    return f"{number}/{position}"
+
+
+def loop_fact(number: int, position: int) -> str:
+    return f"{number}/loop {position}"
+
+
+@dataclass
+class Side:
+    """`changed` maps each rewrite's facts of the form "this changed line ran" to that line."""
+
+    codebase: Codebase
+    revision: Revision
+    instrumenters: dict[Path, Instrumenter] = field(default_factory=dict)
+    regions: dict[str, dict[str, object]] = field(default_factory=dict)
+    changed: dict[int, dict[str, str]] = field(default_factory=dict)
+
+    def instrumenter(self, path: Path) -> Instrumenter:
+        if path not in self.instrumenters:
+            self.instrumenters[path] = Instrumenter(self.codebase.module(path))
+        return self.instrumenters[path]
+
+
+def instrumented_side(
+    original: Codebase, rewrites: Numbered, revision: Revision, *, is_after: bool
+) -> Side:
+    rewritten = original.revised(revision.sources)
+    side = Side(rewritten, revision) if is_after else Side(original, Revision())
+    other = original if is_after else rewritten
+    for number, rewrite in rewrites.items():
+        for position, region in enumerate(rewrite.regions):
+            key, span = region_key(number, position), side.revision.forward(region.span)
+            if isinstance(region, Statements):
+                side.instrumenter(span.path).observe_statements(key, span)
+                plan = _variables(original.module(span.path), region.span)
+                frozen = () if is_after else region.frozen
+                side.regions[key] = {**plan, "frozen": frozen, "loop": loop_fact(number, 0)}
+            else:
+                side.instrumenter(span.path).observe_calls(key, span)
+        for position, span in enumerate(() if is_after else rewrite.loops):
+            side.instrumenter(span.path).count_passes(loop_fact(number, position), span)
+        side.changed[number] = {}
+        for edit in rewrite.edits:
+            if not edit.support and side.codebase.exists(edit.span.path):
+                _mark_changes(side, other, number, edit.span)
+    return side
+
+
+def _variables(module: Module, span: Span) -> dict[str, list[str]]:
+    """Taken from the original, so that both sides record the same names."""
+    statements = statements_in(module.source, module.tree, span)
+    reads = {read.id for read in free_reads(module, statements)}
+    reads |= {
+        read.node.id
+        for read in state_reads(reach_of(module, statements))
+        if isinstance(read.node, ast.Name) and read.module.owner(read.node) is module.scopes.top
+    }
+    writes = written_names(module, statements) & live_after(module, statements[-1])
+    return {"reads": sorted(reads), "writes": sorted(writes)}
+
+
+def _mark_changes(side: Side, other: Codebase, number: int, edited: Span) -> None:
+    """Marks the statements at an edit that the other side does not have word for word."""
+    module, span = side.codebase.module(edited.path), side.revision.forward(edited)
+    counterpart = other.module(edited.path).tree if other.exists(edited.path) else ast.Pass()
+    unchanged = {_header(node) for node in ast.walk(counterpart) if isinstance(node, ast.stmt)}
+    touched = Span(span.path, span.start - (span.start == span.end), span.end)
+    for node in ast.walk(module.tree):
+        if not isinstance(node, ast.stmt) or is_docstring(node):
+            continue
+        if overlaps(module.span(node), touched) and _header(node) not in unchanged:
+            if not isinstance(node, ast.ImportFrom) or node.module != "__future__":
+                fact = f"{number}/line {module.path.name}:{node.lineno}:{node.col_offset}"
+                side.changed[number][fact] = module.source.line(node.lineno).strip()
+                side.instrumenter(module.path).mark(fact, node)
+
+
+def _header(statement: ast.stmt) -> str:
+    """A statement without the statements under it."""
+    nested = [
+        *blocks_of(statement),
+        getattr(statement, "handlers", None),
+        getattr(statement, "cases", None),
+    ]
+    parts = (
+        value for _, value in ast.iter_fields(statement) if not any(value is n for n in nested)
+    )
+    flat = (item for part in parts for item in (part if isinstance(part, list) else [part]))
+    dumped = (ast.dump(item) if isinstance(item, ast.AST) else repr(item) for item in flat)
+    return f"{type(statement).__name__}({', '.join(dumped)})"

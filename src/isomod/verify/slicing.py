@@ -1,0 +1,137 @@
+"""The part of a module's top-level code that an example needs."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from isomod.analysis.dataflow import free_reads, written_names
+from isomod.analysis.effects import reach_of
+from isomod.analysis.library import Action
+from isomod.analysis.module import Function, Module
+from isomod.analysis.names import function_of, imported_name, qualified_name
+from isomod.analysis.syntax import Def, LoopStatement, is_main_guard, root_name, walk_executed
+from isomod.project.revision import Revision
+from isomod.verify.instrument import overlaps
+from isomod.verify.trial import Program
+
+_SETS_UP = re.compile(r"jax\.config\.|os\.environ|sys\.path\.|(numpy\.)?random\.seed")
+# Model libraries compute, whatever else is unknown about them.
+_COMPUTING_LIBRARIES = ("flax.", "haiku.", "equinox.", "builtins.", "scipy.", "argparse.", "os.")
+
+
+def units(module: Module) -> list[ast.stmt]:
+    """Top-level statements, with those under `if __name__ == "__main__"` in its place."""
+    return [
+        unit
+        for node in module.tree.body
+        for unit in (node.body if isinstance(node, ast.If) and is_main_guard(node) else [node])
+    ]
+
+
+def needed_units(
+    module: Module, program: Program, revision: Revision | None = None
+) -> list[ast.stmt]:
+    every = units(module)
+    spans = [(revision or Revision()).forward(span) for span in program.statements]
+    seeds = [unit for unit in every if any(overlaps(module.span(unit), span) for span in spans)]
+    kept = {*seeds, *(unit for unit in every if _sets_up(module, unit))}
+    if module.codebase.import_root(module.path) != module.path.parent and not is_script(module):
+        # The rest of the package may import any of its names.
+        kept |= {unit for unit in every if unit in module.tree.body}
+    earlier = every[: every.index(seeds[-1])] if seeds else []
+    names = {*program.names, *re.findall(r"\w+", " ".join(program.snippets))}
+    while True:
+        names |= {read.id for read in free_reads(module, list(kept))}
+        more = {
+            unit
+            for unit in every
+            if unit not in kept
+            and (unit in module.tree.body or unit in earlier)
+            and (
+                written_names(module, [unit]) & names
+                or _changed_in_place(unit, unit in earlier) & names
+            )
+        }
+        if not more:
+            return [unit for unit in every if unit in kept]
+        kept |= more
+
+
+def obstacle(module: Module, program: Program) -> str | None:
+    """Why a program must not run unasked."""
+    kept = needed_units(module, program)
+    executed: list[ast.AST] = [
+        node
+        for unit in kept
+        if not _sets_up(module, unit)
+        for node in walk_executed([unit])
+        if isinstance(node, ast.Call)
+    ]
+    words = {*program.names, *re.findall(r"\w+", " ".join(program.snippets))}
+    executed += [unit for unit in kept if isinstance(unit, Def) and unit.name in words]
+    if reason := outside_effect(module, executed):
+        return reason
+    for script in filter(is_script, _imported(module, kept)):
+        return f"importing {script.path.name} would run it as a script"
+    return None
+
+
+def outside_effect(module: Module, code: list[ast.AST]) -> str | None:
+    for effect in reach_of(module, code).effects():
+        library = qualified_name(effect.module, effect.target) if effect.target else None
+        is_foreign = library is not None and not library.startswith(_COMPUTING_LIBRARIES)
+        if effect.action is Action.IO or (effect.action is Action.UNKNOWN and is_foreign):
+            return str(effect)
+    return None
+
+
+def is_script(module: Module) -> bool:
+    """Whether importing it would do its work: it loops or calls its own functions unguarded."""
+    for node in module.tree.body:
+        if isinstance(node, ast.Expr | LoopStatement):
+            for call in walk_executed([node]):
+                callee = function_of(module, call.func) if isinstance(call, ast.Call) else None
+                if isinstance(callee, Function) and "register" not in callee.name:
+                    return True
+    return False
+
+
+def _sets_up(module: Module, unit: ast.stmt) -> bool:
+    if isinstance(unit, ast.ImportFrom):
+        return unit.module == "__future__" or unit.names[0].name == "*"
+    target: ast.AST | None = None
+    if isinstance(unit, ast.Expr) and isinstance(unit.value, ast.Call):
+        target = unit.value.func
+    elif isinstance(unit, ast.Assign) and isinstance(unit.targets[0], ast.Subscript):
+        target = unit.targets[0].value
+    return target is not None and bool(_SETS_UP.match(qualified_name(module, target) or ""))
+
+
+def _changed_in_place(unit: ast.stmt, is_on_the_way: bool) -> set[str]:
+    """Objects that a statement stores into, or calls a method of for its effect."""
+    roots = []
+    for node in walk_executed(
+        [unit] if is_on_the_way or not isinstance(unit, LoopStatement) else []
+    ):
+        if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
+            roots.append(root_name(node))
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            if isinstance(node.value.func, ast.Attribute):
+                roots.append(root_name(node.value.func))
+    return {root.id for root in roots if root}
+
+
+def _imported(module: Module, statements: list[ast.stmt]) -> Iterator[Module]:
+    pending, seen = [(module, statements)], {module}
+    for importer, body in pending:
+        for alias in walk_executed(node for node in body if not is_main_guard(node)):
+            if not isinstance(alias, ast.alias):
+                continue
+            is_plain = isinstance(importer.parent(alias), ast.Import)
+            dotted = alias.name if is_plain else imported_name(importer, alias)
+            for name in (dotted, dotted.rpartition(".")[0]):
+                found = importer.codebase.imported_by(importer, name) if name else None
+                if found is not None and found not in seen:
+                    seen.add(found)
+                    pending.append((found, found.tree.body))
+                    yield found

@@ -1,0 +1,36 @@
+"""One way to make the sites run: a command, or a part of a module."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from isomod.results import Evidence
+from isomod.rewrite import Span
+
+
+@dataclass(frozen=True, kw_only=True)
+class Program:
+    """Loads what `statements`, `snippets` and `names` need of a module, and runs the first two.
+
+    Calls of the function `entry` are then repeated with variations. `targets` asks for a search
+    for arguments instead, and `name` with `recipes` makes the calls that a search found.
+    """
+
+    path: Path
+    statements: tuple[Span, ...] = ()
+    snippets: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    entry: tuple[Path, str] | None = None
+    targets: list[dict[str, Any]] = field(default_factory=list)
+    name: str = ""
+    recipes: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """`label` names it for the user. A command runs in the copy of `folder`."""
+
+    evidence: Evidence
+    label: str
+    action: str | Program
+    folder: Path

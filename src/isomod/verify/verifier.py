@@ -1,0 +1,196 @@
+"""Finds evidence for each of a set of rewrites, and keeps one bad rewrite from sinking the rest."""
+
+import functools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from isomod.project.settings import Settings
+from isomod.results import Evidence, Verdict, Verification
+from isomod.rewrite import Rewrite
+from isomod.verify.coverage import shortfall
+from isomod.verify.inputs.entries import Entry, entry_of
+from isomod.verify.inputs.examples import trials_from_examples
+from isomod.verify.inputs.generated import trials_from_search
+from isomod.verify.inputs.tests import trials_from_tests
+from isomod.verify.instrument import Unobservable
+from isomod.verify.judge import Runs, judge
+from isomod.verify.runner import Runner
+from isomod.verify.runs import Run
+from isomod.verify.sides import Numbered
+from isomod.verify.trial import Program, Trial
+
+_REASONS_SHOWN = 3
+
+
+class Verifier:
+    """Rewrites are run as a batch, and are split up only when the batch does not pass."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        rewrites: Sequence[Rewrite],
+        settings: Settings,
+        progress: Callable[[str], None],
+    ) -> None:
+        self._runner = runner
+        self._rewrites = dict(enumerate(rewrites))
+        self._settings = settings
+        self._progress = progress
+        self._results: dict[int, Verification] = {}
+        self._obstacles: dict[int, list[str]] = {number: [] for number in self._rewrites}
+        self._trial_of: dict[int, Trial] = {}
+        self._originals: dict[Trial, tuple[Run, Callable[[], Run], Callable[[], Run]]] = {}
+        self._passed_with: dict[Trial, set[frozenset[int]]] = {}
+
+    def verify_each(self) -> list[Verification]:
+        root, working = self._runner.codebase.root, Path.cwd()
+        for command in self._settings.run:
+            folder = working if working.is_relative_to(root) else root
+            self._attempt(Trial(Evidence.COMMAND, f"`{command}`", command, folder), self._rewrites)
+        groups: dict[Entry, dict[int, Rewrite]] = {}
+        for number, rewrite in self._open(self._rewrites).items():
+            groups.setdefault(entry_of(self._runner.codebase, rewrite), {})[number] = rewrite
+        for entry, group in groups.items():
+            for trial in self._trials(entry, group):
+                self._attempt(trial, group)
+                if not self._open(group):
+                    break
+        return [self._result(number) for number in self._rewrites]
+
+    def verify_together(self, chosen: Sequence[int]) -> dict[int, Verification]:
+        """Runs the set that will be written. Returns the rewrites that must leave it, and why."""
+        if self._pass_together(chosen) is None:
+            return {}
+        kept: list[int] = []
+        dropped = {}
+        # Verified rewrites get their places first.
+        for number in sorted(chosen, key=lambda number: number not in self._trial_of):
+            failure = self._pass_together([*kept, number])
+            if failure is None:
+                kept.append(number)
+            else:
+                reason = f"together with the other rewrites, {failure.reason}"
+                dropped[number] = replace(failure, verdict=Verdict.DIFFERS, reason=reason)
+        return dropped
+
+    def _pass_together(self, chosen: Sequence[int]) -> Verification | None:
+        trials = dict.fromkeys(self._trial_of[n] for n in chosen if n in self._trial_of)
+        for trial in trials:
+            if frozenset(chosen) not in self._passed_with.get(trial, ()):
+                observed = {n: self._rewrites[n] for n in chosen if self._trial_of.get(n) is trial}
+                for result in self._judge(trial, observed, chosen).values():
+                    if not result.passed:
+                        return result
+        return None
+
+    def _open(self, group: Numbered) -> dict[int, Rewrite]:
+        return {number: rewrite for number, rewrite in group.items() if number not in self._results}
+
+    def _trials(self, entry: Entry, group: Numbered) -> Iterator[Trial]:
+        refusals: list[str] = []
+        if not self._settings.run:
+            tests = trials_from_tests(entry)
+            if tests and not self._runner.python.has_pytest:
+                refusals.append("the project's tests were not run, because pytest is not installed")
+            yield from tests if self._runner.python.has_pytest else ()
+        yield from trials_from_examples(entry, refusals)
+        if any(not rewrite.assumptions for rewrite in self._open(group).values()):
+            yield from trials_from_search(entry, refusals)
+        for number, rewrite in group.items():
+            if rewrite.assumptions:
+                self._obstacles[number].append("made-up inputs cannot settle its assumptions")
+            self._obstacles[number] += refusals[:1]
+
+    def _attempt(self, trial: Trial, group: Numbered) -> None:
+        group = self._open(group)
+        if trial.evidence is Evidence.GENERATED:
+            group = {
+                number: rewrite for number, rewrite in group.items() if not rewrite.assumptions
+            }
+        found = self._with_recipes(trial, group) if group else None
+        if found is None:
+            return
+        self._progress(f"running the original with {found.label}")
+        run = functools.partial(self._runner.run, found, group)
+        before = run()
+        self._originals[found] = (
+            before,
+            functools.cache(run),
+            functools.cache(lambda: run(wide=True)),
+        )
+        reached = {}
+        for number, rewrite in group.items():
+            if missing := shortfall(number, rewrite, before, before.records):
+                self._obstacles[number].append(f"{found.label} {missing}")
+            else:
+                reached[number] = rewrite
+        if reached:
+            self._settle(found, reached)
+
+    def _with_recipes(self, trial: Trial, group: Numbered) -> Trial | None:
+        """The search runs apart, so that both sides then make exactly the same calls."""
+        if not isinstance(trial.action, Program) or not trial.action.targets:
+            return trial
+        self._progress("searching for arguments")
+        run = self._runner.run(trial, group)
+        if found := run.messages.get("recipes"):
+            program = replace(trial.action, targets=[], **found)
+            return replace(trial, label=f"made-up arguments for `{found['name']}`", action=program)
+        first = run.messages.get("failure", {}).get("message")
+        problem = run.trouble or f"did not work, beginning with `{first}`"
+        for number in group:
+            self._obstacles[number].append(f"{trial.label} {problem}")
+        return None
+
+    def _settle(self, trial: Trial, group: Numbered) -> None:
+        results = self._judge(trial, group, list(group))
+        if len(group) > 1 and not all(result.passed for result in results.values()):
+            numbers = list(group)
+            for half in (numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]):
+                self._settle(trial, {number: group[number] for number in half})
+            return
+        for number, result in results.items():
+            if result.verdict is Verdict.UNVERIFIED:
+                self._obstacles[number].append(result.reason or "")
+            else:
+                self._results[number] = result
+            if result.passed:
+                self._trial_of[number] = trial
+
+    def _judge(
+        self, trial: Trial, observed: Numbered, chosen: Sequence[int]
+    ) -> dict[int, Verification]:
+        self._progress(
+            f"running {len(chosen)} of {len(self._rewrites)} rewrites with {trial.label}"
+        )
+        applied = [self._rewrites[number] for number in sorted(chosen)]
+        run = functools.partial(self._runner.run, trial, observed, applied=applied)
+        before, before_again, wide_before = self._originals[trial]
+        try:
+            wide = functools.cache(lambda: (wide_before(), run(wide=True)))
+            results = judge(trial, observed, Runs(before, run(), before_again, wide))
+        except Unobservable as error:
+            return dict.fromkeys(
+                observed, Verification(verdict=Verdict.UNVERIFIED, reason=str(error))
+            )
+        if all(result.passed for result in results.values()):
+            self._passed_with.setdefault(trial, set()).add(frozenset(chosen))
+        return results
+
+    def _result(self, number: int) -> Verification:
+        if result := self._results.get(number):
+            stubs = ", ".join(f"`{name}`" for name in self._settings.stub_imports)
+            notes = (*result.notes, *([f"stubs stood in for {stubs}"] if stubs else []))
+            version = result.jax_version or self._runner.python.jax_version
+            return replace(result, notes=notes, jax_version=version)
+        reasons = "; ".join(list(dict.fromkeys(self._obstacles[number]))[:_REASONS_SHOWN])
+        advice = "Name a command that reaches the site with --run"
+        if missing := re.search(r"No module named '(\w+)", reasons):
+            advice = (
+                f"Install `{missing[1]}`, name an interpreter that has it with --python, "
+                f"or pass --stub-import {missing[1]}"
+            )
+        reason = f"{reasons or 'no test or example reaches the site'}. {advice}"
+        return Verification(verdict=Verdict.UNVERIFIED, reason=reason)

@@ -1,0 +1,22 @@
+import os
+
+import jax
+import pytest
+
+# Through the config and not the environment, which the verifier's children would inherit.
+jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_platforms", "cpu")
+pytest.register_assert_rewrite("support")
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    """An empty project as the working folder, verified by the interpreter that runs the tests."""
+    root = tmp_path.resolve() / "project"
+    root.mkdir()
+    (root / "pyproject.toml").touch()
+    monkeypatch.chdir(root)
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("JAX_PLATFORMS", os.environ.get("JAX_PLATFORMS", "cpu"))
+    return root
