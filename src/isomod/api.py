@@ -57,7 +57,7 @@ def fix(
     projects = codebases(paths, settings, errors)
     with tempfile.TemporaryDirectory(prefix="isomod-", ignore_cleanup_errors=True) as folder:
         for project in projects:
-            fixer = Fixer(project, settings, Path(folder).resolve(), progress or _quiet, confirm)
+            fixer = Fixer(project, Path(folder).resolve(), progress or _quiet, confirm)
             fixer.run(rules)
             findings += fixer.findings
             errors += fixer.errors

@@ -49,6 +49,7 @@ def check(
     select: options.Select = None,
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
+    target_jax: options.TargetJax = None,
     output_format: options.OutputFormat = Format.TEXT,
     no_cache: options.NoCache = False,
 ) -> None:
@@ -59,6 +60,7 @@ def check(
         select=split_commas(select),
         ignore=split_commas(ignore),
         exclude=split_commas(exclude),
+        target_jax=target_jax,
     )
     report = api.check(paths, settings)
     if output_format is Format.JSON:
@@ -76,11 +78,13 @@ def fix(
     select: options.Select = None,
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
+    target_jax: options.TargetJax = None,
     output_format: options.OutputFormat = Format.TEXT,
     unsafe_fixes: options.UnsafeFixes = False,
     no_cache: options.NoCache = False,
     run: options.Run = None,
     python: options.Python = None,
+    before_python: options.BeforePython = None,
     device: options.Device = None,
     timeout: options.Timeout = None,
     stub_import: options.StubImport = None,
@@ -94,8 +98,10 @@ def fix(
         select=split_commas(select),
         ignore=split_commas(ignore),
         exclude=split_commas(exclude),
+        target_jax=target_jax,
         run=run or None,
         python=python,
+        before_python=before_python,
         device=device,
         timeout=timeout,
         stub_imports=split_commas(stub_import),

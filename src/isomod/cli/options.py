@@ -51,6 +51,18 @@ Python = Annotated[
         rich_help_panel=_RUNS,
     ),
 ]
+BeforePython = Annotated[
+    str | None,
+    Option(
+        metavar="PATH",
+        help="An old environment, for code that the new JAX cannot run.",
+        rich_help_panel=_RUNS,
+    ),
+]
+TargetJax = Annotated[
+    str | None,
+    Option(metavar="VERSION", help="The JAX to write for. By default that of your interpreter."),
+]
 Device = Annotated[
     str | None,
     Option(metavar="cpu|gpu|tpu", help="By default the best that JAX has.", rich_help_panel=_RUNS),

@@ -10,14 +10,14 @@ from isomod.codemods.editor import Reservations
 from isomod.codemods.render import render
 from isomod.engine.checking import crash, finding, matches
 from isomod.engine.proposals import Proposal, propose
-from isomod.engine.rules import Rule
+from isomod.engine.rules import Rule, stage_of
 from isomod.matchers import Fixes
 from isomod.project.revision import Revision
-from isomod.project.settings import Settings
 from isomod.project.writes import Change, obstacle
 from isomod.results import FileError, Finding, Verdict, Verification
 from isomod.rewrite import Declined
-from isomod.verify.interpreter import Interpreter, find_interpreter
+from isomod.verify.interpreter import Interpreter, describe_interpreter, find_interpreter
+from isomod.verify.rig import Rig
 from isomod.verify.runner import Runner
 from isomod.verify.verifier import Verifier
 
@@ -29,7 +29,6 @@ class Fixer:
     def __init__(
         self,
         codebase: Codebase,
-        settings: Settings,
         folder: Path,
         progress: Callable[[str], None],
         confirm: Callable[[Finding], bool] | None,
@@ -37,7 +36,7 @@ class Fixer:
         self.errors: list[FileError] = []
         self._original = self._current = codebase
         self._revision = Revision()
-        self._settings = settings
+        self._settings = codebase.settings
         self._folder = folder
         self._progress = progress
         self._confirm = confirm
@@ -53,18 +52,21 @@ class Fixer:
         return [self._change(path) for path in sorted(self._revision.sources)]
 
     def run(self, rules: Sequence[Rule]) -> None:
-        if self._settings.python or self._settings.device:
+        if self._settings.python or self._settings.before_python or self._settings.device:
             # What was asked for and is absent is an error even if nothing needs to run.
-            _ = self._interpreter
-        for _round in range(_MAX_ROUNDS):
-            proposals = self._propose(rules)
-            if not proposals:
-                return
-            self._decide(proposals)
+            _ = self._interpreters
+        for stage in sorted({stage_of(rule) for rule in rules}):
+            due = [rule for rule in rules if stage_of(rule) <= stage]
+            for _round in range(_MAX_ROUNDS):
+                if not (proposals := self._propose(due)):
+                    break
+                self._decide(proposals)
 
     @functools.cached_property
-    def _interpreter(self) -> Interpreter:
-        return find_interpreter(self._original.root, self._settings)
+    def _interpreters(self) -> tuple[Interpreter, Interpreter | None]:
+        settings = self._settings
+        old = settings.before_python and describe_interpreter(settings.before_python, settings)
+        return find_interpreter(self._original.root, settings), old or None
 
     def _change(self, path: Path) -> Change:
         # Asked of the first text read, since a file may have appeared or changed since.
@@ -110,9 +112,11 @@ class Fixer:
 
     def _decide(self, proposals: list[Proposal]) -> None:
         draw = functools.partial(render, self._current)
-        runner = Runner(self._current, draw, self._settings, self._interpreter, self._folder)
         rewrites = [proposal.rewrite for proposal in proposals]
-        verifier = Verifier(runner, rewrites, self._settings, self._progress)
+        runner = Runner(
+            self._current, draw, Rig.choose(rewrites, *self._interpreters), self._folder
+        )
+        verifier = Verifier(runner, rewrites, self._progress)
         fixes = [
             proposal.fix(verification, self._objection(proposal, verification))
             for proposal, verification in zip(proposals, verifier.verify_each(), strict=True)

@@ -50,6 +50,11 @@ def codemod_of(rule: Rule) -> ModuleType:
     return importlib.import_module(f"isomod.codemods.{rule.name.replace('-', '_')}")
 
 
+def stage_of(rule: Rule) -> int:
+    """Fixes of a lower stage are finished first. A codemod may declare its `STAGE`."""
+    return 1 if rule.fixes == matchers.Fixes.NEVER else getattr(codemod_of(rule), "STAGE", 1)
+
+
 def rule_named(name: str) -> Rule:
     by_name = {rule.name: rule for rule in all_rules()}
     if name not in by_name:

@@ -84,7 +84,7 @@ def compare(before: Run, after: Run, owners: Collection[int], *, wide: bool = Fa
                 continue
             inputs = [found for found in inputs if found.error is None]
             outputs = [d for d in outputs if d.error is None or d.error > drift * _AMPLIFICATION]
-        has_rounded |= any(found.error for found in outputs)
+        has_rounded |= any(found.error for found in inputs + outputs)
         result.pairs.append((old, new))
         result.differences.extend(inputs + outputs)
     extra = [new for new in later.values() if counts(new) and not new.traced and before.is_whole]

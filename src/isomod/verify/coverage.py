@@ -36,6 +36,8 @@ def shortfall(number: int, rewrite: Rewrite, run: Run, records: Sequence[Record]
         return "ran the site only once, and a stale value shows only on a later run"
     if len({_fingerprint(record) for record in completed}) < needed:
         return "ran the site with the same values each time, which cannot show a stale value"
+    if rewrite.spans_devices and not any(map(_spans_devices, completed)):
+        return "never ran the site on two devices that hold different data"
     if missed := unreached_change(number, run):
         return missed
     if not any(
@@ -62,6 +64,20 @@ def broken_assumption(number: int, run: Run) -> str | None:
                 if reference.frozen.get(path, state) != state:
                     return f"`{path}` changes while the loop runs ({record.place})"
     return None
+
+
+def _spans_devices(record: Record) -> bool:
+    """On one device, or on equal data, a wrong collective gives the right answer."""
+    for leaf in (*record.inputs.values(), *record.outputs.values()):
+        if record.devices > 1 and record.devices in leaf.get("shape", ()):
+            values, axis = values_of(leaf), leaf["shape"].index(record.devices)
+            if leaf["stride"] == 1 and values.size:
+                rows = np.moveaxis(values.reshape(leaf["shape"]), axis, 0)
+                if (rows != rows[:1]).any():
+                    return True
+            elif axis == 0 and leaf.get("rows_differ"):
+                return True
+    return False
 
 
 def _fingerprint(record: Record) -> str:

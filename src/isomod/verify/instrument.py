@@ -70,10 +70,12 @@ class Instrumenter:
         else:
             raise Unobservable("the observed function cannot be found in the rewritten code")
 
-    def remember_calls(self, function: ast.AST) -> None:
-        twin = self._twin[function]
-        assert isinstance(twin, Def)
-        self._decorate(twin, f"{_PROBES}.entry")
+    def remember_calls(self, definition: ast.stmt) -> None:
+        twin = self._twin[definition]
+        if isinstance(twin, ast.Assign):
+            self._wrap(twin.value, f"{_PROBES}.entry()")
+        elif isinstance(twin, Def):
+            self._decorate(twin, f"{_PROBES}.entry")
 
     def count_passes(self, key: str, span: Span) -> None:
         loop = self._twin[self._outermost(span)]

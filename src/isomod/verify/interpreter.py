@@ -19,8 +19,7 @@ _DESCRIBE = """
 import importlib.util, sys
 import jax
 print(jax.__version__, importlib.util.find_spec("pytest") is not None, flush=True)
-if sys.argv[1]:
-    jax.devices(sys.argv[1])
+print("accelerators", sum(found.platform != "cpu" for found in jax.devices(sys.argv[1] or None)))
 """
 _SECONDS_TO_START = 120
 
@@ -30,6 +29,7 @@ class Interpreter:
     executable: Path
     jax_version: str
     has_pytest: bool
+    accelerators: int
 
 
 def find_interpreter(root: Path, settings: Settings) -> Interpreter:
@@ -68,9 +68,12 @@ def describe_interpreter(name: str, settings: Settings) -> Interpreter:
     described = re.search(r"^(\S+) (True|False)$", result.stdout, re.MULTILINE)
     if described is None:
         raise _NoJax(f"`{name}` cannot import JAX: {complaint}")
-    if result.returncode:
-        raise IsomodError(f"JAX in `{name}` has no {settings.device} device: {complaint}")
-    return Interpreter(executable, described[1], described[2] == "True")
+    counted = re.search(r"^accelerators (\d+)$", result.stdout, re.MULTILINE)
+    if counted is None:
+        raise IsomodError(
+            f"JAX in `{name}` has no {settings.device or 'usable'} device: {complaint}"
+        )
+    return Interpreter(executable, described[1], described[2] == "True", int(counted[1]))
 
 
 def child_environment(settings: Settings, import_roots: Sequence[Path] = ()) -> dict[str, str]:

@@ -30,6 +30,7 @@ class Runs:
     after: Run
     before_again: Callable[[], Run]
     wide: Callable[[], tuple[Run, Run]]
+    crosses_versions: bool = False
 
 
 def judge(trial: Trial, rewrites: Numbered, runs: Runs) -> dict[int, Verification]:
@@ -74,6 +75,8 @@ class _Case:
         has_rounding = any(found.error for found in self.comparison.differences)
         differences = [found for found in differences if not (found.is_last_digit and has_rounding)]
         plain = [found for found in differences if not _may_be_rounding(found)]
+        if self.runs.crosses_versions and (doubt := _version_doubt(crash, plain, after)):
+            return self._failed(Verdict.UNVERIFIED, doubt)
         if crash and (not plain or plain[0].path == "the code"):
             return self._failed(Verdict.DIFFERS, f"the rewritten code {crash}")
         if plain:
@@ -159,7 +162,7 @@ class _Case:
             jax_version=device["jax"] if device else None,
             before=old_cost,
             after=new_cost,
-            slower=slower,
+            slower=slower and not self.runs.crosses_versions,
             notes=(*notes, *self._limits(differences, [old for old, _ in pairs])),
         )
 
@@ -197,6 +200,17 @@ def _may_be_rounding(difference: Difference) -> bool:
     return _is_within(difference, _SURELY_ROUNDING) or (
         difference.error is not None and difference.error <= _NEVER_ROUNDING_ERROR
     )
+
+
+def _version_doubt(crash: str | None, plain: list[Difference], after: Run) -> str | None:
+    """Between two environments, much besides the rewrite can stop a run or change its inputs."""
+    if crash:
+        return f"on the new JAX the run {crash}"
+    if failure := after.messages.get("failure"):
+        return f"on the new JAX the run failed with `{failure['message']}`"
+    if plain and (plain[0].is_input or plain[0].path == "the code"):
+        return f"the two environments already differ before the site: {plain[0]}"
+    return None
 
 
 def _without(record: Record, paths: set[str]) -> Record:

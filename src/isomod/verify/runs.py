@@ -28,6 +28,7 @@ class Record:
     outputs: dict[str, Leaf]
     frozen: dict[str, str] = field(default_factory=dict)
     loop: int = 0
+    devices: int = 0
     seconds: float = 0.0
     compilations: int = 0
     traced: bool = False

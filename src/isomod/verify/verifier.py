@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from isomod.project.settings import Settings
 from isomod.results import Evidence, Verdict, Verification
 from isomod.rewrite import Rewrite
 from isomod.verify.coverage import shortfall
@@ -16,6 +15,7 @@ from isomod.verify.inputs.generated import trials_from_search
 from isomod.verify.inputs.tests import trials_from_tests
 from isomod.verify.instrument import Unobservable
 from isomod.verify.judge import Runs, judge
+from isomod.verify.patterns import verify_patterns
 from isomod.verify.runner import Runner
 from isomod.verify.runs import Run
 from isomod.verify.sides import Numbered
@@ -31,12 +31,11 @@ class Verifier:
         self,
         runner: Runner,
         rewrites: Sequence[Rewrite],
-        settings: Settings,
         progress: Callable[[str], None],
     ) -> None:
         self._runner = runner
         self._rewrites = dict(enumerate(rewrites))
-        self._settings = settings
+        self._settings = runner.codebase.settings
         self._progress = progress
         self._results: dict[int, Verification] = {}
         self._obstacles: dict[int, list[str]] = {number: [] for number in self._rewrites}
@@ -46,17 +45,21 @@ class Verifier:
 
     def verify_each(self) -> list[Verification]:
         root, working = self._runner.codebase.root, Path.cwd()
+        runnable = self._runnable()
         for command in self._settings.run:
             folder = working if working.is_relative_to(root) else root
-            self._attempt(Trial(Evidence.COMMAND, f"`{command}`", command, folder), self._rewrites)
+            self._attempt(Trial(Evidence.COMMAND, f"`{command}`", command, folder), runnable)
         groups: dict[Entry, dict[int, Rewrite]] = {}
-        for number, rewrite in self._open(self._rewrites).items():
+        for number, rewrite in self._open(runnable).items():
             groups.setdefault(entry_of(self._runner.codebase, rewrite), {})[number] = rewrite
         for entry, group in groups.items():
             for trial in self._trials(entry, group):
                 self._attempt(trial, group)
                 if not self._open(group):
                     break
+        unreached = self._open(self._rewrites)
+        for number, result in verify_patterns(self._runner, unreached, self._progress).items():
+            self._note(number, result)
         return [self._result(number) for number in self._rewrites]
 
     def verify_together(self, chosen: Sequence[int]) -> dict[int, Verification]:
@@ -85,6 +88,22 @@ class Verifier:
                         return result
         return None
 
+    def _runnable(self) -> dict[int, Rewrite]:
+        runnable = {}
+        for number, rewrite in self._rewrites.items():
+            if rewrite.needs_old_jax and not self._runner.rig.crosses_versions:
+                self._obstacles[number].append("the original runs only with --before-python")
+            else:
+                runnable[number] = rewrite
+        return runnable
+
+    def _note(self, number: int, result: Verification) -> None:
+        """An unverified rewrite stays open for other evidence."""
+        if result.verdict is Verdict.UNVERIFIED:
+            self._obstacles[number].append(result.reason or "")
+        else:
+            self._results[number] = result
+
     def _open(self, group: Numbered) -> dict[int, Rewrite]:
         return {number: rewrite for number, rewrite in group.items() if number not in self._results}
 
@@ -92,9 +111,9 @@ class Verifier:
         refusals: list[str] = []
         if not self._settings.run:
             tests = trials_from_tests(entry)
-            if tests and not self._runner.python.has_pytest:
+            if tests and not self._runner.rig.before.has_pytest:
                 refusals.append("the project's tests were not run, because pytest is not installed")
-            yield from tests if self._runner.python.has_pytest else ()
+            yield from tests if self._runner.rig.before.has_pytest else ()
         yield from trials_from_examples(entry, refusals)
         if any(not rewrite.assumptions for rewrite in self._open(group).values()):
             yield from trials_from_search(entry, refusals)
@@ -145,17 +164,17 @@ class Verifier:
         return None
 
     def _settle(self, trial: Trial, group: Numbered) -> None:
-        results = self._judge(trial, group, list(group))
-        if len(group) > 1 and not all(result.passed for result in results.values()):
+        # On the new JAX, one removed name that is left in place stops every other fix from running.
+        is_indivisible = self._runner.rig.crosses_versions
+        results = self._judge(trial, group, list(self._rewrites if is_indivisible else group))
+        has_failure = not all(result.passed for result in results.values())
+        if has_failure and len(group) > 1 and not is_indivisible:
             numbers = list(group)
             for half in (numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]):
                 self._settle(trial, {number: group[number] for number in half})
             return
         for number, result in results.items():
-            if result.verdict is Verdict.UNVERIFIED:
-                self._obstacles[number].append(result.reason or "")
-            else:
-                self._results[number] = result
+            self._note(number, result)
             if result.passed:
                 self._trial_of[number] = trial
 
@@ -170,21 +189,26 @@ class Verifier:
         before, before_again, wide_before = self._originals[trial]
         try:
             wide = functools.cache(lambda: (wide_before(), run(wide=True)))
-            results = judge(trial, observed, Runs(before, run(), before_again, wide))
+            runs = Runs(before, run(), before_again, wide, self._runner.rig.crosses_versions)
+            results = judge(trial, observed, runs)
         except Unobservable as error:
             return dict.fromkeys(
                 observed, Verification(verdict=Verdict.UNVERIFIED, reason=str(error))
             )
-        if all(result.passed for result in results.values()):
+        if all(result.passed for result in results.values()) or runs.crosses_versions:
             self._passed_with.setdefault(trial, set()).add(frozenset(chosen))
         return results
 
     def _result(self, number: int) -> Verification:
         if result := self._results.get(number):
-            stubs = ", ".join(f"`{name}`" for name in self._settings.stub_imports)
-            notes = (*result.notes, *([f"stubs stood in for {stubs}"] if stubs else []))
-            version = result.jax_version or self._runner.python.jax_version
-            return replace(result, notes=notes, jax_version=version)
+            rig, stubs = (
+                self._runner.rig,
+                ", ".join(map("`{}`".format, self._settings.stub_imports)),
+            )
+            notes = [*result.notes, *rig.notes(result.evidence is Evidence.PATTERN)]
+            notes += [f"stubs stood in for {stubs}"] if stubs else []
+            version = result.jax_version or rig.after.jax_version
+            return replace(result, notes=tuple(notes), jax_version=version)
         reasons = "; ".join(list(dict.fromkeys(self._obstacles[number]))[:_REASONS_SHOWN])
         advice = "Name a command that reaches the site with --run"
         if missing := re.search(r"No module named '(\w+)", reasons):

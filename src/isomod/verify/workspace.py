@@ -36,6 +36,7 @@ class Workspace:
         self._copy_folder(self.root, self.project)
         for path, content in files.items():
             copy = self.copy_of(path)
+            copy.parent.mkdir(parents=True, exist_ok=True)
             copy.unlink(missing_ok=True)
             copy.write_bytes(content)
             if path.exists():
@@ -73,7 +74,11 @@ class Workspace:
                 real = Path(os.path.realpath(path))
                 copy.symlink_to(self.copy_of(real) if real.is_relative_to(self.root) else real)
             elif entry.is_dir():
-                if not is_tool_folder(path) and path != self._temporary:
+                if path.name != "__pycache__" and is_tool_folder(path):
+                    # A command may name the project's environment. Git's data is kept out of reach.
+                    if (path / "bin").is_dir():
+                        copy.symlink_to(path)
+                elif path.name != "__pycache__" and path != self._temporary:
                     self._copy_folder(path, copy)
             elif entry.is_file() and os.access(path, os.R_OK):
                 is_large = is_data_set or entry.stat().st_size > _LARGEST_COPIED_FILE

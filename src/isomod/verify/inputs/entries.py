@@ -6,34 +6,40 @@ from dataclasses import dataclass
 from isomod.analysis.codebase import Codebase
 from isomod.analysis.effects import reach_of
 from isomod.analysis.module import Function, Module
+from isomod.analysis.names import function_of
 from isomod.analysis.syntax import Def, last_name
-from isomod.rewrite import Rewrite
+from isomod.analysis.transforms import wrapped_by
+from isomod.rewrite import Calls, Rewrite
 from isomod.verify.instrument import overlaps
 from isomod.verify.slicing import units
 
 
 @dataclass(frozen=True)
 class Entry:
-    """The outermost function or method around a site, or else its top-level statement."""
+    """The outermost function or method around a site, or else its top-level statement.
+
+    With `makes_function`, the site only builds a function, and shows nothing until that is called.
+    """
 
     module: Module
     node: ast.stmt
+    makes_function: bool = False
 
     @property
     def function(self) -> Function | None:
-        return Function(self.module, self.node) if isinstance(self.node, Def) else None
+        """What a call of the entry runs: itself, or the `f` of `name = transform(f)`."""
+        if isinstance(self.node, Def):
+            return Function(self.module, self.node)
+        wrapped = wrapped_by(self.module, getattr(self.node, "value", self.node))
+        return function_of(self.module, wrapped) if wrapped and self.dotted else None
 
     @property
     def dotted(self) -> str:
-        """Such as `Class.method`. Empty for a statement."""
-        function = self.function
-        if function is None:
-            return ""
-        return (
-            f"{function.owner_class.name}.{function.name}"
-            if function.owner_class
-            else function.name
+        """Such as `Class.method`. Empty where there is nothing to call."""
+        is_callable = isinstance(self.node, Def) or (
+            self.makes_function and wrapped_by(self.module, getattr(self.node, "value", self.node))
         )
+        return _dotted_name(self.module, self.node) if is_callable else ""
 
     @property
     def mention(self) -> str:
@@ -48,18 +54,26 @@ class Entry:
         )
 
     def callers(self) -> list["Entry"]:
-        """The functions and methods of its module that lead to it."""
-        others = (
-            Entry(self.module, node) for node in definitions(self.module) if node is not self.node
-        )
-        return [other for other in others if self.is_reached_by(self.module, other.node)]
+        """The functions and methods of its module that lead to it, or use what it builds."""
+        module = self.module
+        builds_attribute = self.makes_function and self.dotted.endswith(".__init__")
+        return [
+            Entry(module, node)
+            for node in definitions(module)
+            if node is not self.node
+            and (
+                (builds_attribute and module.parent(node) is module.parent(self.node))
+                or self.is_reached_by(module, node)
+            )
+        ]
 
 
 def entry_of(codebase: Codebase, rewrite: Rewrite) -> Entry:
-    span = rewrite.regions[0].span
-    module = codebase.module(span.path)
+    region = rewrite.regions[0]
+    module = codebase.module(region.span.path)
     holders = [*definitions(module), *units(module), *module.tree.body]
-    return Entry(module, next(node for node in holders if overlaps(module.span(node), span)))
+    node = next(node for node in holders if overlaps(module.span(node), region.span))
+    return Entry(module, node, makes_function=isinstance(region, Calls))
 
 
 def definitions(module: Module) -> list[ast.stmt]:
@@ -73,6 +87,14 @@ def definitions(module: Module) -> list[ast.stmt]:
 
 
 def definition_named(module: Module, dotted: str) -> ast.stmt | None:
-    return next(
-        (node for node in definitions(module) if Entry(module, node).dotted == dotted), None
-    )
+    candidates = [*definitions(module), *module.tree.body]
+    return next((node for node in candidates if _dotted_name(module, node) == dotted), None)
+
+
+def _dotted_name(module: Module, node: ast.stmt) -> str:
+    if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
+        return node.targets[0].id if module.parent(node) is module.tree else ""
+    if not isinstance(node, Def):
+        return ""
+    owner = Function(module, node).owner_class
+    return f"{owner.name}.{node.name}" if owner else node.name

@@ -2,9 +2,10 @@
 
 import ast
 import doctest
+import itertools
 from collections.abc import Iterator
 
-from isomod.analysis.dataflow import free_reads
+from isomod.analysis.dataflow import free_reads, written_names
 from isomod.analysis.module import Module
 from isomod.analysis.names import function_of
 from isomod.analysis.syntax import Def, walk_executed
@@ -22,20 +23,12 @@ def trials_from_examples(entry: Entry, refusals: list[str]) -> Iterator[Trial]:
     others = codebase.modules_matching(
         rf"import.*\b{home.path.stem}\b|\b{home.path.stem}\b.*import"
     )
-    found = 0
-    for module in [
-        home,
-        *(m for m in others if entry.function and m is not home and not m.is_test),
-    ]:
-        program = (
-            _program(entry, module, refusals) if module.path.is_relative_to(codebase.root) else None
-        )
-        if program is not None:
-            label = f"the example in {module.path.relative_to(codebase.root).as_posix()}"
-            yield Trial(Evidence.EXAMPLE, label, program, module.path.parent)
-            found += 1
-        if found == _MAX_MODULES:
-            return
+    users = [m for m in others if entry.dotted and m is not home and not m.is_test]
+    modules = (m for m in [home, *users] if m.path.is_relative_to(codebase.root))
+    programs = filter(None, (_program(entry, module, refusals) for module in modules))
+    for program in itertools.islice(programs, _MAX_MODULES):
+        label = f"the example in {program.path.relative_to(codebase.root).as_posix()}"
+        yield Trial(Evidence.EXAMPLE, label, program, program.path.parent)
 
 
 def _program(entry: Entry, module: Module, refusals: list[str]) -> Program | None:
@@ -45,7 +38,7 @@ def _program(entry: Entry, module: Module, refusals: list[str]) -> Program | Non
             refusals.append(f"an example in {module.path.name} was not run, because {reason}")
         return reason is None
 
-    spans = [module.span(unit) for unit in units(module) if _runs(entry, module, unit)]
+    spans = [module.span(unit) for unit in _example_units(entry, module)]
     statements = [s for s in spans if is_allowed(Program(path=module.path, statements=(s,)))]
     texts = [*_doctests(entry), *_literal_calls(entry)] if module is entry.module else []
     snippets = [
@@ -55,7 +48,7 @@ def _program(entry: Entry, module: Module, refusals: list[str]) -> Program | Non
     ]
     if not statements and not snippets:
         return None
-    can_vary = entry.function is not None and not outside_effect(entry.module, [entry.node])
+    can_vary = bool(entry.dotted) and not outside_effect(entry.module, [entry.node])
     return Program(
         path=module.path,
         statements=tuple(statements),
@@ -64,13 +57,20 @@ def _program(entry: Entry, module: Module, refusals: list[str]) -> Program | Non
     )
 
 
-def _runs(entry: Entry, module: Module, unit: ast.stmt) -> bool:
-    if entry.function is None:
-        return unit is entry.node
-    calls = (node for node in walk_executed([unit]) if isinstance(node, ast.Call))
-    return not isinstance(unit, Def | ast.ClassDef) and any(
-        entry.is_reached_by(module, call) for call in calls
-    )
+def _example_units(entry: Entry, module: Module) -> Iterator[ast.stmt]:
+    """The top-level statements that reach the site, or go on to use the function that it made."""
+    made: set[str] = set()
+    for unit in units(module):
+        calls = [node for node in walk_executed([unit]) if isinstance(node, ast.Call)]
+        if isinstance(unit, Def | ast.ClassDef) or (unit is entry.node and entry.dotted):
+            continue
+        if (
+            unit is entry.node
+            or any(entry.is_reached_by(module, call) for call in calls)
+            or any(read.id in made for read in free_reads(module, calls))
+        ):
+            made |= written_names(module, [unit]) if entry.makes_function else set()
+            yield unit
 
 
 def _doctests(entry: Entry) -> Iterator[str]:
@@ -97,7 +97,7 @@ def _stays_inside(module: Module, code: str) -> bool:
 
 def _literal_calls(entry: Entry) -> Iterator[str]:
     module = entry.module
-    for call in module.nodes(ast.Call) if entry.function else []:
+    for call in module.nodes(ast.Call) if entry.dotted else []:
         callee = function_of(module, call.func)
         if callee is None or callee.module is not module or module.function(call) is None:
             continue

@@ -33,36 +33,36 @@ class _NeedsRealObject(Exception):
 
 def trials_from_search(entry: Entry, refusals: list[str]) -> Iterator[Trial]:
     module, targets = entry.module, []
-    for target in [entry, *entry.callers()] if entry.function else []:
-        names = (target.dotted.partition(".")[0],)
+    for target in [entry, *entry.callers()] if entry.dotted else []:
         try:
-            functions = _constructor(target) + [
-                Function(module, node) for node in [target.node] if isinstance(node, Def)
-            ]
-            reason = outside_effect(
-                module, [function.node for function in functions if function.module is module]
-            )
-            if reason := reason or obstacle(module, Program(path=module.path, names=names)):
-                raise _NeedsRealObject(reason)
-            candidates = {
-                ("" if function.node is target.node else "self.") + name: recipes
-                for function in functions
-                for name, recipes in _parameters(function).items()
-            }
+            if target.function and not target.dotted.endswith(".__init__"):
+                targets.append({"name": target.dotted, "candidates": _candidates(target)})
         except _NeedsRealObject as reason:
             refusals.append(f"no inputs were made up for `{target.dotted}`, because {reason}")
-            continue
-        targets.append({"name": target.dotted, "candidates": candidates})
     if targets := targets[:_MAX_TARGETS]:
         needed = tuple(str(target["name"]).partition(".")[0] for target in targets)
         program = Program(path=module.path, names=needed, targets=targets)
         yield Trial(Evidence.GENERATED, "made-up arguments", program, module.path.parent)
 
 
-def _constructor(entry: Entry) -> list[Function]:
-    owner = entry.function.owner_class if entry.function else None
-    constructor = member(Class(entry.module, owner), "__init__") if owner else None
-    return [constructor] if isinstance(constructor, Function) else []
+def _candidates(entry: Entry) -> dict[str, list[Recipe]]:
+    """Recipes for each parameter. Those of a method's constructor are named `self.x`."""
+    module, function = entry.module, entry.function
+    assert function is not None
+    holder, _, method = entry.dotted.partition(".")
+    owner = function.owner_class if method else None
+    found = member(Class(module, owner), "__init__") if owner else None
+    parts = {"self.": found, "": function} if isinstance(found, Function) else {"": function}
+    reasons = [outside_effect(part.module, [part.node]) for part in parts.values()]
+    for reason in filter(
+        None, [*reasons, obstacle(module, Program(path=module.path, names=(holder,)))]
+    ):
+        raise _NeedsRealObject(reason)
+    return {
+        prefix + name: recipes
+        for prefix, part in parts.items()
+        for name, recipes in _parameters(part).items()
+    }
 
 
 def _parameters(function: Function) -> dict[str, list[Recipe]]:

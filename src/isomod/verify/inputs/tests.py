@@ -17,7 +17,7 @@ _MAX_TESTS_PER_FILE = 8
 
 def trials_from_tests(entry: Entry) -> list[Trial]:
     home, root = entry.module, entry.module.codebase.root
-    if entry.function is None:
+    if not entry.dotted:
         return []
     entries = [entry, *entry.callers()]
     words = "|".join(re.escape(found.mention) for found in entries)

@@ -71,6 +71,7 @@ class Observation:
                 self._record_from_outside()
         else:
             leaves = {**after.leaves, **_changes(self._before.leaves, mutated.leaves)}
+            self._header["devices"] = after.devices
             leaves.update(self._side_effects(error))
             self._record(
                 leaves, inputs=self._before.leaves, seconds=seconds, compilations=compilations
@@ -111,7 +112,9 @@ class Observation:
             found = snapshot_of({"the result of the enclosing transformation": result})
             if found.has_tracers or not any("data" in leaf for leaf in found.leaves.values()):
                 return False
-            self._record(found.leaves, inputs={}, traced=True, witness=witness)
+            self._record(
+                found.leaves, inputs={}, devices=found.devices, traced=True, witness=witness
+            )
             return True
 
         outward.offer_results(self._frame, take)

@@ -28,6 +28,7 @@ class Snapshot:
     def __init__(self, root: str, *, into_closures: bool = False) -> None:
         self.leaves: Leaves = {}
         self.has_tracers = False
+        self.devices = 0
         self._root = root
         self._into_closures = into_closures
         self._open: set[int] = set()
@@ -53,6 +54,8 @@ class Snapshot:
             self.has_tracers = True
             return {"text": "a tracer"}
         if jax is not None and isinstance(value, jax.Array):
+            if not value.is_deleted():
+                self.devices = max(self.devices, len(value.sharding.device_set))
             return _jax_leaf(jax, value)
         if isinstance(value, (np.ndarray, np.generic)):
             kind = "NumPy array" if isinstance(value, np.ndarray) else "NumPy scalar"
@@ -163,6 +166,8 @@ def _array_leaf(kind: str, array: Any) -> dict[str, Any]:
         **leaf,
         "digest": _digest(flat.tobytes()),
         "stride": stride,
+        # A sample cannot show whether the devices' rows differ.
+        "rows_differ": stride > 1 and bool((array != array[:1]).any()),
         "stored_as": sample.dtype.str,
         "data": base64.b64encode(sample.tobytes()).decode(),
     }

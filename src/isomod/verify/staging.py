@@ -1,0 +1,40 @@
+"""The files that take the place of the project's own in a copy."""
+
+import ast
+from pathlib import Path
+
+from isomod.analysis.syntax import is_main_guard
+from isomod.verify.inputs.entries import definition_named
+from isomod.verify.sides import Side
+from isomod.verify.slicing import needed_units, units
+from isomod.verify.trial import Program
+
+
+def staged_files(
+    side: Side, program: Program | None, support: Path
+) -> tuple[dict[Path, bytes], list[str]]:
+    """The files, and the `__main__` code that a program runs once its module is loaded."""
+    if program is not None:
+        _keep_only_needed(side, program)
+    files = {path: source.encode() for path, source in side.codebase.overlay.items()}
+    snippets = []
+    for path, instrumenter in side.instrumenters.items():
+        tree, source = instrumenter.finish(str(support)), instrumenter.source
+        if program is not None and path == program.path:
+            guards = (
+                node for node in tree.body if isinstance(node, ast.If) and is_main_guard(node)
+            )
+            snippets = [ast.unparse(ast.Module(guard.body, [])) for guard in guards]
+        shebang = source.line(1) if source.text.startswith("#!") else ""
+        files[path] = f"{shebang}\n{ast.unparse(tree)}\n".encode()
+    return files, snippets
+
+
+def _keep_only_needed(side: Side, program: Program) -> None:
+    module = side.codebase.module(program.path)
+    needed = needed_units(module, program, side.revision)
+    side.instrumenter(program.path).drop([unit for unit in units(module) if unit not in needed])
+    if program.entry is not None:
+        path, dotted = program.entry
+        if definition := definition_named(side.codebase.module(path), dotted):
+            side.instrumenter(path).remember_calls(definition)

@@ -1,0 +1,67 @@
+"""Hands the verifier rewrites that no codemod would make."""
+
+import ast
+import dataclasses
+import functools
+import tempfile
+from pathlib import Path
+
+from isomod import Settings
+from isomod.analysis.codebase import Codebase
+from isomod.codemods.editor import Editor
+from isomod.codemods.render import render
+from isomod.rewrite import Calls, Edit, Rewrite, Span
+from isomod.verify.interpreter import find_interpreter
+from isomod.verify.rig import Rig
+from isomod.verify.runner import Runner
+from isomod.verify.verifier import Verifier
+
+interpreter = functools.cache(lambda: find_interpreter(Path.cwd(), Settings()))
+
+
+def codebase(**settings):
+    return Codebase(Path.cwd(), [Path("module.py").resolve()], Settings(**settings))
+
+
+def plant(old, new, *, min_runs=1, frozen=(), **fields):
+    """Replaces text in `module.py`, and observes the statement around it."""
+    module = codebase().module(Path("module.py").resolve())
+    assert module.source.text.count(old) == 1
+    start = module.source.text.index(old)
+    span = Span(module.path, start, start + len(old))
+    *_, statement = (
+        node
+        for node in ast.walk(module.tree)
+        if isinstance(node, ast.stmt)
+        and module.span(node).start <= span.start
+        and span.end <= module.span(node).end
+    )
+    region = Editor(module, {}).region(statement, min_runs=min_runs, frozen=frozen)
+    loops = [statement] if isinstance(statement, ast.For) else module.loops(statement)
+    return Rewrite(
+        edits=(Edit(span, new),),
+        regions=(region,),
+        loops=tuple(map(module.span, loops)),
+        explanation="",
+        measure_next="",
+        **fields,
+    )
+
+
+def plant_function(old, new, **fields):
+    """Replaces an expression that makes a function, and observes that function's calls."""
+    rewrite = plant(old, new, **fields)
+    return dataclasses.replace(rewrite, regions=(Calls(rewrite.edits[0].span),))
+
+
+def verifier_for(*rewrites, progress=lambda _: None, old_python=None, **settings):
+    project = codebase(**settings)
+    folder = Path(tempfile.mkdtemp(dir=project.root.parent))
+    rig = Rig.choose(rewrites, interpreter(), old_python)
+    runner = Runner(project, functools.partial(render, project), rig, folder)
+    return Verifier(runner, rewrites, progress)
+
+
+def verify(rewrite, **settings):
+    (result,) = verifier_for(rewrite, **settings).verify_each()
+    return result
