@@ -80,6 +80,9 @@ def _role(module: Module, node: ast.expr, traced: frozenset[ast.AST], hops: int)
         ):
             meets_array = _is_traced(module, right if left is node else left, traced)
             return Role.ARRAY if meets_array else Role.PYTHON
+        case ast.Compare(ops=[ast.Is() | ast.IsNot()], comparators=[ast.Constant(value=None)]):
+            # None is an empty pytree, and stays None under jit.
+            return Role.ARRAY
         case ast.Compare(left=left, ops=[ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE()]):
             other = parent.comparators[0] if left is node else left
             return Role.ARRAY if _is_traced(module, other, traced) else Role.PYTHON

@@ -7,7 +7,7 @@ from isomod.analysis.effects import reach_of
 from isomod.analysis.jit_sites import JitSite, core_function
 from isomod.analysis.module import Module
 from isomod.analysis.names import qualified_name
-from isomod.analysis.state import StateRead, is_constant, state_reads
+from isomod.analysis.state import StateRead, attribute_stores, is_constant, state_reads
 from isomod.analysis.syntax import (
     FunctionNode,
     Loop,
@@ -64,6 +64,8 @@ def _hoist(site: JitSite, loop: Loop, editor: Editor) -> Rewrite:
         why = "Nothing that it still captures changes in the loop, so one trace serves every pass."
     elif changing:
         raise Declined(f"its options depend on `{changing[0].id}`, which changes in the loop")
+    elif _may_be_replaced(site):
+        raise Declined(f"other code replaces {brief(site.layers[-1].node)}")
     else:
         why = "JAX already reused one compilation, so only the wrapper stops being rebuilt."
     editor.insert_above(anchor, _cut_wrapper(site, loop, editor))
@@ -142,6 +144,15 @@ def _evaluation_assumptions(site: JitSite, loop: Loop, changing: list[ast.Name])
     if _is_conditional(site, loop) or _may_be_none(module, root_name(core)):
         raise Declined(f"{brief(core)} may not be callable unless this line is reached")
     return [f"{brief(core)} is callable even when the loop makes no pass"]
+
+
+def _may_be_replaced(site: JitSite) -> bool:
+    module, target = site.module, site.transform.target
+    if isinstance(target, ast.Attribute):
+        return bool(attribute_stores(module, target.attr))
+    return isinstance(target, ast.Name) and any(
+        module.frame(binding) is not module.owner(target) for binding in module.bindings(target)
+    )
 
 
 def _is_conditional(site: JitSite, loop: Loop) -> bool:

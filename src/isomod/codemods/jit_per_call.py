@@ -52,7 +52,7 @@ def rewrite(match: Match[JitSite], editor: Editor) -> Rewrite:
         _move_to_module(site, function, unused, editor)
 
     held = _listed(attributes) if constructor else ""
-    public = _listed([read for read in attributes if constructor and not read.name.startswith("_")])
+    public = _listed([read for read in state if _may_be_set_by_callers(read)])
     body = [node for node in function.node.body if not is_docstring(node)]
     return Rewrite(
         edits=editor.edits,
@@ -70,6 +70,10 @@ def rewrite(match: Match[JitSite], editor: Editor) -> Rewrite:
         ),
         measure_next="Run with `jax_log_compiles` on: only new shapes or statics should compile.",
     )
+
+
+def _may_be_set_by_callers(read: StateRead) -> bool:
+    return not read.name.startswith("_") and not read.name.isupper()
 
 
 def _listed(reads: list[StateRead]) -> str:

@@ -59,7 +59,7 @@ FIXES = Fixes.SOMETIMES
 def find(module: Module) -> Iterator[Match[JitSite]]:
     for site in jit_sites(module):
         loops = module.loops(site.node)
-        if not loops or _leaves_loop_at_once(site) or _is_deliberate(site, loops[0]):
+        if not loops or _leaves_loop_at_once(site, loops[0]) or _is_deliberate(site, loops[0]):
             continue
         built = f"`{site.transform.kind}` is built on each pass of this loop"
         if fresh := site.fresh_callable(loops[0]):
@@ -69,10 +69,9 @@ def find(module: Module) -> Iterator[Match[JitSite]]:
         yield Match(module, site.node, message, site)
 
 
-def _leaves_loop_at_once(site: JitSite) -> bool:
-    block = site.module.block(site.statement)
-    in_statement_loop = isinstance(site.module.loops(site.node)[0], ast.stmt)
-    return in_statement_loop and isinstance(block[-1], ast.Return | ast.Raise | ast.Break)
+def _leaves_loop_at_once(site: JitSite, loop: Loop) -> bool:
+    last = site.module.block(site.statement)[-1]
+    return isinstance(last, ast.Return | ast.Raise | ast.Break) and site.module.contains(loop, last)
 
 
 def _is_deliberate(site: JitSite, loop: Loop) -> bool:

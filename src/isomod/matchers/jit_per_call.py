@@ -40,7 +40,7 @@ def best_scores(index, query, k=2):
 The fix is refused where the function prints, draws host randomness or changes state while it is
 traced; where it reads a global or attribute that can change; and where a captured value is neither
 an array nor known to be hashable. It needs `--unsafe-fixes` where it would freeze a public
-attribute, which code outside the project may set.
+attribute or a lower-case global, which code outside the project may set.
 
 Not reported: initialisation, factories, a wrapper that the function goes on to call in a loop, a
 wrapper around a function that the caller supplies, benchmarks of compilation itself, and tests.
@@ -54,7 +54,8 @@ from isomod.analysis.dataflow import free_reads
 from isomod.analysis.jit_sites import JitSite, jit_sites
 from isomod.analysis.library import Action, library_action
 from isomod.analysis.module import Function, Module
-from isomod.analysis.names import qualified_name, refers_to
+from isomod.analysis.names import Instance, qualified_name, refers_to
+from isomod.analysis.state import attribute_stores
 from isomod.analysis.syntax import last_name, root_name, walk_all
 from isomod.matchers import Fixes, Match
 
@@ -75,7 +76,7 @@ def find(module: Module) -> Iterator[Match[JitSite]]:
         fresh = site.fresh_callable(function.node)
         if not fresh or site.has_other_uses or _runs_once(site, function):
             continue
-        if _wraps_callers_function(site, function):
+        if _wraps_callers_function(site, function) or _wraps_stored_function(site):
             continue
         message = (
             f"`{site.transform.kind}` wraps a new {fresh} on each call of `{function.name}`, "
@@ -103,6 +104,16 @@ def _runs_once(site: JitSite, function: Function) -> bool:
         library_action(qualified_name(module, node.func) or "") is Action.CLOCK
         for node in ast.walk(function.node)
         if isinstance(node, ast.Call)
+    )
+
+
+def _wraps_stored_function(site: JitSite) -> bool:
+    """A function kept in an attribute is the same object each time, unlike a bound method."""
+    module, target = site.module, site.layers[0].node
+    return (
+        isinstance(target, ast.Attribute)
+        and isinstance(refers_to(module, target.value), Instance)
+        and any(holder is module for holder, _ in attribute_stores(module, target.attr))
     )
 
 

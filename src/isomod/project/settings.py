@@ -81,9 +81,13 @@ def _validated(table: Mapping[str, object], prefix: str) -> Settings:
     if isinstance(target, str) and not re.fullmatch(r"\d+\.\d+(\.\d+)?", target):
         raise IsomodError(f"{prefix}target-jax must be a version such as 0.7.1, not `{target}`")
     try:
-        return msgspec.convert(table, Settings)
+        settings = msgspec.convert(table, Settings)
     except msgspec.ValidationError as error:
         raise IsomodError(f"{prefix}bad setting: {error}".replace("`$.", "`")) from error
+    for name in settings.stub_imports:
+        if not name.isidentifier():
+            raise IsomodError(f"{prefix}a stub replaces a whole package, and `{name}` is not one")
+    return settings
 
 
 def _nearest_table(root: Path) -> tuple[Path, dict[str, Any]]:

@@ -85,8 +85,12 @@ class Instrumenter:
             loop.body.insert(0, _statement(f"{_PROBES}.loop_passes({key!r})"))
             self._insert_above(loop, f"{_PROBES}.loop_begins({key!r})")
 
-    def mark(self, fact: str, statement: ast.stmt) -> None:
-        self._marks.append((fact, self._twin[statement]))
+    def mark(self, fact: str, node: ast.stmt | ast.expr) -> None:
+        twin = self._twin[node]
+        if isinstance(twin, ast.expr):
+            self._wrap(twin, f"{_PROBES}.noting({fact!r})")
+        else:
+            self._marks.append((fact, twin))
 
     def finish(self, support: str) -> ast.Module:
         """The tree with all probes. `support` is the folder that holds the runtime."""

@@ -10,7 +10,7 @@ from isomod.analysis.dataflow import free_reads, live_after, written_names
 from isomod.analysis.effects import reach_of
 from isomod.analysis.module import Module
 from isomod.analysis.state import state_reads
-from isomod.analysis.syntax import blocks_of, is_docstring
+from isomod.analysis.syntax import Comprehension, blocks_of, is_docstring
 from isomod.project.revision import Revision
 from isomod.rewrite import Rewrite, Span, Statements
 from isomod.verify.instrument import Instrumenter, overlaps, statements_in
@@ -87,13 +87,25 @@ def _mark_changes(side: Side, other: Codebase, number: int, edited: Span) -> Non
     unchanged = {_header(node) for node in ast.walk(counterpart) if isinstance(node, ast.stmt)}
     touched = Span(span.path, span.start - (span.start == span.end), span.end)
     for node in ast.walk(module.tree):
-        if not isinstance(node, ast.stmt) or is_docstring(node):
+        if isinstance(node, ast.stmt):
+            is_future = isinstance(node, ast.ImportFrom) and node.module == "__future__"
+            is_changed = overlaps(module.span(node), touched) and _header(node) not in unchanged
+            if is_future or is_docstring(node) or not is_changed:
+                continue
+        elif not isinstance(node, ast.expr) or not _may_be_skipped(module, node, span):
             continue
-        if overlaps(module.span(node), touched) and _header(node) not in unchanged:
-            if not isinstance(node, ast.ImportFrom) or node.module != "__future__":
-                fact = f"{number}/line {module.path.name}:{node.lineno}:{node.col_offset}"
-                side.changed[number][fact] = module.source.line(node.lineno).strip()
-                side.instrumenter(module.path).mark(fact, node)
+        kind = type(node).__name__
+        fact = f"{number}/{kind} at {module.path.name}:{node.lineno}:{node.col_offset}"
+        side.changed[number][fact] = module.source.line(node.lineno).strip()
+        side.instrumenter(module.path).mark(fact, node)
+
+
+def _may_be_skipped(module: Module, node: ast.expr, edit: Span) -> bool:
+    """Whether this is a part of a line that holds the edit, and need not run when its line does."""
+    parent = module.parent(node)
+    if not isinstance(parent, ast.Lambda | ast.IfExp | ast.BoolOp | Comprehension):
+        return False
+    return module.span(node).start <= edit.start and edit.end <= module.span(node).end
 
 
 def _header(statement: ast.stmt) -> str:

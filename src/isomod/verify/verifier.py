@@ -99,7 +99,10 @@ class Verifier:
 
     def _note(self, number: int, result: Verification) -> None:
         """An unverified rewrite stays open for other evidence."""
-        if result.verdict is Verdict.UNVERIFIED:
+        wanted, ran_on = self._settings.device, result.device
+        if wanted and ran_on and wanted not in ran_on and not self._runner.rig.has_virtual_devices:
+            self._obstacles[number].append(f"the code moved itself from the {wanted} to {ran_on}")
+        elif result.verdict is Verdict.UNVERIFIED:
             self._obstacles[number].append(result.reason or "")
         else:
             self._results[number] = result
@@ -139,14 +142,19 @@ class Verifier:
             functools.cache(run),
             functools.cache(lambda: run(wide=True)),
         )
-        reached = {}
+        reached, touched = {}, {}
         for number, rewrite in group.items():
-            if missing := shortfall(number, rewrite, before, before.records):
-                self._obstacles[number].append(f"{found.label} {missing}")
-            else:
+            if not (missing := shortfall(number, rewrite, before, before.records)):
                 reached[number] = rewrite
+                continue
+            self._obstacles[number].append(f"{found.label} {missing}")
+            if any(record.owner == number and not record.error for record in before.records):
+                touched[number] = rewrite
         if reached:
-            self._settle(found, reached)
+            self._settle(found, reached, (Verdict.DIFFERS, Verdict.UNVERIFIED))
+        if touched:
+            # Too little for a pass may still be enough to show a difference.
+            self._settle(found, touched, (Verdict.DIFFERS,))
 
     def _with_recipes(self, trial: Trial, group: Numbered) -> Trial | None:
         """The search runs apart, so that both sides then make exactly the same calls."""
@@ -163,19 +171,19 @@ class Verifier:
             self._obstacles[number].append(f"{trial.label} {problem}")
         return None
 
-    def _settle(self, trial: Trial, group: Numbered) -> None:
+    def _settle(self, trial: Trial, group: Numbered, split_on: tuple[Verdict, ...]) -> None:
         # On the new JAX, one removed name that is left in place stops every other fix from running.
         is_indivisible = self._runner.rig.crosses_versions
         results = self._judge(trial, group, list(self._rewrites if is_indivisible else group))
-        has_failure = not all(result.passed for result in results.values())
+        has_failure = any(result.verdict in split_on for result in results.values())
         if has_failure and len(group) > 1 and not is_indivisible:
             numbers = list(group)
             for half in (numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]):
-                self._settle(trial, {number: group[number] for number in half})
+                self._settle(trial, {number: group[number] for number in half}, split_on)
             return
         for number, result in results.items():
             self._note(number, result)
-            if result.passed:
+            if result.passed and number in self._results:
                 self._trial_of[number] = trial
 
     def _judge(

@@ -11,11 +11,10 @@ from types import FrameType, MethodType
 from typing import Any
 
 from . import journal
-from .journal import note
 from .observation import Observation, snapshot_of
 from .snapshot import is_function
 
-__all__ = ["Region", "counted", "entry", "loop_begins", "loop_passes", "note", "watched"]
+note = journal.note
 
 _loop_starts: Counter[str] = Counter()
 _loop_passes: Counter[str] = Counter()
@@ -90,6 +89,11 @@ def observed_call(key: str, function: Any, args: Sequence[Any], kwargs: dict[str
         raise
     observation.finish({"the return value": result}, None)
     return result
+
+
+def noting(fact: str, value: Any) -> Any:
+    note(fact)
+    return value
 
 
 def loop_begins(key: str) -> None:
