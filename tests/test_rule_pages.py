@@ -18,7 +18,9 @@ def test_the_example_is_what_the_rule_does(rule):
     assert findings(before, rule.name)
     assert not findings(after, rule.name)
     if rule.fixes != "never":
-        assert rewritten(before, rule.name) == after
+        # A line such as `...  # the helper` stands for code that is too long for the page.
+        shown = re.split(r"(?m)^\.\.\.  #.*$", after)
+        assert re.fullmatch("(?s:.+)".join(map(re.escape, shown)), rewritten(before, rule.name))
 
 
 @every_rule
