@@ -40,6 +40,46 @@ def named(**cases):
         """,
         "_jitted_f(x, w)",
     ),
+    under_vmap=(
+        """
+        def f(x, w):
+            return jax.jit(jax.vmap(lambda v: w @ v))(x)
+        """,
+        "jax.vmap(lambda v, w: w @ v, in_axes=(0, None))",
+    ),
+    scalar_that_meets_a_gradient=(
+        """
+        def f(x, w, rate=0.1):
+            @jax.jit
+            def step(v):
+                _, slope = jax.value_and_grad(jnp.sum)(v)
+                return v - rate * slope
+            return step(x)
+        """,
+        "_step(x, rate)",
+    ),
+    inside_a_scan=(
+        """
+        def f(x, w, steps=3):
+            @jax.jit
+            def roll(v):
+                return jax.lax.scan(lambda c, _: (w @ c, c), v, None, length=steps)
+            return roll(x)
+        """,
+        "def _roll(v, w, steps):",
+    ),
+    list_of_layers=(
+        """
+        def net(layers, v):
+            for weights, bias in layers:
+                v = jnp.tanh(v @ weights + bias)
+            return v
+        def f(x, w):
+            layers = [(w, 1.0), (-w, 0.5)]
+            return jax.jit(lambda v: net(layers, v))(x)
+        """,
+        "_jitted_f(x, layers)",
+    ),
     static_size=(
         """
         def f(x, w):

@@ -16,7 +16,7 @@ from isomod.analysis.names import (
     qualified_name,
     refers_to,
 )
-from isomod.analysis.syntax import Def, brief, root_name, walk_all
+from isomod.analysis.syntax import Def, brief, last_name, root_name, walk_all
 from isomod.analysis.transforms import transforms, wrapped_by
 
 _INERT_DECORATORS = frozenset(
@@ -183,6 +183,8 @@ def _code_behind(module: Module, node: ast.expr) -> Iterator[tuple[Module, ast.A
 
 def _call_effects(module: Module, call: ast.Call) -> Iterator[Effect]:
     name = qualified_name(module, call.func)
+    if last_name(call.func) == "shuffle" and call.args and not (name or "").startswith("jax."):
+        yield Effect(Action.MUTATE, module, call, call.args[0])
     if name is not None:
         action = library_action(name)
         if action is not Action.PURE:

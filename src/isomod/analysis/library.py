@@ -48,8 +48,11 @@ _ACTIONS = {
         Action.CLOCK: words("time timeit datetime"),
         Action.CONFIGURE: words("jax.config.update jax.clear_caches jax.set_mesh numpy.seterr"),
         Action.MUTATE: words("setattr delattr next", "builtins.")
-        | words("copyto put place putmask fill_diagonal put_along_axis add.at", "numpy.")
-        | words("setitem delitem iadd isub imul", "operator."),
+        | words(
+            "copyto put place putmask fill_diagonal put_along_axis add.at subtract.at", "numpy."
+        )
+        | words("setitem delitem iadd isub imul", "operator.")
+        | words("heapq.heappush heapq.heappop heapq.heapify bisect.insort"),
         Action.UNKNOWN: words("globals locals vars getattr super", "builtins.")
         | words("scipy.stats os.environ os.getenv"),
     }.items()

@@ -8,6 +8,8 @@ from isomod.analysis.library import words
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import function_of, parameter_for, qualified_name
 from isomod.analysis.syntax import is_literal, parameter_defaults
+from isomod.analysis.tracing import how_traced
+from isomod.analysis.transforms import is_partial, wrapped_by
 
 _ALL_POSITIONS_ARE_DATA = words(
     "add subtract multiply divide maximum minimum where clip dot matmul vdot inner outer cross kron"
@@ -86,6 +88,10 @@ def _role(module: Module, node: ast.expr, traced: frozenset[ast.AST], hops: int)
         case ast.Compare(left=left, ops=[ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE()]):
             other = parent.comparators[0] if left is node else left
             return Role.ARRAY if _is_traced(module, other, traced) else Role.PYTHON
+        case ast.For(iter=items, target=target) if items is node and hops:
+            names = [part for part in ast.walk(target) if isinstance(part, ast.Name)]
+            reads = [read for name in names for read in module.reads(module.scope(name), name.id)]
+            return max(Role.TREE, role_of(module, reads, traced, hops - 1))
         case ast.Call(func=callee) if callee is not node:
             return _argument_role(module, parent, node, traced, hops)
         case ast.keyword() if isinstance(call := module.parent(parent), ast.Call):
@@ -126,12 +132,10 @@ def _is_traced(module: Module, node: ast.AST, traced: frozenset[ast.AST], hops: 
     """True only where it is certain, inside a traced function."""
     match node:
         case ast.Name() if hops and (bindings := module.bindings(node)):
+            # A variable that is updated from itself is traced if its other values are.
+            assumed = traced | set(bindings)
             return all(
-                binding in traced
-                or (
-                    (value := module.assigned_value(binding)) is not None
-                    and _is_traced(module, value, traced | set(bindings), hops - 1)
-                )
+                binding in traced or _binds_tracer(module, binding, assumed, hops - 1)
                 for binding in bindings
             )
         case ast.BinOp(left=left, right=right):
@@ -143,6 +147,8 @@ def _is_traced(module: Module, node: ast.AST, traced: frozenset[ast.AST], hops: 
         case ast.Call(func=callee):
             name = qualified_name(module, callee) or ""
             short = name.rpartition(".")[2]
+            if wrapped_by(module, callee) and not is_partial(module, callee):
+                return any(_is_traced(module, given, traced, hops) for given in node.args[:1])
             if name.startswith("jax."):
                 return short in _ALL_POSITIONS_ARE_DATA | _FIRST_POSITION_IS_DATA or (
                     name.startswith("jax.random.")
@@ -152,6 +158,20 @@ def _is_traced(module: Module, node: ast.AST, traced: frozenset[ast.AST], hops: 
             function = function_of(module, callee)
             return function is not None and _returns_traced(module, node, function, traced, hops)
     return False
+
+
+def _binds_tracer(module: Module, binding: ast.AST, traced: frozenset[ast.AST], hops: int) -> bool:
+    if isinstance(binding, ast.arg):
+        # A parameter of a function that JAX calls itself, such as the body of a scan.
+        function = module.function(binding)
+        how = how_traced(function) if function else None
+        if how is None or how.by != "jax.lax.scan" or how.caller or how.static is None:
+            return False
+        return binding.arg not in how.static
+    statement = module.statement(binding)
+    if not isinstance(statement, ast.Assign) or module.contains(statement.value, binding):
+        return False
+    return _is_traced(module, statement.value, traced, hops)
 
 
 def _returns_traced(

@@ -25,7 +25,7 @@ def codebases(
         if not Path(given).exists():
             raise IsomodError(f"no such file or folder: {given}")
         path = Path(given).resolve()
-        if path.is_file() and path.suffix not in (".py", ""):
+        if path.is_file() and path.suffix.lower() not in (".py", ""):
             errors.append(FileError(path=path, message="not a Python source file"))
             continue
         root = find_root(path)

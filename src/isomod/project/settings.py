@@ -56,6 +56,8 @@ def load_settings(path: str | Path = ".", **overrides: object) -> Settings:
     root = find_root(Path(path).resolve())
     file, table = _nearest_table(root)
     version = table.pop("version", FORMAT_VERSION)
+    if type(version) is not int:
+        raise IsomodError(f"{file}: `version` must be a whole number, such as {FORMAT_VERSION}")
     if version != FORMAT_VERSION:
         raise IsomodError(
             f"{file}: settings version {version!r} is not one that this isomod reads "

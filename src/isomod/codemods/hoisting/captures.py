@@ -14,7 +14,7 @@ from isomod.analysis.syntax import (
     has_star_arguments,
     positional_parameters,
 )
-from isomod.analysis.transforms import is_partial, transforms
+from isomod.analysis.transforms import Transform, is_partial, transforms
 from isomod.codemods import fragments, layout
 from isomod.codemods.editor import Editor
 from isomod.rewrite import Declined
@@ -54,7 +54,7 @@ class Arguments:
 
 
 def takes_arguments(site: JitSite) -> bool:
-    """`pmap` and `vmap` would map a new argument, and most jit options refer to the old ones."""
+    """`pmap` would map a new argument, and most jit options refer to the old ones."""
     transform = site.transform
     return transform.name == "jax.jit" and set(transform.options) <= _OPTIONS_THAT_ALLOW_ARGUMENTS
 
@@ -76,6 +76,7 @@ def pass_as_arguments(site: JitSite, reads: list[ast.Name], editor: Editor) -> A
         arguments = _unbind_partial(site, wrappers[0], reads, editor)
     elif isinstance(core, FunctionNode) and _arguments_reach(site, core, wrappers):
         arguments = _add_parameters(site, core, reads, editor)
+        _leave_unmapped(site, core, arguments, editor)
     else:
         raise Declined(refusal)
     _declare_static(site, arguments.static, editor)
@@ -94,12 +95,34 @@ def _arguments_reach(site: JitSite, core: FunctionNode, wrappers: list[ast.expr 
     decorators = [node for node in getattr(core, "decorator_list", []) if node is not site.node]
     applied = [transforms(site.module).get(node) for node in (*wrappers, *decorators)]
     is_plain = len(core.args.args) == len(all_parameters(core)) and not core.args.defaults
+    has_keywords = any(call.keywords for call in site.calls)
     return is_plain and all(
-        found is not None
-        and found.name in _PASS_ARGUMENTS_THROUGH
-        and "-" not in ast.unparse(found.options.get("argnums", ast.Constant(0)))
+        found is not None and (_is_gradient(found) or (_is_plain_vmap(found) and not has_keywords))
         for found in applied
     )
+
+
+def _is_gradient(transform: Transform) -> bool:
+    argnums = transform.options.get("argnums", ast.Constant(0))
+    return transform.name in _PASS_ARGUMENTS_THROUGH and "-" not in ast.unparse(argnums)
+
+
+def _is_plain_vmap(transform: Transform) -> bool:
+    is_call = isinstance(transform.node, ast.Call) and isinstance(transform.target, ast.expr)
+    return transform.name == "jax.vmap" and is_call and transform.complete and not transform.options
+
+
+def _leave_unmapped(
+    site: JitSite, core: FunctionNode, arguments: Arguments, editor: Editor
+) -> None:
+    axes = ["0"] * len(core.args.args) + ["None"] * len(arguments.last)
+    for layer in site.layers:
+        found = transforms(site.module).get(layer.node)
+        if found is not None and _is_plain_vmap(found):
+            option = [("in_axes", f"({', '.join(axes)})")]
+            editor.amend(
+                found.node, fragments.with_arguments(editor.original(found.node), keywords=option)
+            )
 
 
 def _add_parameters(

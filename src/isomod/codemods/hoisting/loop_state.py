@@ -94,8 +94,9 @@ def _refuse_call_for_effect(effect: Effect, state: list[StateRead]) -> None:
     call = effect.node
     if not isinstance(call, ast.Call) or not isinstance(effect.module.parent(call), ast.Expr):
         return
-    if isinstance(call.func, ast.Attribute):
-        touched = _path_names(effect.module, call.func.value)
-        for read in state:
-            if read.name in touched:
-                raise Declined(f"it reads {brief(read.node)}, which {brief(call)} may change")
+    receiver = [call.func.value] if isinstance(call.func, ast.Attribute) else []
+    given = [*receiver, *call.args, *(keyword.value for keyword in call.keywords)]
+    touched = {name for value in given for name in _path_names(effect.module, value)}
+    for read in state:
+        if read.name in touched:
+            raise Declined(f"it reads {brief(read.node)}, which {brief(call)} may change")
