@@ -12,6 +12,7 @@ from isomod.codemods import fragments, layout
 from isomod.rewrite import Edit, Span
 
 _Import = ast.Import | ast.ImportFrom
+_CLOSING_LINE = re.compile(r"(?<=\n)[ \t]*\)\Z")
 
 
 def existing_spelling(module: Module, dotted: str, at: ast.AST) -> str | None:
@@ -81,18 +82,33 @@ def orphan_removals(before: Module, after: Module) -> list[Edit]:
     return edits
 
 
-def _removal(module: Module, statement: _Import, positions: list[int]) -> Edit | None:
-    source, span = module.source, module.span(statement)
-    if len(positions) < len(statement.names):
-        return Edit(span, fragments.without_imported(module.code(statement), positions), True)
+def line_removal(module: Module, statement: _Import) -> Span | None:
+    """The lines that go with an import, or None if they hold a comment or another statement."""
+    source = module.source
     start, last = source.line_start(statement.lineno), layout.last_line(statement)
     if source.text[start : source.line_start(last + 1)].strip() != module.code(statement):
-        # A comment such as `noqa`, or a second statement, says that the line has another purpose.
         return None
     starts_group = statement.lineno == 1 or layout.is_blank(module, statement.lineno - 1)
     if starts_group and layout.is_blank(module, last + 1):
         last += 1
-    return Edit(Span(module.path, start, source.line_start(last + 1)), "", True)
+    return Span(module.path, start, source.line_start(last + 1))
+
+
+def without_names(statement: str, positions: list[int]) -> str:
+    """Drops some names of an import. A closing bracket on its own line keeps its column."""
+    kept = fragments.without_imported(statement, positions)
+    if closing := _CLOSING_LINE.search(statement):
+        return _CLOSING_LINE.sub(closing[0], kept)
+    return kept
+
+
+def _removal(module: Module, statement: _Import, positions: list[int]) -> Edit | None:
+    if len(positions) < len(statement.names):
+        kept = without_names(module.code(statement), positions)
+        return Edit(module.span(statement), kept, True)
+    # A comment such as `noqa`, or a second statement, says that the line has another purpose.
+    lines = line_removal(module, statement)
+    return Edit(lines, "", True) if lines else None
 
 
 def _is_orphaned(before: Module, after: Module, name: str) -> bool:

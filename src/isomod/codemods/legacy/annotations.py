@@ -1,0 +1,55 @@
+"""`jax.Array` stands in for the old array classes as a type, but matches more at run time."""
+
+import ast
+
+from isomod.analysis.legacy.references import is_in_annotation, library_name
+from isomod.analysis.module import Module
+from isomod.analysis.syntax import last_name, walk_all
+from isomod.rewrite import Declined
+
+_MAX_ALIASES = 8
+
+
+def require_only_a_type(module: Module, node: ast.expr) -> None:
+    if not _is_only_a_type(module, node, _MAX_ALIASES):
+        raise Declined(
+            "the class may be tested at run time, where `jax.Array` also matches tracers and every"
+            " other array; for typed keys, test `jnp.issubdtype(x.dtype, jax.dtypes.prng_key)`"
+        )
+
+
+def _is_only_a_type(module: Module, node: ast.AST, aliases: int) -> bool:
+    if is_in_annotation(module, node):
+        return True
+    parent = module.parent(node)
+    while isinstance(parent, ast.Subscript | ast.Tuple | ast.List | ast.BinOp | ast.keyword):
+        node, parent = parent, module.parent(parent)
+    if isinstance(parent, ast.Call):
+        callee = last_name(parent.func)
+        return callee in ("TypeVar", "NewType") or (callee == "cast" and node in parent.args[:1])
+    if isinstance(parent, ast.Assign | ast.AnnAssign) and aliases:
+        targets = parent.targets if isinstance(parent, ast.Assign) else [parent.target]
+        return all(
+            isinstance(target, ast.Name) and _is_type_alias(module, target.id, aliases - 1)
+            for target in targets
+        )
+    return type(parent).__name__ == "TypeAlias"
+
+
+def _is_type_alias(module: Module, name: str, aliases: int) -> bool:
+    """Goes by the bare name across the project, and so errs towards refusing."""
+    for other in module.codebase.modules_matching(rf"\b{name}\b"):
+        names = {name, *(a.asname for a in other.nodes(ast.alias) if a.name == name and a.asname)}
+        for node in walk_all([other.tree]):
+            is_read = isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load)
+            if is_read and last_name(node) in names and not _is_harmless(other, node, aliases):
+                return False
+    return True
+
+
+def _is_harmless(module: Module, node: ast.AST, aliases: int) -> bool:
+    # The old classes could not be called, so `PRNGKey(0)` is something else of the same name.
+    parent = module.parent(node)
+    is_called = isinstance(parent, ast.Call) and parent.func is node
+    is_library = (library_name(module, node) or "").rpartition(".")[2] == last_name(node)
+    return is_called or is_library or _is_only_a_type(module, node, aliases)

@@ -1,0 +1,91 @@
+"""Writes `device_put_replicated` and `device_put_sharded` into the module that uses them."""
+
+import ast
+import itertools
+import re
+
+from isomod.analysis.legacy.sites import Use, legacy_sites
+from isomod.analysis.module import Module
+from isomod.codemods import layout
+from isomod.codemods.editor import Editor
+from isomod.codemods.imports import existing_spelling
+from isomod.rewrite import Declined
+
+# Stacking keeps weak types, which `make_array_from_single_device_arrays` drops. The rows meet on
+# one device first, because `stack` refuses arrays that are committed to different ones.
+_PLACEMENT = """\
+    mesh = {jax}.sharding.Mesh(devices, ("devices",))
+    sharding = {jax}.NamedSharding(mesh, {jax}.P("devices"))
+"""
+_HELPERS = {
+    "jax.device_put_replicated": '''\
+def {name}(x, devices):
+    """Copies each leaf to every device, along a new leading axis."""
+{imports}{placement}
+    def put(leaf):
+        rows = [{jax}.device_put(leaf, devices[0])] * len(devices)
+        return {jax}.device_put({jnp}.stack(rows), sharding)
+
+    return {jax}.tree.map(put, x)
+''',
+    "jax.device_put_sharded": '''\
+def {name}(shards, devices):
+    """Stacks the shards along a new leading axis, one row per device."""
+{imports}    if len(shards) != len(devices):
+        raise ValueError("there must be one shard for each device")
+{placement}
+    def put(*leaves):
+        rows = {jax}.device_put(leaves, devices[0])
+        return {jax}.device_put({jnp}.stack(rows), sharding)
+
+    return {jax}.tree.map(put, *shards)
+''',
+}
+_LOCALS = {"x", "shards", "devices", "mesh", "sharding", "put", "leaf", "leaves", "rows"}
+
+
+def helper_name(editor: Editor, use: Use) -> str:
+    """Every site of a module makes the same edit here, so the helper is written once."""
+    module = editor.module
+    uses = (u for site in legacy_sites(module) for u in site.uses if u.api == use.api)
+    first = min((module.top_statement(u.node) for u in uses), key=lambda node: node.lineno)
+    wanted = "_" + use.api.name.rpartition(".")[2]
+    taken = set(re.findall(r"\w+", module.source.text))
+    for name in itertools.chain([wanted], (f"{wanted}_{n}" for n in itertools.count(2))):
+        code = _helper(module, use.api.name, name, first)
+        if name not in taken:
+            editor.insert_above(first, _spaced(module, first, code), support=True)
+            return name
+        written = module.scopes.top.bindings.get(name, [])
+        if [ast.dump(node) for node in written] == [ast.dump(ast.parse(code).body[0])]:
+            if module.statement(written[0]).lineno < first.lineno:
+                return name
+    raise Declined("no name is free for the helper")
+
+
+def _helper(module: Module, api: str, name: str, above: ast.stmt) -> str:
+    jax, imports = existing_spelling(module, "jax", above), ""
+    jnp = existing_spelling(module, "jax.numpy", above)
+    if jax is None or jnp is None or {jax, jnp} & _LOCALS:
+        # The module may import JAX late on purpose.
+        jax, jnp, imports = "jax", "jax.numpy", "    import jax\n\n"
+    placement = _PLACEMENT.format(jax=jax)
+    code = _HELPERS[api].format(name=name, jax=jax, jnp=jnp, imports=imports, placement=placement)
+    unit = _indentation_unit(module)
+    return re.sub(r"(?m)^(?: {4})+", lambda found: unit * (len(found[0]) // 4), code)
+
+
+def _indentation_unit(module: Module) -> str:
+    for node in module.tree.body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.If | ast.For | ast.With):
+            if node.body[0].lineno > node.lineno:
+                if found := re.match(r"[ \t]+", module.source.line(node.body[0].lineno)):
+                    return found[0]
+    return "    "
+
+
+def _spaced(module: Module, below: ast.stmt, code: str) -> str:
+    """Two blank lines on either side of a function."""
+    top = layout.first_commented_line(module, below)
+    blanks = next((n for n in (0, 1) if not layout.is_blank(module, top - 1 - n)), 2)
+    return "\n" * (2 - blanks) + code + "\n\n"

@@ -1,0 +1,85 @@
+"""Edits one site: its import statement, if it has one, and each of its uses."""
+
+import ast
+import re
+
+from isomod.analysis.legacy.sites import Site, Use, has_replacement, indexer_of
+from isomod.analysis.legacy.table import Change
+from isomod.codemods.editor import Editor
+from isomod.codemods.legacy import calls, device_put, indexed_updates
+from isomod.codemods.legacy.annotations import require_only_a_type
+from isomod.codemods.legacy.spelling import rename, spell, spell_replacement
+from isomod.codemods.legacy.statements import ImportPlan
+from isomod.rewrite import Declined
+
+
+def modernise(site: Site, editor: Editor) -> None:
+    """Raises `Declined`."""
+    module = site.module
+    target = module.codebase.target_jax
+    if not all(use.api.replacements(target) for use in site.direct) or not all(
+        has_replacement(module, found) for found in site.imports
+    ):
+        raise Declined("it has no exact replacement in the target JAX")
+    respelled = list(site.direct)
+    if site.imports:
+        plan = ImportPlan(editor, module.statement(site.node))
+        for found in site.imports:
+            if plan.can_redirect(found):
+                plan.redirect(found)
+            else:
+                plan.drop(found)
+                respelled += found.uses
+        plan.apply()
+    for use in site.uses:
+        _adapt(editor, use)
+    updates = [use for use in respelled if use.api.change is Change.INDEXED_UPDATE]
+    indexers = {use.node for use in respelled if use.api.change is Change.INDEX}
+    for use in updates:
+        indexer = indexer_of(module, use.node)
+        indexed_updates.rewrite(editor, use, unwrap_index=indexer in indexers)
+    done = {use.node for use in updates}
+    done |= indexers & {indexer_of(module, use.node) for use in updates}
+    if quoted := [use for use in respelled if use.quoted]:
+        _respell_quoted(editor, quoted)
+    for use in respelled:
+        if use.node not in done and not use.quoted and isinstance(use.node, ast.expr):
+            _respell(editor, use, use.node)
+
+
+def _adapt(editor: Editor, use: Use) -> None:
+    """What a use needs besides a new name, however that name gets there."""
+    if isinstance(use.node, ast.keyword):
+        calls.change_keyword(editor, use.node, use.api)
+    elif use.api.change is Change.TYPE:
+        require_only_a_type(editor.module, use.node)
+    elif use.api.change is Change.SHARD_MAP:
+        calls.name_shard_map_options(editor, use.node)
+    elif use.api.change is Change.PJIT:
+        calls.require_no_mesh_context(editor.module, use.node)
+
+
+def _respell(editor: Editor, use: Use, node: ast.expr) -> None:
+    module = editor.module
+    parent = module.parent(node)
+    if use.api.change is Change.HELPER:
+        rename(editor, node, device_put.helper_name(editor, use))
+    elif use.api.change is Change.BACKEND and (whole := calls.platform_query(module, node)):
+        editor.replace(whole, f"{spell(editor, 'jax.default_backend', node)}()")
+    elif use.api.change is Change.NEGATED:
+        text = f"-{spell_replacement(editor, use)}"
+        is_operand = isinstance(parent, ast.Attribute | ast.BinOp | ast.UnaryOp)
+        editor.replace(node, f"({text})" if is_operand else text)
+    else:
+        rename(editor, node, spell_replacement(editor, use))
+
+
+def _respell_quoted(editor: Editor, uses: list[Use]) -> None:
+    node = uses[0].node
+    text = editor.original(node)
+    for use in uses:
+        written = rf"(?<![\w.]){re.escape(use.quoted or '')}\b"
+        text, count = re.subn(written, spell_replacement(editor, use), text)
+        if not count:
+            raise Declined("the annotation's string is written in pieces")
+    editor.replace(node, text)

@@ -1,0 +1,67 @@
+"""Replaces a removed or deprecated API with its exact successor."""
+
+import ast
+
+from msgspec.structs import replace
+
+from isomod.analysis.codebase import Codebase
+from isomod.analysis.legacy.references import Import
+from isomod.analysis.legacy.sites import Site
+from isomod.codemods.editor import Editor
+from isomod.codemods.legacy.patterns import pattern_for, spans_devices
+from isomod.codemods.legacy.sites import modernise
+from isomod.errors import IsomodError
+from isomod.matchers import Match
+from isomod.project.environment import Version, target_jax
+from isomod.rewrite import Rewrite
+
+STAGE = 0
+
+
+def rewrite(match: Match[Site], editor: Editor) -> Rewrite:
+    site = match.subject
+    codebase = site.module.codebase
+    modernise(site, editor)
+    entries = [*site.apis, *(found.api for found in site.imports)]
+    verifying = _verifying_jax(codebase)
+    return Rewrite(
+        edits=editor.edits,
+        regions=tuple(map(editor.region, _observed(site))),
+        explanation=_explanation(site),
+        measure_next="Run the project's tests with `-W error::DeprecationWarning` on the new JAX.",
+        spans_devices=any(map(spans_devices, site.apis)),
+        needs_old_jax=any(api.is_removed(verifying) for api in entries),
+        pattern=pattern_for(site.apis, codebase.target_jax, is_imported=bool(site.imports)),
+    )
+
+
+def _verifying_jax(codebase: Codebase) -> Version:
+    """The JAX that will run the code, which `--target-jax` does not change."""
+    if codebase.settings.target_jax:
+        try:
+            return target_jax(codebase.root, replace(codebase.settings, target_jax=None))
+        except IsomodError:
+            pass
+    return codebase.target_jax
+
+
+def _observed(site: Site) -> list[ast.stmt]:
+    """An import computes nothing and may vanish, so its uses or the code after it are observed."""
+    module = site.module
+    if site.uses:
+        return list(dict.fromkeys(module.statement(use.node) for use in site.uses))
+    statement = module.statement(site.node)
+    block = module.block(statement)
+    position = block.index(statement)
+    others = [*block[position + 1 :], *block[:position]]
+    return sorted(others, key=lambda other: isinstance(other, Import))[:1] or [statement]
+
+
+def _explanation(site: Site) -> str:
+    target = site.module.codebase.target_jax
+    sentences = []
+    for api in site.apis:
+        remedy = api.remedy(target) if api.replacements(target) else "nothing uses the import"
+        fate = api.describe(target)
+        sentences.append(f"{fate[0].upper()}{fate[1:]}: {remedy}.")
+    return " ".join(sentences)

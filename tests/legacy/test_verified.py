@@ -1,0 +1,43 @@
+"""The rule together with the verifier."""
+
+import dataclasses
+
+from support import write
+
+import isomod
+from isomod.analysis.legacy.table import all_apis
+from isomod.codemods.legacy.patterns import pattern_for
+
+SETTINGS = isomod.Settings(select=("removed-api",))
+
+
+def test_fixes_that_cannot_run_are_verified_against_recorded_values():
+    path = write(
+        """
+        import jax
+        from jax import tree_map
+
+
+        def spread(model):
+            model.layers.load()
+            return jax.device_put_replicated(tree_map(abs, model), jax.devices())
+        """
+    )
+    report = isomod.fix(["."], SETTINGS)
+    assert report.clean and len(report.findings) == 2
+    for found in report.findings:
+        verification = found.fix.verification
+        assert (verification.verdict, verification.evidence) == ("identical", "pattern")
+        assert "recorded from JAX 0." in verification.source
+    assert "from jax.tree_util import tree_map" in path.read_text()
+
+
+def test_a_wrong_entry_in_the_table_is_caught(monkeypatch):
+    wrong = dataclasses.replace(all_apis()["jax.ops.index_add"], use=("set",))
+    monkeypatch.setitem(all_apis(), wrong.key, wrong)
+    code = "import jax\ny = jax.ops.index_add(x, 0, 1)\n"
+    path = write(code)
+    (found,) = isomod.fix(["."], SETTINGS).findings
+    pattern_for.cache_clear()
+    assert found.fix.verification.verdict == "differs"
+    assert path.read_text() == code
