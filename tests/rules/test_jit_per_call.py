@@ -224,6 +224,10 @@ USES_W = "jax.jit(lambda v: v * self._w)(x)"
         ),
         "before the wrapper",
     ),
+    would_start_the_backend=(
+        module("def f(x):\n    return jax.pmap(lambda v: v, devices=jax.devices())(x)"),
+        "evaluated earlier",
+    ),
     local_import=(
         "def f(x):\n    import jax\n    return jax.jit(lambda v: v)(x)",
         "defined inside",

@@ -49,6 +49,9 @@ class JitSite:
         core = self.layers[-1].node
         return core.name if isinstance(core, Def) else last_name(core)
 
+    def name_for(self, wrapped: str) -> str:
+        return f"{'pmapped' if self.transform.kind == 'pmap' else 'jitted'}_{wrapped.strip('_')}"
+
     def layers_within(self, region: ast.AST) -> list[Layer]:
         """The layers that are built anew whenever `region` runs."""
         inside = []

@@ -4,6 +4,7 @@ import ast
 import builtins
 from dataclasses import dataclass
 
+from isomod.analysis.codebase import per_module
 from isomod.analysis.module import Function, Module
 from isomod.analysis.syntax import FunctionNode, positional_parameters
 
@@ -174,7 +175,14 @@ def _bound_to(module: Module, binding: ast.AST, hops: int) -> Referent | None:
     if isinstance(binding, ast.ClassDef):
         return Class(module, binding)
     if isinstance(binding, ast.alias):
-        return _imported(module, imported_name(module, binding), hops - 1)
+        known = _resolved_imports(module)
+        if binding not in known:
+            found = _imported(module, imported_name(module, binding), hops - 1)
+            # A failure may only mean that this chain ran out of hops.
+            if found is None:
+                return None
+            known[binding] = found
+        return known[binding]
     if isinstance(binding, ast.arg):
         method = module.function(binding)
         if method and method.receiver is binding and method.owner_class:
@@ -185,6 +193,11 @@ def _bound_to(module: Module, binding: ast.AST, hops: int) -> Referent | None:
         is_alias = isinstance(value, ast.Name | ast.Attribute)
         return referent if referent or is_alias else Value(module, value)
     return None
+
+
+@per_module
+def _resolved_imports(_: Module) -> dict[ast.alias, Referent]:
+    return {}
 
 
 def _imported(importer: Module, dotted: str, hops: int) -> Referent | None:

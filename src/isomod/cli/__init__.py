@@ -1,5 +1,6 @@
 """The command line: options in, one library call, exit status out."""
 
+import gc
 import io
 import signal
 import sys
@@ -14,6 +15,8 @@ def main() -> None:
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Syntax trees are millions of objects that live to the end, so scanning them is wasted time.
+    gc.set_threshold(1_000_000)
     try:
         app(prog_name="isomod")
     except IsomodError as error:

@@ -14,7 +14,6 @@ from isomod.analysis.syntax import (
     brief,
     parameter_defaults,
     root_name,
-    walk_all,
     walk_executed,
 )
 from isomod.codemods import layout
@@ -22,7 +21,11 @@ from isomod.codemods.editor import Editor
 from isomod.codemods.hoisting.capture_order import require_same_value_at_calls
 from isomod.codemods.hoisting.captures import Arguments, pass_as_arguments
 from isomod.codemods.hoisting.loop_state import loop_assumptions
-from isomod.codemods.hoisting.purity import require_plain_options, tracing_assumptions
+from isomod.codemods.hoisting.purity import (
+    first_computation,
+    require_plain_options,
+    tracing_assumptions,
+)
 from isomod.matchers import Match
 from isomod.rewrite import Declined, Rewrite
 
@@ -84,6 +87,7 @@ def _hoist(site: JitSite, loop: Loop, editor: Editor) -> Rewrite:
             ),
             editor.region(anchor),
         ),
+        spans_devices=site.transform.kind == "pmap",
         loops=(module.span(loop),),
         assumptions=(*assumptions, *arguments.assumptions),
         explanation=f"The wrapper is now built once, above the loop. {why}{arguments.describe()}",
@@ -132,12 +136,8 @@ def _evaluation_assumptions(site: JitSite, loop: Loop, changing: list[ast.Name])
         if is_local and read in executed and read not in changing:
             if not is_bound_before(module, read, anchor):
                 raise Declined(f"`{read.id}` may have no value yet above the loop")
-    wrappers = {site.node, *(layer.node for layer in site.layers[:-1])}
-    for node in executed - wrappers:
-        is_configuration = any(getattr(wrapper, "func", None) is node for wrapper in wrappers)
-        if isinstance(node, ast.Call | ast.Subscript | ast.NamedExpr) and not is_configuration:
-            if not any(node is getattr(part, "annotation", None) for part in walk_all(code)):
-                raise Declined(f"{brief(node)} would be evaluated even if the loop never ran")
+    if computed := first_computation(site, code):
+        raise Declined(f"{brief(computed)} would be evaluated even if the loop never ran")
     core = site.layers[-1].node
     if isinstance(core, FunctionNode) or core_function(site) or qualified_name(module, core):
         return []
@@ -196,7 +196,7 @@ def _cut_wrapper(site: JitSite, loop: Loop, editor: Editor) -> str:
         statements = [*helpers, site.statement]
         pieces = editor.cut(statements)
     else:
-        name = editor.fresh_name(f"jitted_{(site.core_name or 'fn').lstrip('_')}", site.node)
+        name = editor.fresh_name(site.name_for(site.core_name or "fn"), site.node)
         indent = _leading_space(site.module.source.line(site.node.lineno))
         assignment = layout.reindent(f"{indent}{name} = {editor.code(site.node)}\n", indent, "")
         editor.replace(site.node, name)

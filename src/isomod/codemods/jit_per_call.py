@@ -14,7 +14,11 @@ from isomod.codemods.editor import Editor
 from isomod.codemods.hoisting import placement
 from isomod.codemods.hoisting.capture_order import require_same_value_at_calls
 from isomod.codemods.hoisting.captures import pass_as_arguments, takes_arguments
-from isomod.codemods.hoisting.purity import require_plain_options, tracing_assumptions
+from isomod.codemods.hoisting.purity import (
+    first_computation,
+    require_plain_options,
+    tracing_assumptions,
+)
 from isomod.matchers import Match
 from isomod.rewrite import Declined, Rewrite
 
@@ -27,6 +31,9 @@ def rewrite(match: Match[JitSite], editor: Editor) -> Rewrite:
     require_plain_options(site)
     code = site.rebuilt_code(function.node)
     _require_movable(site, function, code)
+    # Such as `jax.devices()`, which at import would start the backend.
+    if computed := first_computation(site, code):
+        raise Declined(f"{brief(computed)} would be evaluated earlier, and only once")
     local = _local_reads(site, function, code)
     receivers = [read for read in local if module.bindings(read) == [function.receiver]]
     constants = [] if takes_arguments(site) else [read for read in local if _literal(site, read)]
@@ -62,6 +69,7 @@ def rewrite(match: Match[JitSite], editor: Editor) -> Rewrite:
             *arguments.assumptions,
             *([f"what {held} holds does not change after construction"] if held else []),
         ),
+        spans_devices=site.transform.kind == "pmap",
         unsafe=f"callers that set {public} would no longer affect the result" if public else None,
         explanation=(
             f"The wrapper is now built once, in the {'constructor' if constructor else 'module'}. "
@@ -170,7 +178,7 @@ def _wanted_name(site: JitSite, function: Function) -> str:
     if site.variable and len(site.variable) > 2:
         return f"_{site.variable.lstrip('_')}"
     wrapped = site.core_name if site.core_name and len(site.core_name) > 2 else function.name
-    return f"_{'pmapped' if site.transform.kind == 'pmap' else 'jitted'}_{wrapped.strip('_')}"
+    return f"_{site.name_for(wrapped)}"
 
 
 def _cut_wrapper(

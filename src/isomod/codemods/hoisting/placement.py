@@ -14,8 +14,8 @@ from isomod.rewrite import Declined
 
 # A compiled function in an attribute cannot be pickled, and a copy would keep the old `self`.
 _COPYING = re.compile(
-    r"__(getstate|reduce|slots|copy|deepcopy|dict|setattr)__|tree_flatten|\b(deepcopy|pickle|vars)\b"
-    r"|copy\.copy"
+    r"__(getstate|reduce|slots|copy|deepcopy|dict|setattr)__|def tree_flatten"
+    r"|\b(deepcopy|pickle|vars)\b|copy\.copy"
 )
 
 

@@ -5,13 +5,34 @@ import ast
 from isomod.analysis.effects import Effect, Reach, callee_action
 from isomod.analysis.jit_sites import JitSite
 from isomod.analysis.library import Action
-from isomod.analysis.syntax import brief
+from isomod.analysis.syntax import brief, walk_all, walk_executed
+from isomod.analysis.transforms import transforms
 from isomod.rewrite import Declined
 
 
 def require_plain_options(site: JitSite) -> None:
     if not site.transform.complete:
         raise Declined("some of its options are passed with `*` or `**`")
+
+
+def first_computation(site: JitSite, code: list[ast.AST]) -> ast.AST | None:
+    """A call or lookup that building the wrapper runs, besides the transformations themselves."""
+    definitions = [node for node in walk_all(code) if isinstance(node, ast.FunctionDef)]
+    decorators = (node for found in definitions for node in found.decorator_list)
+    wrappers = {site.node, *(layer.node for layer in site.layers[:-1])}
+    wrappers |= {node for node in decorators if node in transforms(site.module)}
+    hints = (
+        getattr(node, field, None) for node in walk_all(code) for field in ("annotation", "returns")
+    )
+    harmless = {
+        *wrappers,
+        *(getattr(node, "func", None) for node in wrappers),
+        *walk_all(filter(None, hints)),
+    }
+    computations = ast.Call | ast.Subscript | ast.NamedExpr
+    return next(
+        (n for n in walk_executed(code) if isinstance(n, computations) and n not in harmless), None
+    )
 
 
 def tracing_assumptions(site: JitSite, reach: Reach) -> list[str]:
