@@ -56,9 +56,12 @@ def compare(before: Run, after: Run, owners: Collection[int], *, wide: bool = Fa
     def counts(record: Record) -> bool:
         return record.owner in (None, *owners) and record.episode not in undifferentiable
 
-    result, has_rounded = Comparison([], [], [], []), False
+    result, has_rounded, cut_short = Comparison([], [], [], []), False, set()
     for old in filter(counts, before.records):
         new = later.pop(old.identity, None)
+        if stacked_nothing(old):
+            cut_short.add(old.episode)
+            continue
         if new is None:
             # A rewrite may change how often code is traced, but not how often it runs.
             if not old.traced and (after.is_whole or "cut short" in after.facts):
@@ -88,8 +91,14 @@ def compare(before: Run, after: Run, owners: Collection[int], *, wide: bool = Fa
         result.pairs.append((old, new))
         result.differences.extend(inputs + outputs)
     extra = [new for new in later.values() if counts(new) and not new.traced and before.is_whole]
+    extra = [new for new in extra if new.episode not in cut_short]
     result.differences.extend(Difference(new, "the code", "now runs here too") for new in extra)
     return result
+
+
+def stacked_nothing(record: Record) -> bool:
+    """No caller relies on the error of stacking an empty list, so a rewrite may do otherwise."""
+    return bool(record.error and "Need at least one array to stack" in record.error)
 
 
 def _is_incidental(path: str, old: Record, new: Record) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from isomod.results import Verdict, Verification
 from isomod.rewrite import Rewrite
-from isomod.verify.compare import Comparison, Difference, compare
+from isomod.verify.compare import Comparison, Difference, compare, stacked_nothing
 from isomod.verify.costs import costs
 from isomod.verify.coverage import broken_assumption, shortfall, unreached_change
 from isomod.verify.runs import Record, Run, type_of
@@ -185,6 +185,9 @@ class _Case:
             ),
             "some values were too large to record whole": any(
                 "(the rest)" in r.outputs for r in records
+            ),
+            "calls in which the original failed to stack an empty list were left out": any(
+                map(stacked_nothing, before.records)
             ),
             "gradients were compared too": any(r.key == "gradient" for r in records),
             f"on both sides the run {before.trouble}": bool(before.trouble and after.trouble),

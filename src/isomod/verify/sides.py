@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from isomod.analysis.codebase import Codebase
-from isomod.analysis.dataflow import free_reads, live_after, written_names
+from isomod.analysis.dataflow import live_after, live_before, written_names
 from isomod.analysis.effects import reach_of
 from isomod.analysis.module import Module
 from isomod.analysis.state import state_reads
@@ -70,7 +70,8 @@ def instrumented_side(
 def _variables(module: Module, span: Span) -> dict[str, list[str]]:
     """Taken from the original, so that both sides record the same names."""
     statements = statements_in(module.source, module.tree, span)
-    reads = {read.id for read in free_reads(module, statements)}
+    # What an earlier pass of an outer loop left in a variable is no input if it is overwritten.
+    reads = live_before(module, statements)
     reads |= {
         read.node.id
         for read in state_reads(reach_of(module, statements))
