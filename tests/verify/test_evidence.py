@@ -139,3 +139,10 @@ def test_a_clearly_slower_rewrite_is_marked():
     result = verify(plant("x * 2", "time.sleep(0.2) or x * 2"), run=("python module.py",))
     assert result.passed
     assert result.slower
+
+
+def test_a_difference_outside_the_sample_of_a_large_array_is_seen():
+    write("import numpy\nx = numpy.ones(300_000)\nx[1] = 2.0\nprint(x.shape)\n")
+    result = verify(plant("2.0", "3.0"), run=("python module.py",))
+    assert result.verdict is Verdict.DIFFERS
+    assert "outside the elements that were sampled" in result.reason

@@ -4,6 +4,7 @@ import gc
 import io
 import signal
 import sys
+import traceback
 
 from isomod.cli.commands import app
 from isomod.errors import IsomodError
@@ -21,4 +22,8 @@ def main() -> None:
         app(prog_name="isomod")
     except IsomodError as error:
         print(f"isomod: error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except Exception:
+        # Python's own status would be 1, which means that findings remain.
+        traceback.print_exc()
         sys.exit(2)

@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 
 from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from isomod.project.patch import display_path
 from isomod.results import Cost, Finding, Fix, Report, Verdict, Verification
 
+_LABEL_WIDTH = 14
 _VERDICT_STYLES = {Verdict.UNVERIFIED: "bold yellow", Verdict.DIFFERS: "bold red"}
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "+": "green", "-": "red", "@@": "cyan"}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -39,13 +38,14 @@ def print_finding(console: Console, finding: Finding, *, with_diff: bool) -> Non
         _print_line(console, (f"  {finding.line} | ", "dim"), (finding.source_line.strip(), ""))
     rows = list(_fix_rows(finding.fix)) if finding.fix else []
     rows += [("No fix", Text(finding.declined))] if finding.declined else []
-    if rows:
-        table = Table.grid(padding=(0, 2))
-        table.add_column(style="dim", no_wrap=True)
-        table.add_column(overflow="fold")
-        for label, text in rows:
-            table.add_row(label, Text(_printable(text.plain), text.style, spans=text.spans))
-        console.print(Padding.indent(table, 2))
+    for label, text in rows:
+        printable = Text(_printable(text.plain), spans=text.spans)
+        # In a log, whole lines are easier to search than wrapped ones.
+        width = console.width - _LABEL_WIDTH - 2 if console.is_terminal else len(printable)
+        for number, part in enumerate(printable.wrap(console, max(width, 20))):
+            part.rstrip()
+            heading = f"  {'' if number else label:{_LABEL_WIDTH}}"
+            console.print(Text.assemble((heading, "dim"), part), soft_wrap=True)
     console.print()
 
 

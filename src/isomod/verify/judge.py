@@ -184,7 +184,7 @@ class _Case:
                 d.is_sampled for d in differences
             ),
             "some values were too large to record whole": any(
-                "(the rest)" in r.outputs for r in records
+                "(the rest)" in {**r.inputs, **r.outputs} for r in records
             ),
             "calls in which the original failed to stack an empty list were left out": any(
                 map(stacked_nothing, before.records)

@@ -1,11 +1,13 @@
 """Finds evidence for each of a set of rewrites, and keeps one bad rewrite from sinking the rest."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from isomod.errors import IsomodError
 from isomod.results import Evidence, Verdict, Verification
 from isomod.rewrite import Rewrite
 from isomod.verify.coverage import shortfall
@@ -48,15 +50,18 @@ class Verifier:
         runnable = self._runnable()
         for command in self._settings.run:
             folder = working if working.is_relative_to(root) else root
-            self._attempt(Trial(Evidence.COMMAND, f"`{command}`", command, folder), runnable)
+            with self._contained(runnable):
+                self._attempt(Trial(Evidence.COMMAND, f"`{command}`", command, folder), runnable)
         groups: dict[Entry, dict[int, Rewrite]] = {}
         for number, rewrite in self._open(runnable).items():
-            groups.setdefault(entry_of(self._runner.codebase, rewrite), {})[number] = rewrite
+            with self._contained({number: rewrite}):
+                groups.setdefault(entry_of(self._runner.codebase, rewrite), {})[number] = rewrite
         for entry, group in groups.items():
-            for trial in self._trials(entry, group):
-                self._attempt(trial, group)
-                if not self._open(group):
-                    break
+            with self._contained(group):
+                for trial in self._trials(entry, group):
+                    self._attempt(trial, group)
+                    if not self._open(group):
+                        break
         unreached = self._open(self._rewrites)
         for number, result in verify_patterns(self._runner, unreached, self._progress).items():
             self._note(number, result)
@@ -87,6 +92,17 @@ class Verifier:
                     if not result.passed:
                         return result
         return None
+
+    @contextlib.contextmanager
+    def _contained(self, group: Numbered) -> Iterator[None]:
+        """A fault in the verifier leaves some rewrites unverified, and the rest go on."""
+        try:
+            yield
+        except IsomodError:
+            raise
+        except Exception as error:
+            for number in group:
+                self._obstacles[number].append(f"the verifier failed with {error!r}")
 
     def _runnable(self) -> dict[int, Rewrite]:
         runnable = {}

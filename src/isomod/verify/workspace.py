@@ -12,7 +12,8 @@ from isomod.project.discovery import is_tool_folder
 RUNTIME_PACKAGE = "isomod_runtime"
 
 # Larger data is linked. Code never is: a linked script would import the original project.
-_LARGEST_COPIED_FILE = 1_000_000
+_LARGEST_COPIED_FILE = 20_000_000
+_MOST_COPIED_BYTES = 200_000_000
 _MOST_COPIED_DATA_FILES = 2_000
 
 
@@ -33,6 +34,7 @@ class Workspace:
 
     def prepare(self, files: Mapping[Path, bytes], config: Mapping[str, object]) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
+        self._bytes_copied = 0
         self._copy_folder(self.root, self.project)
         for path, content in files.items():
             copy = self.copy_of(path)
@@ -70,6 +72,9 @@ class Workspace:
         is_data_set = len(entries) > _MOST_COPIED_DATA_FILES
         for entry in entries:
             path, copy = Path(entry.path), target / entry.name
+            # A lone script may lie in the home folder, among other programs' private files.
+            if entry.name.startswith(".") and source == Path.home():
+                continue
             if entry.is_symlink():
                 real = Path(os.path.realpath(path))
                 copy.symlink_to(self.copy_of(real) if real.is_relative_to(self.root) else real)
@@ -81,8 +86,10 @@ class Workspace:
                 elif path.name != "__pycache__" and path != self._temporary:
                     self._copy_folder(path, copy)
             elif entry.is_file() and os.access(path, os.R_OK):
-                is_large = is_data_set or entry.stat().st_size > _LARGEST_COPIED_FILE
-                if is_large and path.suffix != ".py":
+                size = entry.stat().st_size
+                is_large = size > min(_LARGEST_COPIED_FILE, _MOST_COPIED_BYTES - self._bytes_copied)
+                if (is_large or is_data_set) and path.suffix != ".py":
                     copy.symlink_to(path)
                 else:
                     shutil.copy(path, copy)
+                    self._bytes_copied += size

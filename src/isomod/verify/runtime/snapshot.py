@@ -6,6 +6,7 @@ import base64
 import dataclasses
 import enum
 import hashlib
+import math
 import random
 import sys
 import types
@@ -19,6 +20,9 @@ Leaves = dict[str, dict[str, Any]]
 
 MAX_ELEMENTS = 100_000
 MAX_LEAVES = 5_000
+# Once a variable has filled its share, as a large model does, its other arrays get small samples.
+_ELEMENTS_PER_VARIABLE = 500_000
+_SMALL_SAMPLE = 500
 _MAX_DEPTH = 12
 
 
@@ -32,14 +36,18 @@ class Snapshot:
         self._root = root
         self._into_closures = into_closures
         self._open: set[int] = set()
+        self._elements = 0
 
     def add(self, path: str, value: Any) -> Snapshot:
+        if not self._open:
+            self._elements = 0
         if len(self.leaves) >= MAX_LEAVES or len(self._open) >= _MAX_DEPTH:
-            self.leaves.setdefault("(the rest)", {"text": "too large to record", "partial": True})
+            self.leaves.setdefault("(the rest)", {"text": "too large to record"})
         elif id(value) in self._open:
             self.leaves[path] = {"text": "a cycle"}
         elif (leaf := self._leaf(value)) is not None:
             self.leaves[path] = leaf
+            self._elements += min(math.prod(leaf.get("shape", ())), MAX_ELEMENTS)
         else:
             self.leaves[path] = {"text": f"a {type(value).__qualname__}"}
             self._open.add(id(value))
@@ -50,18 +58,19 @@ class Snapshot:
 
     def _leaf(self, value: Any) -> dict[str, Any] | None:
         jax = sys.modules.get("jax")
+        limit = MAX_ELEMENTS if self._elements < _ELEMENTS_PER_VARIABLE else _SMALL_SAMPLE
         if jax is not None and isinstance(value, jax.core.Tracer):
             self.has_tracers = True
             return {"text": "a tracer"}
         if jax is not None and isinstance(value, jax.Array):
             if not value.is_deleted():
                 self.devices = max(self.devices, len(value.sharding.device_set))
-            return _jax_leaf(jax, value)
+            return _jax_leaf(jax, value, limit)
         if isinstance(value, (np.ndarray, np.generic)):
             kind = "NumPy array" if isinstance(value, np.ndarray) else "NumPy scalar"
-            return _array_leaf(kind, np.asarray(value))
+            return _array_leaf(kind, np.asarray(value), limit)
         if isinstance(value, (float, complex)):
-            return _array_leaf("Python number", np.asarray(value))
+            return _array_leaf("Python number", np.asarray(value), limit)
         if value is None or isinstance(value, (int, str, bytes, range, enum.Enum, np.dtype)):
             return {"text": repr(value), "literal": type(value).__name__}
         if isinstance(value, (np.random.Generator, np.random.RandomState, random.Random)):
@@ -138,7 +147,7 @@ def _key_text(key: Any) -> str:
     return repr(key) if is_plain else type(key).__qualname__
 
 
-def _jax_leaf(jax: Any, value: Any) -> dict[str, Any]:
+def _jax_leaf(jax: Any, value: Any, limit: int) -> dict[str, Any]:
     if value.is_deleted():
         return {"text": "a donated array"}
     kind = "weakly typed JAX array" if getattr(value, "weak_type", False) else "JAX array"
@@ -148,15 +157,15 @@ def _jax_leaf(jax: Any, value: Any) -> dict[str, Any]:
             value = jax.random.key_data(value)
     if not value.is_fully_addressable:
         value = value.addressable_data(0)
-    return _array_leaf(kind, np.array(value))
+    return _array_leaf(kind, np.array(value), limit)
 
 
-def _array_leaf(kind: str, array: Any) -> dict[str, Any]:
+def _array_leaf(kind: str, array: Any, limit: int) -> dict[str, Any]:
     leaf = {"kind": kind, "dtype": str(array.dtype), "shape": list(array.shape)}
     if array.dtype.kind in "OUSMm" or array.dtype.names:
         return {"text": f"{leaf} {_digest(repr(array.tolist()).encode())}"}
     flat = np.ascontiguousarray(array).reshape(-1)
-    stride = -(-flat.size // MAX_ELEMENTS) or 1
+    stride = -(-flat.size // limit) or 1
     sample = flat[::stride]
     if "float" in array.dtype.name and array.dtype.name not in ("float16", "float32", "float64"):
         sample = sample.astype(np.float32)
