@@ -1,0 +1,172 @@
+"""Replaces pmap by a helper around `jit` and `shard_map`, and its axes by specs."""
+
+import ast
+import os
+
+from isomod.analysis.codebase import Codebase
+from isomod.analysis.module import Module
+from isomod.analysis.names import qualified_name
+from isomod.analysis.pmap_sites import PmapSite
+from isomod.analysis.syntax import Def, brief
+from isomod.analysis.transforms import Transform
+from isomod.codemods import layout
+from isomod.codemods.editor import Editor
+from isomod.codemods.sharding import style
+from isomod.codemods.sharding.explanation import describe
+from isomod.codemods.sharding.helper import NAME, provide_helper, spell_spec
+from isomod.codemods.sharding.options import (
+    RENAMED,
+    Options,
+    SpecWriter,
+    options_of,
+    require_string,
+)
+from isomod.codemods.sharding.pattern import pattern_for
+from isomod.codemods.sharding.preconditions import require_replaceable
+from isomod.matchers import Match
+from isomod.rewrite import Calls, Declined, Rewrite
+
+# The rules that hoist a pmap out of a loop go first, since they do not know the helper.
+STAGE = 2
+
+_AXES = ("in_axes", "out_axes")
+_SPEC_OPTIONS = frozenset({"axis_name", *_AXES})
+
+
+def rewrite(match: Match[PmapSite], editor: Editor) -> Rewrite:
+    site = match.subject
+    require_replaceable(site)
+    module, unnamed = site.module, _unused_axis_name(site.module.codebase)
+    shared = options_of(module, site.call) if site.call else {}
+    helper = provide_helper(editor, site.node)
+    editors = {module: editor}
+    is_direct = site.uses[0].node is site.node
+    # An alias that says nothing about axes leaves them to its uses.
+    states_specs = site.alias is None or bool(shared.keys() & _SPEC_OPTIONS)
+    _Step(editor, site.node, shared, {}, unnamed).edit(site.callee, add_specs=states_specs)
+    options = [shared] if is_direct else []
+    for use in [] if is_direct else site.uses:
+        own = options_of(use.module, use.node) if isinstance(use.node, ast.Call) else {}
+        use_editor = editors.setdefault(use.module, Editor(use.module, editor.reserved))
+        step = _Step(use_editor, use.node, own, shared, unnamed)
+        if site.alias is None and own.keys() - {"fun"}:
+            raise Declined("it is configured in two steps; pass all options to `partial`")
+        step.edit(None, add_specs=not states_specs or "axis_name" in own)
+        options.append(shared | own)
+    descriptions = (describe(u, o, unnamed) for u, o in zip(site.uses, options, strict=True))
+    home = os.path.relpath(helper.path, module.codebase.root)
+    return Rewrite(
+        edits=(*helper.edits, *(edit for found in editors.values() for edit in found.edits)),
+        regions=tuple(map(_region, site.uses)),
+        explanation=(
+            f"{' '.join(dict.fromkeys(descriptions))} `{NAME}` in {home} calls `jax.jit` and "
+            "`jax.shard_map`. Callers keep the device axis, and the speed should not change."
+        ),
+        measure_next="Compare the losses of a short run on all of your devices and hosts.",
+        spans_devices=True,
+        pattern=pattern_for(options, unnamed, helper.code),
+    )
+
+
+class _Step:
+    """One call or bare reference that passes `own` options, on top of `inherited` ones."""
+
+    def __init__(
+        self, editor: Editor, node: ast.expr, own: Options, inherited: Options, unnamed: str
+    ) -> None:
+        self._editor, self._module = editor, editor.module
+        self._node = node
+        self._own, self._inherited = own, inherited
+        self._unnamed = unnamed
+
+    def edit(self, callee: ast.expr | None, *, add_specs: bool) -> None:
+        """`callee` is the reference to pmap, if this step holds it."""
+        module, node = self._module, self._node
+        changes: dict[style.Argument, str] = {callee: NAME} if callee else {}
+        added = []
+        if static := self._own.get("static_broadcasted_argnums"):
+            changes[static.argument] = f"static_argnums={self._bracketed(static.node)}"
+        if add_specs or self._own.keys() & _AXES:
+            added = self._state_specs(changes, add_specs)
+        if not changes and not added:
+            return
+        if isinstance(node, ast.Call):
+            text = style.changed_call(module, node, changes, added)
+        elif added:
+            partial = self._editor.spell("functools.partial", node)
+            text = style.new_call(
+                module, node, partial, [changes.get(node, module.code(node)), *added]
+            )
+        else:
+            text = NAME
+        self._editor.replace(node, text)
+
+    def _state_specs(self, changes: dict[style.Argument, str], add_missing: bool) -> list[str]:
+        specs = SpecWriter(spell_spec(self._editor, self._node), self._axis_code())
+        added = []
+        if axis := self._own.get("axis_name"):
+            # A partial may hold the name as a keyword already.
+            is_keyword = isinstance(axis.argument, ast.keyword) or bool(self._inherited)
+            changes[axis.argument] = "axis_name=" * is_keyword + specs.axis
+        elif add_missing:
+            added.append(f"axis_name={specs.axis}")
+        for name in _AXES:
+            if own := self._own.get(name):
+                changes[own.argument] = f"{RENAMED[name]}={specs.of_code(own.module, own.node)}"
+            elif add_missing and name in self._inherited:
+                raise Declined(f"a use renames the axis of the `{name}` that its alias holds")
+            elif add_missing:
+                added.append(f"{RENAMED[name]}={specs.of_value(0)}")
+        for read in specs.inlined:
+            self._drop_if_unused(read)
+        return added
+
+    def _axis_code(self) -> str:
+        axis = self._own.get("axis_name") or self._inherited.get("axis_name")
+        if axis is None or axis.value is None:
+            return style.quoted(self._module, self._unnamed)
+        require_string(axis)
+        if "axis_name" in self._own:
+            return self._bracketed(axis.node)
+        if not isinstance(axis.value, str):
+            raise Declined(f"the alias's axis name {brief(axis.node)} is not known at its uses")
+        return style.quoted(self._module, axis.value)
+
+    def _bracketed(self, value: ast.expr) -> str:
+        code = self._module.code(value)
+        return f"({code})" if isinstance(value, ast.NamedExpr) else code
+
+    def _drop_if_unused(self, read: ast.Name) -> None:
+        """A local variable whose axes are now written out. A global may have readers elsewhere."""
+        module, scope, value = self._module, self._module.owner(read), self._module.only_value(read)
+        if not value or not scope or not isinstance(scope.node, Def):
+            return
+        statement = module.statement(value)
+        first = layout.first_commented_line(module, statement)
+        lines = map(module.source.line, range(first, layout.last_line(statement) + 1))
+        is_plain = isinstance(statement, ast.Assign) and len(statement.targets) == 1
+        if is_plain and len(module.reads(scope, read.id)) == 1 and "#" not in "".join(lines):
+            self._editor.cut([statement])
+
+
+def _region(use: Transform) -> Calls:
+    return Calls(use.module.span(use.target if isinstance(use.target, Def) else use.node))
+
+
+def _unused_axis_name(codebase: Codebase) -> str:
+    """A name for pmap's anonymous axis, which must not hide that of an outer `vmap`."""
+    name = "devices"
+    while any(_binds_axis(m, name) for m in codebase.modules_matching(rf"""["']{name}["']""")):
+        name = f"_{name}"
+    return name
+
+
+def _binds_axis(module: Module, name: str) -> bool:
+    for constant in module.nodes(ast.Constant):
+        if constant.value == name:
+            holder = next((a for a in module.ancestors(constant) if isinstance(a, ast.Call)), None)
+            callee = holder and qualified_name(module, holder.func)
+            is_variable = isinstance(module.parent(constant), ast.Assign | ast.AnnAssign)
+            if is_variable or callee in ("jax.vmap", "jax.make_mesh", "jax.sharding.Mesh"):
+                return True
+    return False

@@ -1,0 +1,1 @@
+"""The parts of the fix that turns pmap into shard_map."""

@@ -1,0 +1,248 @@
+"""Makes the helper available to a module: reuses it, imports it, or writes it."""
+
+import ast
+import builtins
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from isomod.analysis.module import Function, Module
+from isomod.analysis.names import imported_name, refers_to
+from isomod.analysis.pmap_sites import pmap_sites
+from isomod.analysis.syntax import Def, all_parameters, root_name
+from isomod.codemods import layout
+from isomod.codemods.editor import Editor
+from isomod.codemods.imports import existing_spelling
+from isomod.codemods.sharding.home import FILE_NAME, Home, shared_home
+from isomod.codemods.sharding.style import indent_unit
+from isomod.rewrite import Declined, Edit, Span
+
+NAME = "shard_map_rows"
+
+_Import = ast.Import | ast.ImportFrom
+_HEADER = '''\
+"""Runs a function on each device, with `jax.shard_map`."""
+
+import functools
+
+import jax
+
+
+'''
+
+
+@dataclass(frozen=True)
+class Helper:
+    """`code` is a module that defines it as the project will. `edits` create a new file."""
+
+    code: str
+    path: Path
+    edits: tuple[Edit, ...] = ()
+
+
+def provide_helper(editor: Editor, at: ast.AST) -> Helper:
+    """Every site of a module gets the same edits, which are then made once."""
+    module = editor.module
+    if (owner := module.scope(at).owner(NAME)) is not None:
+        binding = owner.bindings[NAME][-1]
+        if module.statement(binding).lineno > module.top_statement(at).lineno:
+            raise Declined(f"`{NAME}` is defined below this line")
+        return _existing(_definition(module, binding))
+    home = None if _imports_jax_lazily(module) else shared_home(module)
+    if home is None:
+        return _inlined(editor)
+    _add_import(editor, home.dotted)
+    if not module.codebase.exists(home.path):
+        return _created(home)
+    holder = module.codebase.readable(home.path)
+    bindings = holder.scopes.top.bindings.get(NAME) if holder else None
+    return _existing(_definition(holder, bindings[-1]) if holder and bindings else None)
+
+
+def spell_spec(editor: Editor, at: ast.expr) -> str:
+    """The shortest spelling of PartitionSpec, with `import jax` added if there is none."""
+    module = editor.module
+    known = [
+        existing_spelling(module, dotted, at) for dotted in ("jax.P", "jax.sharding.PartitionSpec")
+    ]
+    # An import under `try` or `if` is in force wherever pmap was reached through it.
+    known += [
+        f"{node.value.id}.P"
+        for node in ast.walk(at)
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
+        if node.attr == "pmap" and refers_to(module, node.value) == "jax"
+    ]
+    if spellings := list(filter(None, known)):
+        return min(spellings, key=len)
+    return f"{_import_jax(editor, at)}.P"
+
+
+@cache
+def _template() -> str:
+    return Path(__file__).with_name("helper.py.in").read_text("utf-8")
+
+
+@cache
+def _template_functions() -> dict[str, ast.FunctionDef]:
+    body = ast.parse(_template()).body
+    return {node.name: node for node in body if isinstance(node, ast.FunctionDef)}
+
+
+def _definition(module: Module, binding: ast.AST) -> Function | None:
+    if isinstance(binding, Def):
+        return Function(module, binding)
+    if isinstance(binding, ast.alias):
+        package = imported_name(module, binding).removesuffix(f".{binding.name}")
+        holder = module.codebase.imported_by(module, package)
+        found = holder.scopes.top.bindings.get(binding.name, []) if holder else []
+        if holder and found and isinstance(found[-1], Def):
+            return Function(holder, found[-1])
+    return None
+
+
+def _existing(function: Function | None) -> Helper:
+    """The project may have edited its copy, so a pattern runs that and not the template."""
+    expected = [found.arg for found in all_parameters(_template_functions()[NAME])]
+    if function is None or [found.arg for found in all_parameters(function.node)] != expected:
+        raise Declined(f"`{NAME}` or `{FILE_NAME}` is something else in this project")
+    module = function.module
+    if module.path.name == FILE_NAME:
+        return Helper(module.source.text, module.path)
+    needed = [
+        module.code(node)
+        for node in module.tree.body
+        if _origin(node) in ("jax", "functools")
+        or (isinstance(node, Def) and node.name in _template_functions())
+    ]
+    return Helper("\n".join([*needed, ""]), module.path)
+
+
+def _created(home: Home) -> Helper:
+    code = _HEADER + _indented(_template(), home.neighbour)
+    text = code.replace("\n", home.neighbour.source.newline)
+    return Helper(code, home.path, (Edit(Span(home.path, 0, 0), text, support=True),))
+
+
+def _inlined(editor: Editor) -> Helper:
+    module, code = editor.module, _template()
+    anchor, top = _first_user(module), module.scopes.top
+    words = {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
+    needed = {*_template_functions(), *(words & {*dir(builtins)})}
+    if taken := sorted(needed & top.bindings.keys()):
+        raise Declined(f"the helper needs the name `{taken[0]}`, which this module redefines")
+    if any(
+        imported_name(module, star).split(".")[0] in ("jax", "numpy") for star in _stars(module)
+    ):
+        raise Declined("a star import may redefine the builtins that the helper needs")
+    jax = existing_spelling(module, "jax", anchor)
+    if _imports_jax_lazily(module) or jax in words - {"jax"} or (not jax and "jax" in top.bindings):
+        code = re.sub(r'(?m)^(    """|def _.*:)\n', r"\1\n    import jax\n\n", code)
+    else:
+        code = re.sub(r"(?<![`\w])(?<!from )jax\.", f"{jax or _import_jax(editor, anchor)}.", code)
+    code = re.sub(r"functools\.\w+", lambda found: editor.spell(found[0], anchor), code)
+    _insert_before(editor, anchor, _indented(code, module))
+    return Helper(_HEADER + _template(), module.path)
+
+
+def _stars(module: Module) -> list[ast.alias]:
+    return [alias for alias in module.nodes(ast.alias) if alias.name == "*"]
+
+
+def _first_user(module: Module) -> ast.stmt:
+    """The first definition after the imports, or the first site if that is earlier."""
+    body = module.tree.body
+    site = body.index(module.top_statement(pmap_sites(module)[0].node))
+    after_imports = max((n + 1 for n in range(site) if isinstance(body[n], _Import)), default=0)
+    candidates = (node for node in body[after_imports:site] if isinstance(node, Def | ast.ClassDef))
+    return next(candidates, body[site])
+
+
+def _insert_before(editor: Editor, anchor: ast.stmt, code: str) -> None:
+    module = editor.module
+    position = module.tree.body.index(anchor)
+    if position == 0:
+        editor.insert_above(anchor, f"{code}\n\n", support=True)
+        return
+    # At the end of the line above, where it is no part of the region that starts at the anchor.
+    line = layout.last_commented_line(module, module.tree.body[position - 1])
+    layout.indentation(module, anchor)
+    blanks = next(n for n in range(3) if n == 2 or not layout.is_blank(module, line + 1 + n))
+    end = module.source.line_start(line) + len(module.source.line(line))
+    editor.splice(end, end, "\n\n\n" + code.rstrip() + "\n" * (2 - blanks), support=True)
+
+
+def _add_import(editor: Editor, dotted: str) -> None:
+    """Joins the last run of imports, since code between runs often configures JAX."""
+    module, line = editor.module, f"from {dotted} import {NAME}"
+    run: list[_Import] = []
+    for node in reversed(module.tree.body[: module.tree.body.index(_first_user(module))]):
+        if isinstance(node, _Import):
+            run.insert(0, node)
+        elif run:
+            break
+    if not run:
+        raise Declined("the imports of this module come after the code that uses pmap")
+    package = dotted.partition(".")[0]
+    is_flat = "." not in dotted
+    group = [
+        node
+        for node in run
+        if _origin(node) == package or (is_flat and _is_sibling(module, _origin(node)))
+    ]
+    for node in group:
+        if isinstance(node, ast.ImportFrom) and _full_origin(node) > dotted:
+            editor.insert_above(node, f"{line}\n", support=True)
+            return
+    last = (group or run)[-1]
+    layout.require_own_lines(module, last)
+    offset = module.source.line_start(layout.last_line(last) + 1)
+    editor.splice(offset, offset, f"{line}\n" if group else f"\n{line}\n", support=True)
+
+
+def _import_jax(editor: Editor, at: ast.AST) -> str:
+    """Goes beside the first import from JAX, so that settings made above it still apply."""
+    module = editor.module
+    if module.scope(at).owner("jax") is not None:
+        raise Declined("the fix needs `jax`, which means something else here")
+    holders = [module.frame(at).node, module.tree]
+    for node in (node for holder in holders for node in _body(holder)):
+        if _origin(node) == "jax" and node.lineno <= module.statement(at).lineno:
+            editor.insert_above(node, "import jax\n", support=True)
+            return "jax"
+    if _imports_jax_lazily(module):
+        raise Declined("JAX is imported only under a condition, and the fix needs `jax.P`")
+    return editor.spell("jax", at)
+
+
+def _imports_jax_lazily(module: Module) -> bool:
+    roots = filter(None, (root_name(site.callee) for site in pmap_sites(module)))
+    return any(
+        module.statement(binding) not in module.tree.body
+        for root in roots
+        for binding in module.bindings(root)[:1]
+    )
+
+
+def _body(node: ast.AST) -> list[ast.stmt]:
+    return node.body if isinstance(node, ast.Module | Def) else []
+
+
+def _is_sibling(module: Module, name: str | None) -> bool:
+    return bool(name and module.codebase.imported_by(module, name))
+
+
+def _full_origin(node: _Import) -> str:
+    if isinstance(node, ast.Import):
+        return node.names[0].name
+    return "." * node.level + (node.module or "")
+
+
+def _origin(node: ast.AST) -> str | None:
+    """The top-level package of an import, which is empty for a relative one."""
+    return _full_origin(node).partition(".")[0] if isinstance(node, _Import) else None
+
+
+def _indented(code: str, like: Module) -> str:
+    unit = indent_unit(like)
+    return re.sub(r"(?m)^(?:    )+", lambda found: unit * (len(found[0]) // 4), code)

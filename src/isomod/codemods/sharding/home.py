@@ -1,0 +1,134 @@
+"""Chooses the folder that holds the helper, among those that a module provably can import from."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from isomod.analysis.codebase import Codebase, per_module
+from isomod.analysis.module import Module
+from isomod.analysis.names import imported_name
+from isomod.analysis.pmap_sites import pmap_sites, why_deliberate
+from isomod.analysis.syntax import is_docstring, is_main_guard
+
+FILE_NAME = "shard_rows.py"
+
+
+@dataclass(frozen=True)
+class Home:
+    """`dotted` imports the file from one module. A new file takes the style of `neighbour`."""
+
+    path: Path
+    dotted: str
+    neighbour: Module
+
+
+@per_module
+def shared_home(module: Module) -> Home | None:
+    """None where the helper belongs in the module itself."""
+    codebase, choices = module.codebase, []
+    for folder, prefix in sorted(_routes(module).items()):
+        path, dotted = folder / FILE_NAME, prefix + Path(FILE_NAME).stem
+        if codebase.exists(path):
+            return Home(path, dotted, module)
+        users = [other for other in _modules_with_sites(codebase) if folder in _routes(other)]
+        residents = [other for other in users if other.path.is_relative_to(folder)]
+        if residents and (len(users) > 1 or _is_package(codebase, folder)):
+            choices.append((len(users), Home(path, dotted, residents[0])))
+    return max(choices, key=lambda choice: choice[0])[1] if choices else None
+
+
+def _modules_with_sites(codebase: Codebase) -> list[Module]:
+    key = (_modules_with_sites,)
+    if key not in codebase.facts:
+        codebase.facts[key] = [
+            module
+            for module in codebase.modules_matching("pmap")
+            if any(not why_deliberate(site) for site in pmap_sites(module))
+        ]
+    return list(codebase.facts[key])
+
+
+@per_module
+def _routes(module: Module) -> dict[Path, str]:
+    """Folders, each with the prefix by which the module would import a file in it."""
+    codebase, folder = module.codebase, module.path.parent
+    routes = dict(_imported_folders(module))
+    if _is_package(codebase, folder):
+        top = codebase.import_root(module.path) / module.name.partition(".")[0]
+        if top not in routes and _is_always_imported_with_package(module):
+            absolute = rf"(?m)^(from|import) {re.escape(top.name)}\b"
+            is_absolute = not _has_relative_imports(module) and any(
+                other.path.is_relative_to(top) for other in codebase.modules_matching(absolute)
+            )
+            depth = len(module.path.relative_to(top).parts)
+            routes[top] = f"{top.name}." if is_absolute else "." * depth
+    elif folder not in routes and _has_own_folder_on_path(module):
+        routes[folder] = ""
+    return {
+        found: prefix
+        for found, prefix in routes.items()
+        if found.is_relative_to(codebase.root) and (prefix or not _lists_modules(codebase))
+    }
+
+
+def _imported_folders(module: Module) -> Iterator[tuple[Path, str]]:
+    for alias in module.nodes(ast.alias):
+        statement = module.statement(alias)
+        dotted = alias.name if isinstance(statement, ast.Import) else imported_name(module, alias)
+        if statement not in module.tree.body or dotted.startswith("."):
+            continue
+        first, *rest = dotted.split(".")
+        if found := module.codebase.imported_by(module, first):
+            if found.path.name == "__init__.py":
+                yield found.path.parent, f"{first}."
+            elif found.path.parent == module.path.parent and found is not module:
+                yield found.path.parent, ""
+        # A folder without `__init__.py` shows only through the files in it.
+        elif rest and (found := module.codebase.imported_by(module, f"{first}.{rest[0]}")):
+            yield found.path.parents[found.path.name == "__init__.py"], f"{first}."
+
+
+def _is_always_imported_with_package(module: Module) -> bool:
+    return _has_relative_imports(module) or not (_is_script(module) or _is_sibling_import(module))
+
+
+def _has_own_folder_on_path(module: Module) -> bool:
+    folder, stem = re.escape(module.path.parent.name), re.escape(module.path.stem)
+    by_folder = rf"\b{folder}\.{stem}\b|\b{folder}\s+import\s+(\([^)]*|.*)\b{stem}\b"
+    relative = rf"(?m)^\s*from \.+({stem}\b|\s+import\s+(\([^)]*|.*)\b{stem}\b)"
+    if _has_relative_imports(module) or any(
+        True for pattern in (by_folder, relative) for _ in module.codebase.modules_matching(pattern)
+    ):
+        return False
+    is_at_root = module.path.parent == module.codebase.root
+    return is_at_root or _is_script(module) or _is_sibling_import(module)
+
+
+def _is_script(module: Module) -> bool:
+    return any(
+        is_main_guard(node)
+        or (isinstance(node, ast.Expr | ast.For | ast.While | ast.With) and not is_docstring(node))
+        for node in module.tree.body
+    )
+
+
+def _is_sibling_import(module: Module) -> bool:
+    pattern = rf"(?m)^\s*(from|import) {re.escape(module.path.stem)}\b"
+    importers = module.codebase.modules_matching(pattern)
+    return any(other.path.parent == module.path.parent for other in importers)
+
+
+def _has_relative_imports(module: Module) -> bool:
+    return any(isinstance(node, ast.ImportFrom) and node.level for node in module.tree.body)
+
+
+def _is_package(codebase: Codebase, folder: Path) -> bool:
+    return codebase.exists(folder / "__init__.py")
+
+
+def _lists_modules(codebase: Codebase) -> bool:
+    """A project that names each top-level module would not ship a new one."""
+    files = (codebase.root / name for name in ("setup.py", "setup.cfg", "pyproject.toml"))
+    return any(re.search(rb"py[-_]modules", file.read_bytes()) for file in files if file.is_file())

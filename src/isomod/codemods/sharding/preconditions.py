@@ -1,0 +1,103 @@
+"""What must hold for the helper to stand in for a pmap, apart from its options."""
+
+import ast
+import re
+
+from isomod.analysis.module import Module
+from isomod.analysis.names import Value, function_of, refers_to
+from isomod.analysis.pmap_sites import PmapSite, why_deliberate
+from isomod.analysis.syntax import Def, last_name, walk_all
+from isomod.analysis.tracing import how_traced
+from isomod.analysis.transforms import Transform, transforms
+from isomod.rewrite import Declined
+
+# From this version pmap is itself a shard_map. The one before it placed arguments differently.
+_OLDEST_JAX = (0, 8, 0)
+
+
+def require_replaceable(site: PmapSite) -> None:
+    if reason := why_deliberate(site):
+        raise Declined(f"pmap looks deliberate: {reason}")
+    target = site.module.codebase.target_jax
+    if target < _OLDEST_JAX:
+        raise Declined(f"the fix needs JAX 0.8, and the target is {'.'.join(map(str, target))}")
+    if site.alias and site.has_other_uses:
+        raise Declined(f"`{site.alias.id}` is also used in ways that may pass it pmap's options")
+    for use in site.uses:
+        module = use.module
+        if any(isinstance(outer, ast.JoinedStr) for outer in module.ancestors(use.node)):
+            raise Declined("it is inside an f-string, where the specs cannot be laid out")
+        if _is_nested(use):
+            raise Declined("nested pmaps need one mesh with two axes, which changes both functions")
+        if place := _lowered_at(use):
+            raise Declined(f"{place} may call its `.lower`, which the helper does not have")
+
+
+def _is_nested(use: Transform) -> bool:
+    module = use.module
+    holder = module.function(use.node)
+    traced = holder and how_traced(holder)
+    others = [t for t in transforms(module).values() if t.kind == "pmap" and t is not use]
+    return bool(traced and traced.by == "jax.pmap") or any(
+        _wraps(use, other) or _wraps(other, use) for other in others
+    )
+
+
+def _wraps(outer: Transform, inner: Transform) -> bool:
+    module, target = outer.module, outer.target
+    if isinstance(target, Def):
+        return module.contains(target, inner.node)
+    function = function_of(module, target)
+    return (
+        module.contains(target, inner.node)
+        or refers_to(module, target) == Value(module, inner.node)
+        or (function is not None and module.contains(function.node, inner.node))
+    )
+
+
+def _lowered_at(use: Transform) -> str | None:
+    """The result is not followed. A `.lower(x)` counts if any name links it to the site."""
+    home = use.module
+    statement = home.statement(use.node)
+    holders = [node for node in home.ancestors(use.node) if isinstance(node, Def)]
+    targets = getattr(statement, "targets", None) or [getattr(statement, "target", statement)]
+    names = set(filter(None, map(last_name, targets)))
+    names |= {statement.name} if isinstance(statement, Def) else set()
+    names |= {holder.name for holder in holders if _returns(holder, use.node, names)}
+    for module in home.codebase.modules_matching(r"\.lower\(\s*[^\s)]"):
+        for call in module.nodes(ast.Call):
+            if not _lowers_unknown_function(module, call):
+                continue
+            function = module.function(call)
+            context = module.code(module.top_statement(call)) if function else module.source.text
+            if (
+                module is home
+                or any(re.search(rf"\b{name}\b", context) for name in names)
+                or (
+                    function
+                    and any(function_of(home, c.func) == function for c in home.nodes(ast.Call))
+                )
+            ):
+                return f"line {call.lineno} of {module.path.name}"
+    return None
+
+
+def _returns(function: Def, node: ast.AST, names: set[str]) -> bool:
+    returns = (found for found in ast.walk(function) if isinstance(found, ast.Return))
+    return any(part is node or last_name(part) in names for part in walk_all(returns))
+
+
+def _lowers_unknown_function(module: Module, call: ast.Call) -> bool:
+    match call.func:
+        case ast.Attribute(value=receiver, attr="lower") if call.args or call.keywords:
+            found = refers_to(module, receiver)
+        case _:
+            return False
+    if isinstance(found, str):
+        return False
+    made: list[ast.expr] = [receiver]
+    if isinstance(found, Value):
+        module, made = found.module, [found.node]
+    elif function := function_of(module, receiver):
+        module, made = function.module, getattr(function.node, "decorator_list", [])[:1]
+    return not any((t := transforms(module).get(node)) and t.kind == "jit" for node in made)

@@ -1,0 +1,195 @@
+"""Every way to write a pmap, run before and after."""
+
+import textwrap
+
+import numpy as np
+import pytest
+from support import (
+    assert_behaves_the_same,
+    decline_reason,
+    findings,
+    rewrite_project,
+    rewritten,
+    write,
+)
+
+RULE = "pmap-to-shard-map"
+X = np.arange(8, dtype=np.float32).reshape(4, 2)
+PRELUDE = """\
+from functools import partial
+from typing import NamedTuple
+
+import jax
+
+AXIS = "i"
+
+
+def total(x, y=1.0):
+    return jax.lax.psum(x, "i") * y + x.ndim
+
+
+"""
+
+
+def sites(code, prelude=PRELUDE):
+    """Checks that `run(X)` stays the same, and returns the new code without the helper."""
+    before = prelude + textwrap.dedent(code).lstrip("\n")
+    after = rewritten(before, RULE)
+    assert not findings(after, RULE)
+    assert_behaves_the_same(before, after, lambda module: module.run(X))
+    head, _, rest = after.partition("def shard_map_rows")
+    return head + rest.partition("placed(out_specs),")[2]
+
+
+FORMS = {
+    "assignment": 'run = jax.pmap(total, axis_name="i")',
+    "keyword fun": "run = jax.pmap(fun=total, axis_name=AXIS)",
+    "decorator": "@jax.pmap\ndef run(x):\n    return x.sum(0)",
+    "partial decorator": '@partial(jax.pmap, axis_name="i")\ndef run(*xs):\n    return total(*xs)',
+    "returned": "def make(axis):\n    f = lambda x: jax.lax.pmax(x, axis)\n"
+    '    return jax.pmap(f, axis)\nrun = make("j")',
+    "called at once": 'def run(x):\n    return jax.pmap(partial(total, y=2), "i")(x)[0]',
+    "partial called at once": 'run = partial(jax.pmap, axis_name="i")(total)',
+    "explicit None": "run = jax.pmap(lambda x: -x, None, devices=None)",
+    "static self": "class A:\n    @partial(jax.pmap, static_broadcasted_argnums=(0,))\n"
+    "    def f(self, x):\n        return x * 2\nrun = A().f",
+    "sum of axes": 'f = jax.pmap(total, "i", in_axes=(0,) + (None,) * 1)\nrun = lambda x: f(x, 3)',
+    "global axes": 'AXES = (1,)\nrun = lambda x: jax.pmap(total, "i", in_axes=AXES)(x.T)',
+    "named tuple": "class S(NamedTuple):\n    a: int\n    b: int\n"
+    "run = lambda x: jax.pmap(lambda s: s.a * s.b, in_axes=(S(0, b=None),))(S(x, 2))",
+    "plain alias": "pm = jax.pmap\n@pm\ndef f(x):\n    return -x\n"
+    'run = lambda x: pm(total, "i")(f(x))',
+    "named alias": 'pm = partial(jax.pmap, axis_name="i")\n@pm\ndef f(x):\n    return total(x)\n'
+    "g = pm(total, in_axes=(0, None))\nh = pm(lambda x: jax.lax.pmax(x, 'j'), axis_name='j')\n"
+    "run = lambda x: h(g(f(x), 2))",
+    "alias without axis": "pm = partial(jax.pmap, static_broadcasted_argnums=1)\n"
+    'run = lambda x: pm(total, "i")(x, 2)',
+    "outer axis of the default name": "f = jax.pmap(lambda x: jax.lax.psum(x, 'devices'))\n"
+    "run = lambda x: jax.vmap(f, in_axes=1, axis_name='devices')(x)",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_form_behaves_the_same(form):
+    assert "pmap" not in sites(FORMS[form] + "\n")
+
+
+def test_options_become_specs_and_comments_stay_in_place():
+    after = sites("""
+        f = jax.pmap(
+            lambda d, n: total(d["x"], d["y"]) * n,
+            "i",  # the replicas
+            in_axes=({"x": 0,  # data
+                      "y": None}, None),
+            static_broadcasted_argnums=1  # a Python int
+        )
+        run = lambda x: f({"x": x, "y": 2.0}, 3)
+    """)
+    assert textwrap.dedent("""
+        f = shard_map_rows(
+            lambda d, n: total(d["x"], d["y"]) * n,
+            "i",  # the replicas
+            in_specs=({"x": jax.P("i"),  # data
+                      "y": jax.P()}, jax.P()),
+            static_argnums=1,  # a Python int
+            out_specs=jax.P("i"),
+        )
+    """) in after  # fmt: skip
+
+
+def test_a_local_that_only_held_the_axes_goes():
+    after = sites("""
+        def run(x):
+            axes = (0, None)
+            return jax.pmap(total, "i", in_axes=axes)(x, 2)
+    """)
+    assert "axes" not in after.partition("def run")[2]
+
+
+def test_the_file_keeps_its_style_and_its_own_spellings():
+    code = """
+        from jax import pmap as pm
+        from jax.sharding import PartitionSpec as P
+
+        def run(x):
+          return pm(lambda x: -x, 'i')(x)
+    """
+    after = sites(code, prelude="")
+    assert (
+        "  return shard_map_rows(lambda x: -x, 'i', in_specs=P('i'), out_specs=P('i'))(x)" in after
+    )
+    assert "import pmap" not in after
+
+
+def test_windows_line_ends_are_kept():
+    after = rewritten((PRELUDE + FORMS["decorator"] + "\n").replace("\n", "\r\n"), RULE)
+    assert "\n" not in after.replace("\r\n", "")
+
+
+def test_a_module_that_imports_jax_late_still_does():
+    code = "def run(x):\n    import jax\n\n    return jax.pmap(lambda x: -x)(x)\n"
+    assert "\nimport jax" not in "\n" + sites(code, prelude="")
+
+
+def test_jax_is_not_imported_above_the_settings_for_it():
+    code = """
+        import numpy
+        import os
+        os.environ.get("JAX_ENABLE_X64")
+        from jax import pmap
+        run = pmap(lambda x: -x)
+    """
+    after = sites(code, prelude="")
+    assert after.index("environ") < after.index("import jax")
+
+
+def test_the_explanation_places_each_value():
+    write(PRELUDE + 'f = jax.pmap(total, "i", in_axes=(1, None), donate_argnums=0)')
+    (made,), _ = rewrite_project(RULE)
+    assert made.explanation.startswith(
+        "The mesh has one axis, `'i'`, with one device for each row of a call. Sharded on axis 1: "
+        "`x`. Replicated: `y`. Sharded on axis 0: every result. Donated: `x`."
+    )
+
+
+DECLINED = {
+    'jax.pmap(total, backend="cpu")': "`backend`",
+    "jax.pmap(total, axis_size=4)": "`axis_size`",
+    "jax.pmap(total, in_axes=-1)": "count it from the front",
+    "def f(axes):\n    return jax.pmap(total, in_axes=axes)": "computed",
+    "A = {'x': 0}\nA['y'] = None\njax.pmap(total, in_axes=(A,))": "computed",
+    "def f(**options):\n    return jax.pmap(total, **options)": "cannot be read",
+    "def f(name=None):\n    return jax.pmap(total, name)": "may be None",
+    "def f(config):\n    return jax.pmap(total, config.name)": "may be None",
+    "jax.pmap(total, input())": "put it in a variable",
+    "jax.pmap(total, ('a', 'b'))": "axis name",
+    "jax.pmap(jax.pmap(total, 'i'), 'j')": "nested",
+    "f = jax.pmap(total, 'i')\nf.lower(1)": "`.lower`",
+    "pm = partial(jax.pmap, axis_name='i')\npm(total)\nprint(pm)": "also used",
+    "pm = partial(jax.pmap, in_axes=1)\npm(total, 'i')": "renames the axis",
+    "shard_map_rows = 1\njax.pmap(total)": "something else",
+    "from jax.lax import map, zip\njax.pmap(total)": "redefines",
+    "def pmap(f, in_axes):\n    return jax.pmap(f, in_axes=in_axes)": "deliberate",
+    "def f(how, x):\n    if how == 'serial':\n        return jax.lax.map(total, x)\n"
+    "    elif how == 'parallel':\n        return jax.pmap(total)(x)": "by the name 'parallel'",
+    "def wait():\n    if jax.process_count() > 1:\n"
+    "        jax.pmap(lambda x: jax.lax.psum(x, 'i'), 'i')(ONES)": "barrier",
+}
+
+
+@pytest.mark.parametrize("code", DECLINED)
+def test_declines_with_the_reason(code):
+    assert DECLINED[code] in decline_reason(f"{PRELUDE}{code}\n", RULE)
+
+
+def test_declines_for_a_jax_that_lacks_the_api():
+    assert "0.4.30" in decline_reason(PRELUDE + FORMS["assignment"], RULE, target_jax="0.4.30")
+
+
+def test_lowering_a_jit_is_no_obstacle():
+    assert rewritten(f"{PRELUDE}{FORMS['assignment']}\njax.jit(abs).lower(1)\n", RULE)
+
+
+def test_tests_are_not_reported():
+    write(PRELUDE + FORMS["assignment"], "model_test.py")
+    assert not findings("", RULE)
