@@ -121,6 +121,15 @@ def test_the_file_keeps_its_style_and_its_own_spellings():
     assert "import pmap" not in after
 
 
+def test_a_second_name_for_pmap_goes():
+    assert "pm" not in sites(FORMS["plain alias"] + "\n")
+
+
+def test_the_name_jax_may_mean_something_else():
+    code = "from jax import pmap\n\njax = 2\nrun = pmap(lambda x: x * jax)\n"
+    assert 'in_specs=PartitionSpec("devices")' in sites(code, prelude="")
+
+
 def test_windows_line_ends_are_kept():
     after = rewritten((PRELUDE + FORMS["decorator"] + "\n").replace("\n", "\r\n"), RULE)
     assert "\n" not in after.replace("\r\n", "")
@@ -161,6 +170,8 @@ DECLINED = {
     "def f(**options):\n    return jax.pmap(total, **options)": "cannot be read",
     "def f(name=None):\n    return jax.pmap(total, name)": "may be None",
     "def f(config):\n    return jax.pmap(total, config.name)": "may be None",
+    "class A:\n    name = None\n    def f(self):\n        jax.pmap(total, self.name)": "None",
+    "jax.pmap(total, in_axes=(dict([(0, 0)]),))": "computed",
     "jax.pmap(total, input())": "put it in a variable",
     "jax.pmap(total, ('a', 'b'))": "axis name",
     "jax.pmap(jax.pmap(total, 'i'), 'j')": "nested",

@@ -2,12 +2,13 @@
 
 import ast
 import os
+import re
 
 from isomod.analysis.codebase import Codebase
 from isomod.analysis.module import Module
 from isomod.analysis.names import qualified_name
 from isomod.analysis.pmap_sites import PmapSite
-from isomod.analysis.syntax import Def, brief
+from isomod.analysis.syntax import Def, brief, root_name
 from isomod.analysis.transforms import Transform
 from isomod.codemods import layout
 from isomod.codemods.editor import Editor
@@ -43,7 +44,11 @@ def rewrite(match: Match[PmapSite], editor: Editor) -> Rewrite:
     is_direct = site.uses[0].node is site.node
     # An alias that says nothing about axes leaves them to its uses.
     states_specs = site.alias is None or bool(shared.keys() & _SPEC_OPTIONS)
-    _Step(editor, site.node, shared, {}, unnamed).edit(site.callee, add_specs=states_specs)
+    drops_alias = _is_private_second_name(site)
+    if drops_alias:
+        editor.cut([module.statement(site.node)])
+    else:
+        _Step(editor, site.node, shared, {}, unnamed).edit(site.callee, add_specs=states_specs)
     options = [shared] if is_direct else []
     for use in [] if is_direct else site.uses:
         own = options_of(use.module, use.node) if isinstance(use.node, ast.Call) else {}
@@ -51,7 +56,8 @@ def rewrite(match: Match[PmapSite], editor: Editor) -> Rewrite:
         step = _Step(use_editor, use.node, own, shared, unnamed)
         if site.alias is None and own.keys() - {"fun"}:
             raise Declined("it is configured in two steps; pass all options to `partial`")
-        step.edit(None, add_specs=not states_specs or "axis_name" in own)
+        callee = use.node.func if isinstance(use.node, ast.Call) else use.node
+        step.edit(callee if drops_alias else None, add_specs=not states_specs or "axis_name" in own)
         options.append(shared | own)
     descriptions = (describe(u, o, unnamed) for u, o in zip(site.uses, options, strict=True))
     home = os.path.relpath(helper.path, module.codebase.root)
@@ -85,7 +91,8 @@ class _Step:
         changes: dict[style.Argument, str] = {callee: NAME} if callee else {}
         added = []
         if static := self._own.get("static_broadcasted_argnums"):
-            changes[static.argument] = f"static_argnums={self._bracketed(static.node)}"
+            old = module.code(static.argument)
+            changes[static.argument] = old.replace("_broadcasted", "", 1)
         if add_specs or self._own.keys() & _AXES:
             added = self._state_specs(changes, add_specs)
         if not changes and not added:
@@ -123,18 +130,18 @@ class _Step:
 
     def _axis_code(self) -> str:
         axis = self._own.get("axis_name") or self._inherited.get("axis_name")
-        if axis is None or axis.value is None:
+        if axis is None or (isinstance(axis.node, ast.Constant) and axis.value is None):
             return style.quoted(self._module, self._unnamed)
         require_string(axis)
         if "axis_name" in self._own:
-            return self._bracketed(axis.node)
-        if not isinstance(axis.value, str):
+            return self._module.code(axis.node)
+        root = root_name(axis.node)
+        if root and axis.module is self._module and len(axis.module.bindings(root)) == 1:
+            if self._module.scope(self._node).owner(root.id) is axis.module.owner(root):
+                return self._module.code(axis.node)
+        if not isinstance(axis.value, str) or isinstance(axis.node, ast.Attribute):
             raise Declined(f"the alias's axis name {brief(axis.node)} is not known at its uses")
         return style.quoted(self._module, axis.value)
-
-    def _bracketed(self, value: ast.expr) -> str:
-        code = self._module.code(value)
-        return f"({code})" if isinstance(value, ast.NamedExpr) else code
 
     def _drop_if_unused(self, read: ast.Name) -> None:
         """A local variable whose axes are now written out. A global may have readers elsewhere."""
@@ -142,11 +149,25 @@ class _Step:
         if not value or not scope or not isinstance(scope.node, Def):
             return
         statement = module.statement(value)
-        first = layout.first_commented_line(module, statement)
-        lines = map(module.source.line, range(first, layout.last_line(statement) + 1))
-        is_plain = isinstance(statement, ast.Assign) and len(statement.targets) == 1
-        if is_plain and len(module.reads(scope, read.id)) == 1 and "#" not in "".join(lines):
+        if len(module.reads(scope, read.id)) == 1 and _is_removable(module, statement):
             self._editor.cut([statement])
+
+
+def _is_removable(module: Module, statement: ast.stmt) -> bool:
+    first = layout.first_commented_line(module, statement)
+    lines = map(module.source.line, range(first, layout.last_line(statement) + 1))
+    is_plain = isinstance(statement, ast.Assign) and len(statement.targets) == 1
+    return is_plain and "#" not in "".join(lines)
+
+
+def _is_private_second_name(site: PmapSite) -> bool:
+    """`pmap = jax.pmap` would become a misleading name for the helper."""
+    if site.call or not site.alias or any(use.module is not site.module for use in site.uses):
+        return False
+    stem, name = re.escape(site.module.path.stem), site.alias.id
+    importers = site.module.codebase.modules_matching(rf"(?s)\b{stem}\s+import\b.*\b{name}\b")
+    is_imported = any(other is not site.module for other in importers)
+    return not is_imported and _is_removable(site.module, site.module.statement(site.node))
 
 
 def _region(use: Transform) -> Calls:

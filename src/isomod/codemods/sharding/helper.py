@@ -75,7 +75,13 @@ def spell_spec(editor: Editor, at: ast.expr) -> str:
     ]
     if spellings := list(filter(None, known)):
         return min(spellings, key=len)
-    return f"{_import_jax(editor, at)}.P"
+    if module.scope(at).owner("jax") is None:
+        _add_jax_import(editor, at, "import jax")
+        return "jax.P"
+    if module.scope(at).owner("PartitionSpec") is not None:
+        raise Declined("the fix needs `jax` or `PartitionSpec`, which mean something else here")
+    _add_jax_import(editor, at, "from jax.sharding import PartitionSpec")
+    return "PartitionSpec"
 
 
 @cache
@@ -139,7 +145,9 @@ def _inlined(editor: Editor) -> Helper:
     if _imports_jax_lazily(module) or jax in words - {"jax"} or (not jax and "jax" in top.bindings):
         code = re.sub(r'(?m)^(    """|def _.*:)\n', r"\1\n    import jax\n\n", code)
     else:
-        code = re.sub(r"(?<![`\w])(?<!from )jax\.", f"{jax or _import_jax(editor, anchor)}.", code)
+        code = re.sub(r"(?<![`\w])(?<!from )jax\.", f"{jax or 'jax'}.", code)
+        if not jax:
+            _add_jax_import(editor, anchor, "import jax")
     code = re.sub(r"functools\.\w+", lambda found: editor.spell(found[0], anchor), code)
     _insert_before(editor, anchor, _indented(code, module))
     return Helper(_HEADER + _template(), module.path)
@@ -200,19 +208,16 @@ def _add_import(editor: Editor, dotted: str) -> None:
     editor.splice(offset, offset, f"{line}\n" if group else f"\n{line}\n", support=True)
 
 
-def _import_jax(editor: Editor, at: ast.AST) -> str:
+def _add_jax_import(editor: Editor, at: ast.AST, line: str) -> None:
     """Goes beside the first import from JAX, so that settings made above it still apply."""
     module = editor.module
-    if module.scope(at).owner("jax") is not None:
-        raise Declined("the fix needs `jax`, which means something else here")
-    holders = [module.frame(at).node, module.tree]
-    for node in (node for holder in holders for node in _body(holder)):
+    for node in (*_body(module.frame(at).node), *module.tree.body):
         if _origin(node) == "jax" and node.lineno <= module.statement(at).lineno:
-            editor.insert_above(node, "import jax\n", support=True)
-            return "jax"
-    if _imports_jax_lazily(module):
-        raise Declined("JAX is imported only under a condition, and the fix needs `jax.P`")
-    return editor.spell("jax", at)
+            editor.insert_above(node, f"{line}\n", support=True)
+            return
+    if _imports_jax_lazily(module) or line != "import jax":
+        raise Declined(f"there is no safe place for `{line}`")
+    editor.spell("jax", at)
 
 
 def _imports_jax_lazily(module: Module) -> bool:

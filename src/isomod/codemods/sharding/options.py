@@ -89,15 +89,17 @@ def require_string(axis: Option) -> None:
         isinstance(part, ast.Call) for part in ast.walk(node)
     ):
         raise Declined(f"the specs would repeat the axis name {brief(node)}; put it in a variable")
-    if isinstance(axis.value, str):
+    # An instance can override what its class says.
+    if isinstance(axis.value, str) and not isinstance(node, ast.Attribute):
         return
-    if axis.value is not UNKNOWN:
+    if not isinstance(axis.value, str | Unknown | None):
         raise Declined(f"the axis name {brief(node)} is not a string")
     declarations = list(_declarations(module, last_name(node) or ""))
     code = re.escape(ast.unparse(node))
     is_tested = re.search(rf"\b{code} is (not )?None|\bif (not )?{code}\b", module.source.text)
     is_optional = any(re.search(r"\b(None|Optional)\b", ast.unparse(d)) for d in declarations)
-    is_declared = any(
+    is_optional |= axis.value is None
+    is_declared = isinstance(axis.value, str) or any(
         ast.unparse(found) == "str" or isinstance(constant_value(module, found), str)
         for found in declarations
     )
@@ -172,7 +174,7 @@ def _axes_within(module: Module, node: ast.expr) -> list[ast.expr] | None:
         case ast.Call(func=callee):
             made = refers_to(module, callee)
             # Other classes may keep an integer as metadata and not as a leaf.
-            if made == "builtins.dict" or (
+            if (made == "builtins.dict" and not node.args) or (
                 isinstance(made, Class) and "typing.NamedTuple" in base_classes(made)
             ):
                 fields = made.node.body if isinstance(made, Class) else []
@@ -182,11 +184,9 @@ def _axes_within(module: Module, node: ast.expr) -> list[ast.expr] | None:
 
 
 def _is_immutable(value: object) -> bool:
-    return all(map(_is_immutable, value)) if isinstance(value, tuple) else not _is_container(value)
-
-
-def _is_container(value: object) -> bool:
-    return isinstance(value, list | dict)
+    if isinstance(value, tuple):
+        return all(map(_is_immutable, value))
+    return not isinstance(value, list | dict)
 
 
 def _declarations(module: Module, name: str) -> Iterator[ast.expr]:
