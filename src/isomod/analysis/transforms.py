@@ -4,11 +4,13 @@ import ast
 from dataclasses import dataclass
 
 from isomod.analysis.codebase import per_module
-from isomod.analysis.module import Module
+from isomod.analysis.module import Function, Module
 from isomod.analysis.names import Value, qualified_name, refers_to
 from isomod.analysis.syntax import Def, has_star_arguments
 
 PARTIALS = frozenset({"functools.partial", "jax.tree_util.Partial"})
+# What `pmap-to-shard-map` writes into a project. It traces its function as pmap did.
+ROW_HELPER = "shard_map_rows"
 
 _KINDS = {
     **{
@@ -26,6 +28,7 @@ _KINDS = {
         f"equinox.filter_{kind}": kind
         for kind in ("jit", "pmap", "vmap", "grad", "value_and_grad", "checkpoint")
     },
+    ROW_HELPER: "shard_map",
     "jax.experimental.pjit.pjit": "jit",
     "jax.experimental.shard_map.shard_map": "shard_map",
 }
@@ -33,6 +36,7 @@ _KINDS = {
 # The options that can be given by position, after the function.
 _POSITIONAL_OPTIONS = {
     "jax.pmap": ("axis_name",),
+    ROW_HELPER: ("axis_name",),
     "jax.vmap": ("in_axes", "out_axes", "axis_name"),
     "jax.grad": ("argnums", "has_aux"),
     "jax.value_and_grad": ("argnums", "has_aux"),
@@ -125,6 +129,8 @@ def _configured(module: Module, node: ast.AST, hops: int = 4) -> _Configured | N
             base = None if _target(node) else _configured(module, node.func, hops)
         return base.given(node) if base else None
     referent = refers_to(module, node)
+    if isinstance(referent, Function) and referent.name == ROW_HELPER:
+        referent = ROW_HELPER
     if isinstance(referent, Value) and hops:
         return _configured(referent.module, referent.node, hops - 1)
     return (

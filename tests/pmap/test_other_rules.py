@@ -1,0 +1,24 @@
+"""What the analysis knew about a pmapped function, it still knows after the fix."""
+
+from support import rewritten
+
+import isomod
+from isomod.analysis.module import Function
+from isomod.analysis.tracing import how_traced
+from isomod.engine.targets import codebases
+
+
+def test_the_function_is_still_traced_with_its_static_arguments():
+    code = """
+        import jax
+
+        def scale(x, n):
+            return x * n
+
+        run = jax.pmap(scale, "i", static_broadcasted_argnums=1)
+    """
+    rewritten(code, "pmap-to-shard-map")
+    (codebase,) = codebases(["."], isomod.Settings(), [])
+    module = codebase.module(codebase.checked[0])
+    (scale,) = module.scopes.top.bindings["scale"]
+    assert how_traced(Function(module, scale)).static == {"n"}
