@@ -298,3 +298,9 @@ def test_orphaned_imports(case):
     rest = "import jax\ndef g(v, w):\n    return v @ w\n"
     function = "def f(x, w):\n    return jax.jit(partial(g, w=w))(x)\n"
     assert rewritten(case[0] + rest + function, RULE).startswith(case[1])
+
+
+@pytest.mark.parametrize(("version", "cost"), [("0.4.30", "compiles again"), ("0.10", "once")])
+def test_what_a_pmapped_bound_method_costs_depends_on_the_version(version, cost):
+    (found,) = findings(model("jax.pmap(self._w.sum)(x)"), RULE, target_jax=version)
+    assert cost in found.message

@@ -76,6 +76,13 @@ class JitSite:
                 return None if is_static else "bound method"
         return None
 
+    def recompiles(self, region: ast.AST) -> bool:
+        """Since JAX 0.8, pmap's cache takes equal bound methods to be the same."""
+        fresh = self.fresh_callable(region)
+        if fresh == "bound method" and self.transform.kind == "pmap":
+            return self.module.codebase.target_jax < (0, 8, 0)
+        return fresh is not None
+
     def rebuilt_code(self, region: ast.AST) -> list[ast.AST]:
         """The jit, and the local statements in `region` that make its function."""
         own = self.statement if isinstance(self.transform.target, Def) else self.node

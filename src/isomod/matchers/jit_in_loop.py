@@ -62,7 +62,8 @@ def find(module: Module) -> Iterator[Match[JitSite]]:
         if not loops or _leaves_loop_at_once(site, loops[0]) or _is_deliberate(site, loops[0]):
             continue
         built = f"`{site.transform.kind}` is built on each pass of this loop"
-        if fresh := site.fresh_callable(loops[0]):
+        if site.recompiles(loops[0]):
+            fresh = site.fresh_callable(loops[0])
             message = f"{built} around a new {fresh}, so each pass compiles again"
         else:
             message = f"{built}; it compiles once, but each pass pays for slow dispatch"

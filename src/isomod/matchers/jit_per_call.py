@@ -78,10 +78,11 @@ def find(module: Module) -> Iterator[Match[JitSite]]:
             continue
         if _wraps_callers_function(site, function) or _wraps_stored_function(site):
             continue
-        message = (
-            f"`{site.transform.kind}` wraps a new {fresh} on each call of `{function.name}`, "
-            "so each call compiles again"
-        )
+        built = f"`{site.transform.kind}` wraps a new {fresh} on each call of `{function.name}`"
+        if site.recompiles(function.node):
+            message = f"{built}, so each call compiles again"
+        else:
+            message = f"{built}; it compiles once, but each call pays for slow dispatch"
         yield Match(module, site.node, message, site)
 
 

@@ -58,8 +58,10 @@ class Verifier:
                 groups.setdefault(entry_of(self._runner.codebase, rewrite), {})[number] = rewrite
         for entry, group in groups.items():
             with self._contained(group):
-                for trial in self._trials(entry, group):
-                    self._attempt(trial, group)
+                for trial in self._trials(entry, group) if self._open(group) else ():
+                    # Tests that reach one site of a module often reach its others.
+                    is_test = trial.evidence is Evidence.COMMAND
+                    self._attempt(trial, self._neighbours(entry, runnable) if is_test else group)
                     if not self._open(group):
                         break
         unreached = self._open(self._rewrites)
@@ -103,6 +105,10 @@ class Verifier:
         except Exception as error:
             for number in group:
                 self._obstacles[number].append(f"the verifier failed with {error!r}")
+
+    def _neighbours(self, entry: Entry, group: Numbered) -> dict[int, Rewrite]:
+        path = entry.module.path
+        return {n: rewrite for n, rewrite in group.items() if rewrite.regions[0].span.path == path}
 
     def _runnable(self) -> dict[int, Rewrite]:
         runnable = {}
