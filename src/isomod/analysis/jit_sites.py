@@ -77,10 +77,10 @@ class JitSite:
         return None
 
     def recompiles(self, region: ast.AST) -> bool:
-        """Since JAX 0.8, pmap's cache takes equal bound methods to be the same."""
+        """By JAX 0.10, pmap's cache takes equal bound methods to be the same."""
         fresh = self.fresh_callable(region)
         if fresh == "bound method" and self.transform.kind == "pmap":
-            return self.module.codebase.target_jax < (0, 8, 0)
+            return self.module.codebase.target_jax < (0, 10, 0)
         return fresh is not None
 
     def rebuilt_code(self, region: ast.AST) -> list[ast.AST]:
