@@ -2,8 +2,8 @@
 
     python scripts/record_legacy.py OLD_PYTHON...
 
-Each sample runs in the newest of the interpreters whose JAX still has its API. A recording is kept
-while its sample is unchanged and none of the interpreters can run it.
+Each sample runs in the newest of the interpreters whose JAX still has its API. A recording from a
+newer JAX than that is kept while its sample is unchanged.
 """
 
 import json
@@ -76,8 +76,9 @@ def main(pythons: list[str]) -> int:
             else:
                 recorded[key] = {"jax": version, "digest": all_samples()[key].digest, **result}
     for key, sample in all_samples().items():
-        if key not in recorded and (earlier := recording(sample)):
-            recorded[key] = earlier
+        candidates = [found for found in (recorded.get(key), recording(sample)) if found]
+        if candidates:
+            recorded[key] = max(candidates, key=lambda found: parse_version(found["jax"]))
     lines = ",\n".join(
         f"{json.dumps(key)}: {json.dumps(recorded[key])}" for key in sorted(recorded)
     )

@@ -132,6 +132,18 @@ IMPORTS = {
         "import jax as j\nresult = [int(f'{j.host_count()}')]\n",
         "import jax as j\nresult = [int(f'{j.process_count()}')]\n",
     ),
+    "chain of calls over two lines": (
+        "import jax\nresult = jax.ops.index_add(jax.numpy.zeros(1)\n  .astype(int), 0, 1)\n",
+        "import jax\nresult = jax.numpy.asarray(jax.numpy.zeros(1)\n  .astype(int)).at[0].add(1)\n",
+    ),
+    "type alias of the same name": (
+        "import jax\nKeyArray = jax.random.KeyArray\nresult: list[KeyArray] = [1]\n",
+        "import jax\nKeyArray = jax.Array\nresult: list[KeyArray] = [1]\n",
+    ),
+    "aligned names": (
+        "from jax.api import (grad,\n                     jit)\nresult = [jit(grad(abs))(2.0)]\n",
+        "from jax import (grad,\n                 jit)\nresult = [jit(grad(abs))(2.0)]\n",
+    ),
     "windows line ends": (
         "from jax import jit, tree_map\r\nresult = tree_map(jit(abs), [-1])\r\n",
         "from jax import jit\r\nfrom jax.tree_util import tree_map\r\n"
@@ -312,6 +324,7 @@ def test_a_function_that_another_module_calls_cannot_be_dropped(use):
 REFUSED = {
     "isinstance(x, jax.random.KeyArray)": "run time",
     "Key = jax.random.KeyArray\nisinstance(x, Key)": "run time",
+    "KeyArray = jax.random.KeyArray\nisinstance(x, (int, KeyArray))": "run time",
     "update = jax.ops.index_update": "not called here",
     "jax.ops.index_add(*x)": "plainly",
     "jax.ops.index_add(x, y=1, idx=0)": "in order",
@@ -326,7 +339,6 @@ REFUSED = {
     "jax.experimental.pjit.pjit(f, out_shardings=jax.P('i'))": "with mesh",
     "with jax.sharding.Mesh(d, 'i'):\n    jax.experimental.pjit.pjit(f)(x)": "with mesh",
     "jax.experimental.pjit.pjit(f, a, b)": "same way",
-    "from jax.lib import xla_bridge as b\nb.get_backend(), b.constant": "no exact replacement",
     "def f(jax):\n    from jax import core\n    return core.Var": "means something else",
 }
 
@@ -350,6 +362,13 @@ def test_what_has_no_replacement_gets_advice(code, advice):
     (found,) = findings(code, RULE)
     assert advice in found.message
     assert "no exact replacement" in decline_reason(code, RULE)
+
+
+def test_members_that_moved_are_fixed_although_the_import_must_stay():
+    code = "import jax\nfrom jax.lib import xla_bridge as b\nb.device_count(), b.constant\n"
+    fixed = rewritten(code, RULE)
+    assert fixed == code.replace("b.device_count", "jax.device_count")
+    assert "no exact replacement" in decline_reason(fixed, RULE)
 
 
 def test_a_silenced_name_stays_in_its_import():

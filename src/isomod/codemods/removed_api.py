@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from isomod.analysis.codebase import Codebase
 from isomod.analysis.legacy.references import Import
 from isomod.analysis.legacy.sites import Site
+from isomod.analysis.legacy.table import Change
 from isomod.codemods.editor import Editor
 from isomod.codemods.legacy.patterns import pattern_for, spans_devices
 from isomod.codemods.legacy.sites import modernise
@@ -64,4 +65,6 @@ def _explanation(site: Site) -> str:
         remedy = api.remedy(target) if api.replacements(target) else "nothing uses the import"
         fate = api.describe(target)
         sentences.append(f"{fate[0].upper()}{fate[1:]}: {remedy}.")
+    if any(api.change is Change.HELPER for api in site.apis):
+        sentences.append("The helper briefly holds all rows of one leaf on the first device.")
     return " ".join(sentences)

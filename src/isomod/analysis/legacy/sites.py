@@ -67,6 +67,7 @@ class Site:
 @per_module
 def legacy_sites(module: Module) -> list[Site]:
     imports = [found for alias in module.nodes(ast.alias) if (found := _imported(module, alias))]
+    imports = [_with_blocking_uses_only(module, found) for found in imports]
     claimed = {use.node for found in imports for use in found.uses}
     sites = list(_import_sites(module, imports))
     for uses in (*_names(module), *_keywords(module), *_quoted(module)):
@@ -114,6 +115,15 @@ def _imported(module: Module, alias: ast.alias) -> Imported | None:
         return Imported(alias, api, tuple(inside))
     uses = (_longest_use(module, read, bound) or Use(read, api) for read in reads)
     return Imported(alias, api, tuple(uses))
+
+
+def _with_blocking_uses_only(module: Module, found: Imported) -> Imported:
+    """Where a module's import must stay, those of its members that moved are sites of their own."""
+    target = module.codebase.target_jax
+    blocking = tuple(use for use in found.uses if not use.api.replacements(target))
+    if not blocking or is_guarded(module, found.alias):
+        return found
+    return Imported(found.alias, found.api, blocking)
 
 
 def _import_sites(module: Module, imports: list[Imported]) -> Iterator[Site]:

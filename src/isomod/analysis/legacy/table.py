@@ -76,6 +76,7 @@ class Api:
             return f"`{self.use[0]}` replaces it from JAX {version_text(self.since or target)}"
         wording = {
             Change.INDEXED_UPDATE: "use `x.at[index].{}(y)`",
+            Change.PJIT: "use `{}`, with shardings that name their mesh",
             Change.NEGATED: "use `-{}`",
             Change.HELPER: "stack the values and use `{}`",
             Change.SUBMODULE: "`{}` needs only `import jax`",

@@ -3,22 +3,21 @@
 import ast
 
 from isomod.analysis.legacy.references import is_in_annotation, library_name
+from isomod.analysis.legacy.table import all_apis
 from isomod.analysis.module import Module
 from isomod.analysis.syntax import last_name, walk_all
 from isomod.rewrite import Declined
 
-_MAX_ALIASES = 8
-
 
 def require_only_a_type(module: Module, node: ast.expr) -> None:
-    if not _is_only_a_type(module, node, _MAX_ALIASES):
+    if not _is_only_a_type(module, node, set()):
         raise Declined(
             "the class may be tested at run time, where `jax.Array` also matches tracers and every"
             " other array; for typed keys, test `jnp.issubdtype(x.dtype, jax.dtypes.prng_key)`"
         )
 
 
-def _is_only_a_type(module: Module, node: ast.AST, aliases: int) -> bool:
+def _is_only_a_type(module: Module, node: ast.AST, seen: set[str]) -> bool:
     if is_in_annotation(module, node):
         return True
     parent = module.parent(node)
@@ -27,29 +26,33 @@ def _is_only_a_type(module: Module, node: ast.AST, aliases: int) -> bool:
     if isinstance(parent, ast.Call):
         callee = last_name(parent.func)
         return callee in ("TypeVar", "NewType") or (callee == "cast" and node in parent.args[:1])
-    if isinstance(parent, ast.Assign | ast.AnnAssign) and aliases:
+    if isinstance(parent, ast.Assign | ast.AnnAssign):
         targets = parent.targets if isinstance(parent, ast.Assign) else [parent.target]
         return all(
-            isinstance(target, ast.Name) and _is_type_alias(module, target.id, aliases - 1)
+            isinstance(target, ast.Name) and _is_type_alias(module, target.id, seen)
             for target in targets
         )
     return type(parent).__name__ == "TypeAlias"
 
 
-def _is_type_alias(module: Module, name: str, aliases: int) -> bool:
+def _is_type_alias(module: Module, name: str, seen: set[str]) -> bool:
     """Goes by the bare name across the project, and so errs towards refusing."""
+    if name in seen:
+        return True
+    seen.add(name)
     for other in module.codebase.modules_matching(rf"\b{name}\b"):
         names = {name, *(a.asname for a in other.nodes(ast.alias) if a.name == name and a.asname)}
         for node in walk_all([other.tree]):
             is_read = isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load)
-            if is_read and last_name(node) in names and not _is_harmless(other, node, aliases):
+            if is_read and last_name(node) in names and not _is_harmless(other, node, seen):
                 return False
     return True
 
 
-def _is_harmless(module: Module, node: ast.AST, aliases: int) -> bool:
+def _is_harmless(module: Module, node: ast.AST, seen: set[str]) -> bool:
     # The old classes could not be called, so `PRNGKey(0)` is something else of the same name.
     parent = module.parent(node)
     is_called = isinstance(parent, ast.Call) and parent.func is node
-    is_library = (library_name(module, node) or "").rpartition(".")[2] == last_name(node)
-    return is_called or is_library or _is_only_a_type(module, node, aliases)
+    dotted = library_name(module, node) or ""
+    is_library = dotted.rpartition(".")[2] == last_name(node) and dotted not in all_apis()
+    return is_called or is_library or _is_only_a_type(module, node, seen)

@@ -88,4 +88,4 @@ def _spaced(module: Module, below: ast.stmt, code: str) -> str:
     """Two blank lines on either side of a function."""
     top = layout.first_commented_line(module, below)
     blanks = next((n for n in (0, 1) if not layout.is_blank(module, top - 1 - n)), 2)
-    return "\n" * (2 - blanks) + code + "\n\n"
+    return "\n" * (2 - blanks if top > 1 else 0) + code + "\n\n"

@@ -40,7 +40,7 @@ def rewrite(editor: Editor, use: Use, *, unwrap_index: bool) -> None:
     start, end = _index_text(module, index, unwrap_index)
     # The functions took NumPy arrays and lists too, which have no `.at`.
     opening, at = "", ".at["
-    if not _is_jax_array(module, x, set()):
+    if not _is_jax_array(module, x, set()) or _needs_brackets(module, x):
         opening, at = f"{spell(editor, 'jax.numpy.asarray', use.node)}(", ").at["
     method = f"].{use.api.use[0]}("
     flags = "".join(f", {name}={editor.code(given[name])}" for name in list(given)[3:])
@@ -74,6 +74,15 @@ def _index_text(module: Module, index: ast.expr, unwrap: bool) -> tuple[int, int
         if not any(isinstance(part, ast.Starred) for part in index.elts):
             return span.start + 1, span.end - 1
     return span.start, span.end
+
+
+def _needs_brackets(module: Module, node: ast.expr) -> bool:
+    """A chain of calls over several lines may have relied on those of the update."""
+    try:
+        ast.parse(module.code(node), mode="eval")
+    except SyntaxError:
+        return True
+    return False
 
 
 def _is_jax_array(module: Module, node: ast.expr, assumed: set[ast.AST]) -> bool:

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 
 from isomod.analysis.legacy.references import Import, full_name, is_needed_by_name
 from isomod.analysis.legacy.sites import Imported, outdated_import
@@ -101,6 +102,11 @@ class ImportPlan:
         code = scratch.code(statement)
         if isinstance(statement, ast.ImportFrom) and statement.module and home:
             code = code.replace(statement.module, home, 1)
+            # Names that were aligned with the first stay aligned.
+            first = statement.names[0]
+            if first.lineno == statement.lineno:
+                moved = first.col_offset + len(home) - len(statement.module)
+                code = re.sub(rf"\n {{{first.col_offset}}}(?=\S)", "\n" + " " * moved, code)
         gone = [n for n, a in enumerate(statement.names) if a in self._leaving and a not in staying]
         return without_names(code, gone) if gone else code
 
@@ -179,23 +185,28 @@ class ImportPlan:
     def _join_neighbour(self, package: str, text: str) -> bool:
         """Adds a name to a one-line import of the same module that no other fix will edit."""
         module = self._module
-        for other in adjacent_imports(module, self._statement):
-            if (
-                isinstance(other, ast.ImportFrom)
-                and (other.level, other.module) == (0, package)
-                and other.lineno == other.end_lineno
-                and "*" not in (text, other.names[0].name)
-                and not any(outdated_import(module, alias) for alias in other.names)
-            ):
-                names = [alias.name for alias in other.names]
-                later = [alias for alias in other.names if alias.name > text]
-                if later and names == sorted(names):
-                    offset, added = module.span(later[0]).start, f"{text}, "
-                else:
-                    offset, added = module.span(other.names[-1]).end, f", {text}"
-                self._editor.splice(offset, offset, added, support=True)
-                return True
-        return False
+        neighbours = [
+            other
+            for other in adjacent_imports(module, self._statement)
+            if isinstance(other, ast.ImportFrom) and (other.level, other.module) == (0, package)
+        ]
+        # Several imports from one module mean that the file keeps to one name a line.
+        if len(neighbours) != 1:
+            return False
+        aliases = neighbours[0].names
+        names = [alias.name for alias in aliases]
+        is_one_line = neighbours[0].lineno == neighbours[0].end_lineno
+        if not is_one_line or "*" in (text, *names):
+            return False
+        if any(outdated_import(module, alias) for alias in aliases):
+            return False
+        later = [alias for alias in aliases if alias.name > text]
+        if later and names == sorted(names):
+            offset, added = module.span(later[0]).start, f"{text}, "
+        else:
+            offset, added = module.span(aliases[-1]).end, f", {text}"
+        self._editor.splice(offset, offset, added, support=True)
+        return True
 
     def _place(self, package: str) -> ast.stmt:
         """The statement that a new import of a module follows, to keep JAX's imports in order."""
