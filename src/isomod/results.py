@@ -8,6 +8,7 @@ from pathlib import Path
 class Verdict(StrEnum):
     IDENTICAL = "identical"
     CLOSE = "close"
+    KEYS_ONLY = "keys-only"
     UNVERIFIED = "unverified"
     DIFFERS = "differs"
 
@@ -50,7 +51,7 @@ class Verification:
 
     @property
     def passed(self) -> bool:
-        return self.verdict in (Verdict.IDENTICAL, Verdict.CLOSE)
+        return self.verdict in (Verdict.IDENTICAL, Verdict.CLOSE, Verdict.KEYS_ONLY)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -70,6 +70,40 @@ class Pattern:
     files: tuple[tuple[str, str], ...] = ()
 
 
+@dataclass(frozen=True)
+class SpareKey:
+    """An output of an existing split that was dropped, and is now used in another key's place.
+
+    That key is a second output of the same split, by position, or the value of an expression.
+    """
+
+    split: Span
+    position: int
+    replaces: int | Span
+
+
+@dataclass(frozen=True)
+class NewKeys:
+    """The rewrite changes which keys are consumed, and nothing else.
+
+    With the old keys replayed, the bits must be the same: each `split` and `fold_in` that the edits
+    add then returns its parent, and each of `spares` is the key that it replaces. Without the
+    replay, one run of the first region must not consume a key twice. `handed_on` holds the key for
+    the next step, which must not have been consumed: "return", or a path such as "self.key".
+    """
+
+    spares: tuple[SpareKey, ...] = ()
+    handed_on: str | None = None
+
+
+@dataclass(frozen=True)
+class KeyParameter:
+    """A new parameter of the `def` at `function`. A key given for it must change the draws."""
+
+    function: Span
+    name: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Rewrite:
     """One self-contained change, in one file or several.
@@ -92,3 +126,5 @@ class Rewrite:
     spans_devices: bool = False
     needs_old_jax: bool = False
     pattern: Pattern | None = None
+    new_keys: NewKeys | None = None
+    key_parameters: tuple[KeyParameter, ...] = ()

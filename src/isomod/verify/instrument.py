@@ -9,7 +9,7 @@ from isomod.project.source import Source
 from isomod.rewrite import Span
 from isomod.verify.workspace import RUNTIME_PACKAGE
 
-_PROBES = "isomod_probes_"
+PROBES = "isomod_probes_"
 _DESCRIPTORS = ("staticmethod", "classmethod", "property")
 
 
@@ -64,39 +64,48 @@ class Instrumenter:
     def observe_calls(self, key: str, span: Span) -> None:
         node = self._twin[self._outermost(span)]
         if isinstance(node, Def):
-            self._decorate(node, f"(lambda function: {_PROBES}.watched({key!r}, function))")
+            self._decorate(node, f"(lambda function: {PROBES}.watched({key!r}, function))")
         elif isinstance(node, ast.expr):
-            self._wrap(node, f"{_PROBES}.watched({key!r})")
+            self._wrap(node, f"{PROBES}.watched({key!r})")
         else:
             raise Unobservable("the observed function cannot be found in the rewritten code")
 
     def remember_calls(self, definition: ast.stmt) -> None:
         twin = self._twin[definition]
         if isinstance(twin, ast.Assign):
-            self._wrap(twin.value, f"{_PROBES}.entry()")
+            self._wrap(twin.value, f"{PROBES}.entry()")
         elif isinstance(twin, Def):
-            self._decorate(twin, f"{_PROBES}.entry")
+            self._decorate(twin, f"{PROBES}.entry")
 
     def count_passes(self, key: str, span: Span) -> None:
         loop = self._twin[self._outermost(span)]
         if isinstance(loop, Comprehension):
-            self._wrap(loop.generators[0].iter, f"{_PROBES}.counted({key!r})")
+            self._wrap(loop.generators[0].iter, f"{PROBES}.counted({key!r})")
         elif isinstance(loop, ast.For | ast.AsyncFor | ast.While):
-            loop.body.insert(0, _statement(f"{_PROBES}.loop_passes({key!r})"))
-            self._insert_above(loop, f"{_PROBES}.loop_begins({key!r})")
+            loop.body.insert(0, _statement(f"{PROBES}.loop_passes({key!r})"))
+            self._insert_above(loop, f"{PROBES}.loop_begins({key!r})")
 
     def mark(self, fact: str, node: ast.stmt | ast.expr) -> None:
         twin = self._twin[node]
         if isinstance(twin, ast.expr):
-            self._wrap(twin, f"{_PROBES}.noting({fact!r})")
+            self._wrap(twin, f"{PROBES}.noting({fact!r})")
         else:
             self._marks.append((fact, twin))
+
+    def wrap(self, node: ast.expr, call: str) -> None:
+        """Makes an expression the last argument of a call."""
+        twin = self._twin[node]
+        assert isinstance(twin, ast.expr)
+        self._wrap(twin, call)
+
+    def run_before(self, statement: ast.stmt, code: str) -> None:
+        self._insert_above(self._twin[statement], code)
 
     def finish(self, support: str) -> ast.Module:
         """The tree with all probes. `support` is the folder that holds the runtime."""
         for fact, statement in dict.fromkeys(self._marks):
             if statement not in self._dropped:
-                self._insert_above(statement, f"{_PROBES}.note({fact!r})")
+                self._insert_above(statement, f"{PROBES}.note({fact!r})")
         for number, (key, statements) in enumerate(self._regions):
             self._enclose(key, f"isomod_region_{number}_", statements)
         for block in list(self._blocks()):
@@ -105,7 +114,7 @@ class Instrumenter:
         start = next((n for n, node in enumerate(body) if not _must_come_first(node)), len(body))
         body[start:start] = ast.parse(
             f"__import__('sys').path.append({support!r})\n"
-            f"import {RUNTIME_PACKAGE}.probes as {_PROBES}"
+            f"import {RUNTIME_PACKAGE}.probes as {PROBES}"
         ).body
         return ast.fix_missing_locations(self.tree)
 
@@ -132,7 +141,7 @@ class Instrumenter:
             -1
         ]
         first, last = holds(block, statements[0])[0], holds(block, statements[-1])[0]
-        wrapper = _statement(f"with {_PROBES}.Region({key!r}) as {name}: pass")
+        wrapper = _statement(f"with {PROBES}.Region({key!r}) as {name}: pass")
         assert isinstance(wrapper, ast.With)
         wrapper.body = block[first : last + 1]
         block[first : last + 1] = [wrapper]
@@ -157,7 +166,7 @@ class Instrumenter:
 
 
 def _unwrapped(node: ast.stmt) -> list[ast.AST]:
-    if isinstance(node, ast.With) and _PROBES in ast.unparse(node.items[0]):
+    if isinstance(node, ast.With) and PROBES in ast.unparse(node.items[0]):
         return [node, *(found for child in node.body for found in _unwrapped(child))]
     return [node]
 

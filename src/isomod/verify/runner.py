@@ -12,6 +12,7 @@ from isomod.errors import IsomodError
 from isomod.project.revision import Revision
 from isomod.rewrite import Pattern, Rewrite
 from isomod.verify.interpreter import Interpreter, child_environment
+from isomod.verify.key_probes import KeyRun, add_key_probes
 from isomod.verify.process import Limits, run_limited
 from isomod.verify.rig import Rig
 from isomod.verify.runs import Run
@@ -41,6 +42,7 @@ class _Launch:
     config: Mapping[str, object]
     is_command: bool
     wide: bool
+    without_jit: bool = False
 
 
 class Runner:
@@ -57,6 +59,7 @@ class Runner:
         *,
         applied: Sequence[Rewrite] | None = None,
         wide: bool = False,
+        keys: KeyRun = KeyRun.REPLAY,
     ) -> Run:
         """Runs the original if `applied` is None. `wide` turns on 64-bit floats."""
         root, is_after = self.codebase.root, applied is not None
@@ -64,6 +67,7 @@ class Runner:
         python = self.rig.after if is_after else self.rig.before
         revision = self._render(list(observed.values()) if applied is None else applied)
         side = instrumented_side(self.codebase, observed, revision, is_after=is_after)
+        add_key_probes(side, observed, applied or (), keys)
         program = trial.action if isinstance(trial.action, Program) else None
         files, snippets = staged_files(side, program, workspace.support)
         # The same on both sides, so that imports resolve alike.
@@ -78,10 +82,12 @@ class Runner:
             import_roots=[*map(self.codebase.import_root, sites), root, root / "src"],
             config={
                 "regions": side.regions,
+                "brief": keys is KeyRun.WATCH,
                 "awaited": [region_key(number) for number in observed],
                 "program": program and self._plan(program, snippets, workspace),
             },
             is_command=program is None,
+            without_jit=keys.watches,
             wide=wide,
         )
         return self._launch(launch, side.changed)
@@ -153,6 +159,7 @@ class Runner:
             **environment,
             **self.rig.variables(devices),
             **({"JAX_ENABLE_X64": "1"} if launch.wide else {}),
+            **({"JAX_DISABLE_JIT": "1"} if launch.without_jit else {}),
             "PATH": os.pathsep.join(map(str, path)),
         }
 

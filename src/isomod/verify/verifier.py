@@ -17,6 +17,7 @@ from isomod.verify.inputs.generated import trials_from_search
 from isomod.verify.inputs.tests import trials_from_tests
 from isomod.verify.instrument import Unobservable
 from isomod.verify.judge import Runs, judge
+from isomod.verify.key_checks import KeyRuns, check_keys
 from isomod.verify.patterns import verify_patterns
 from isomod.verify.runner import Runner
 from isomod.verify.runs import Run
@@ -90,7 +91,7 @@ class Verifier:
         for trial in trials:
             if frozenset(chosen) not in self._passed_with.get(trial, ()):
                 observed = {n: self._rewrites[n] for n in chosen if self._trial_of.get(n) is trial}
-                for result in self._judge(trial, observed, chosen).values():
+                for result in self._judge(trial, observed, chosen, is_recheck=True).values():
                     if not result.passed:
                         return result
         return None
@@ -209,7 +210,7 @@ class Verifier:
                 self._trial_of[number] = trial
 
     def _judge(
-        self, trial: Trial, observed: Numbered, chosen: Sequence[int]
+        self, trial: Trial, observed: Numbered, chosen: Sequence[int], *, is_recheck: bool = False
     ) -> dict[int, Verification]:
         self._progress(
             f"running {len(chosen)} of {len(self._rewrites)} rewrites with {trial.label}"
@@ -220,7 +221,12 @@ class Verifier:
         try:
             wide = functools.cache(lambda: (wide_before(), run(wide=True)))
             runs = Runs(before, run(), before_again, wide, self._runner.rig.crosses_versions)
+            more = KeyRuns(
+                original=lambda keys: self._runner.run(trial, observed, keys=keys),
+                rewritten=lambda keys: run(keys=keys),
+            )
             results = judge(trial, observed, runs)
+            results = results if is_recheck else check_keys(results, observed, runs, more)
         except Unobservable as error:
             return dict.fromkeys(
                 observed, Verification(verdict=Verdict.UNVERIFIED, reason=str(error))

@@ -70,12 +70,17 @@ def _parameters(function: Function) -> dict[str, list[Recipe]]:
     defaults = parameter_defaults(function.node)
     named = [(found, "") for found in positional_parameters(function.node)]
     named += [(found, "=") for found in function.node.args.kwonlyargs]
-    return {
+    fixed = {
         parameter.arg + suffix: _declared(function, parameter)
         or _by_use(function.module, function.module.reads(function.scope, parameter.arg))
         for parameter, suffix in named
         if parameter.arg not in defaults and parameter is not function.receiver
     }
+    # Values for `*args` would land in the parameters with defaults, if there were any.
+    starred = None if function.node.args.defaults else function.node.args.vararg
+    if starred is None or not function.module.reads(function.scope, starred.arg):
+        return fixed
+    return fixed | {f"{starred.arg} {number}": _any_array() for number in (1, 2)}
 
 
 def _array(shape: list[int | None], dtype: str = "float32") -> Recipe:

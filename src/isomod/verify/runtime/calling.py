@@ -70,7 +70,7 @@ def exercise(label: str, function: Any, call: Call, *, vary: bool) -> None:
         call = call.mapped(widened)
     for variation, inputs in variations(function, call):
         _observe(f"{label}, {variation}", "call", function, inputs)
-        if not vary:
+        if not vary or journal.config().get("brief"):
             return
     _observe(f"{label}, gradient", "gradient", gradient_of(function, call), Call((), {}))
 

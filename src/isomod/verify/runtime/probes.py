@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FrameType, MethodType
 from typing import Any
 
-from . import journal
+from . import journal, keys
 from .observation import Observation, snapshot_of
 from .snapshot import is_function
 
@@ -31,6 +31,8 @@ class Region:
 
     def __enter__(self) -> Region:
         self._frame = frame = sys._getframe(1)
+        if "keys" in self._plan:
+            self._watch = keys.Watch(self._key, _variables(frame, self._plan["reads"]))
         self._observation = Observation(
             self._key,
             frame,
@@ -41,6 +43,8 @@ class Region:
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if "keys" in self._plan:
+            self._watch.finish(self._handed_on(), failed=error is not None)
         written = {} if error or self._returned else _variables(self._frame, self._plan["writes"])
         self._observation.finish({**written, **self._returned}, error)
 
@@ -50,6 +54,12 @@ class Region:
         if is_function(value) and not isinstance(value, type):
             return watched(f"{self._key} made", value)
         return value
+
+    def _handed_on(self) -> Any:
+        path = self._plan["keys"]["handed_on"]
+        if path == "return":
+            return self._returned
+        return path and eval(path, dict(self._frame.f_locals))
 
     def _frozen_state(self, frame: FrameType) -> dict[str, str]:
         values = {}

@@ -1,0 +1,133 @@
+"""What a rewrite of keys must show besides equal results."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from isomod.results import Evidence, Verdict, Verification
+from isomod.rewrite import Rewrite
+from isomod.verify.compare import compare
+from isomod.verify.coverage import unreached_change
+from isomod.verify.judge import Runs
+from isomod.verify.key_probes import KeyRun
+from isomod.verify.runs import Run
+from isomod.verify.sides import Numbered, region_key
+
+# For each run of a region, each key's bytes and what consumed it.
+_Watched = dict[str, list[list[str]]]
+
+
+@dataclass(frozen=True)
+class KeyRuns:
+    """Each makes one more run of the trial, on its side."""
+
+    original: Callable[[KeyRun], Run]
+    rewritten: Callable[[KeyRun], Run]
+
+
+def check_keys(
+    results: dict[int, Verification], rewrites: Numbered, runs: Runs, more: KeyRuns
+) -> dict[int, Verification]:
+    more = KeyRuns(functools.cache(more.original), functools.cache(more.rewritten))
+    checked = dict(results)
+    for number, result in results.items():
+        rewrite = rewrites[number]
+        if result.verdict is Verdict.DIFFERS and rewrite.new_keys:
+            checked[number] = replace(result, reason=f"with the old keys replayed, {result.reason}")
+        elif not result.passed or not (rewrite.new_keys or rewrite.key_parameters):
+            continue
+        elif result.verdict is not Verdict.IDENTICAL:
+            checked[number] = _unverified(result, "gave close results, but not the old bits")
+        elif rewrite.new_keys:
+            checked[number] = _check_distinct(number, result, more, KeyRun.WATCH)
+            is_open = checked[number].verdict is Verdict.UNVERIFIED
+            if is_open and result.evidence is not Evidence.COMMAND:
+                checked[number] = _check_distinct(number, result, more, KeyRun.WATCH_VARIATIONS)
+        else:
+            checked[number] = _check_other_key(number, rewrite, result, runs, more)
+    return checked
+
+
+def _check_distinct(
+    number: int, result: Verification, more: KeyRuns, watch: KeyRun
+) -> Verification:
+    run = more.rewritten(watch)
+    new = _watched(number, run)
+    for name, keys in new.items():
+        if repeat := _first_repeat(keys):
+            return Verification(
+                verdict=Verdict.DIFFERS,
+                evidence=result.evidence,
+                source=result.source,
+                reason=f"a key still goes to both {repeat[0]} and {repeat[1]} ({name})",
+            )
+    if not any(new.values()):
+        return _unverified(
+            result, run.trouble or "consumed no key that could be seen, with jit off"
+        )
+    if missed := unreached_change(number, run):
+        return _unverified(result, f"{missed} with the new keys")
+    old = _watched(number, more.original(watch))
+    # Distinct keys prove nothing on a run where the original's were distinct too.
+    if not any(_first_repeat(keys) and new.get(name) for name, keys in old.items()):
+        return _unverified(result, "never made the original consume a key twice")
+    count = sum(map(len, new.values()))
+    notes = (
+        "with the old keys replayed, the new code gave the old bits",
+        f"with jit off, none of the {count} keys seen in {len(new)} runs came twice in its run",
+        "seeded results will move",
+    )
+    # What was timed is the replay, and not the code that gets written.
+    untimed = replace(result, before=None, after=None, slower=False)
+    return replace(untimed, verdict=Verdict.KEYS_ONLY, notes=(*notes, *result.notes))
+
+
+def _check_other_key(
+    number: int, rewrite: Rewrite, result: Verification, runs: Runs, more: KeyRuns
+) -> Verification:
+    other = more.rewritten(KeyRun.OTHER_KEY)
+    if lost := _names(other, f"{number}/lost "):
+        return _unverified(result, f"did not bring a caller's key to `{lost[0]}`")
+    comparison = compare(runs.after, other, [number])
+    if any(new.error and not old.error for old, new in comparison.pairs) or (
+        other.trouble and not runs.after.trouble
+    ):
+        return _unverified(result, "failed when it was given another key")
+    varying = {found.path for found in compare(runs.before, runs.after, [number]).differences}
+    if not any(
+        found.record.owner == number and not found.is_input and found.path not in varying
+        for found in comparison.differences
+        if found.path != "the code"
+    ):
+        return _unverified(result, "gave the same results with another key")
+    notes = ["another key changed the draws"]
+    if idle := len(rewrite.key_parameters) - len(_names(other, f"{number}/took ")):
+        notes.append(f"{idle} of the callers that pass the key on did not run")
+    return replace(result, notes=(*notes, *result.notes))
+
+
+def _names(run: Run, prefix: str) -> list[str]:
+    return sorted(fact.split()[-1] for fact in run.facts if fact.startswith(prefix))
+
+
+def _watched(number: int, run: Run) -> _Watched:
+    prefix = f"keys {region_key(number)} "
+    return {
+        kind.removeprefix(prefix): message["keys"]
+        for kind, message in run.messages.items()
+        if kind.startswith(prefix)
+    }
+
+
+def _first_repeat(keys: list[list[str]]) -> tuple[str, str] | None:
+    seen: dict[str, str] = {}
+    for key, place in keys:
+        if key in seen:
+            return seen[key], place
+        seen[key] = place
+    return None
+
+
+def _unverified(result: Verification, problem: str) -> Verification:
+    reason = f"{result.source} {problem}"
+    return Verification(verdict=Verdict.UNVERIFIED, reason=reason, source=result.source)
