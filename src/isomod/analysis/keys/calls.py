@@ -37,6 +37,7 @@ class Repeater:
     keyword: str
     carry: int | None
     returns_pair: bool = False
+    is_over_leaves: bool = False
 
 
 REPEATERS = {
@@ -44,6 +45,10 @@ REPEATERS = {
     "jax.lax.fori_loop": Repeater(2, "body_fun", 1),
     "jax.lax.while_loop": Repeater(1, "body_fun", 0),
     "jax.lax.map": Repeater(0, "f", None),
+    **dict.fromkeys(
+        ("jax.tree.map", "jax.tree_map", "jax.tree_util.tree_map"),
+        Repeater(0, "f", None, is_over_leaves=True),
+    ),
 }
 
 

@@ -51,7 +51,9 @@ def _find(function: Function) -> list[HiddenKey]:
         if scope is not function.scope and scope.node not in inside:
             continue
         for use in flow_of(module, scope).uses:
-            if use.innermost.is_split or _is_fallback(use):
+            # A helper that hands out subkeys of a global stream hides the key as a draw does.
+            advances_global = getattr(use.argument, "id", None) in scope.declared
+            if (use.innermost.is_split and not advances_global) or _is_fallback(use):
                 continue
             for place in _sources(function, use, inside):
                 places.setdefault(ast.unparse(place), {})[place] = None
@@ -106,8 +108,19 @@ def _is_literal_seed(module: Module, call: ast.Call) -> bool:
     seeds = [*call.args[:1], *(keyword.value for keyword in call.keywords if keyword.arg == "seed")]
     if random_function(module, call.func) not in SEEDERS or len(seeds) != 1:
         return False
-    constant = refers_to(module, seeds[0])
-    return is_literal(constant.node if isinstance(constant, Value) else seeds[0])
+    return _is_fixed(module, seeds[0])
+
+
+def _is_fixed(module: Module, node: ast.expr) -> bool:
+    """A literal, or a variable that starts as one."""
+    if isinstance(node, ast.BinOp):
+        return _is_fixed(module, node.left) and _is_fixed(module, node.right)
+    if isinstance(node, ast.Name) and module.owner(node) is module.scopes.top:
+        values = [module.assigned_value(b) for b in module.bindings(node) if not module.function(b)]
+        if values and all(value and is_literal(value) for value in values):
+            return True
+    constant = refers_to(module, node)
+    return is_literal(constant.node if isinstance(constant, Value) else node)
 
 
 def _is_fallback(use: Use) -> bool:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from isomod.analysis.dataflow import free_reads, live_after, written_names
-from isomod.analysis.keys.calls import callee_of
+from isomod.analysis.keys.calls import callee_of, random_function
 from isomod.analysis.keys.flow import flow_of
 from isomod.analysis.keys.guards import may_exclude, subjects
 from isomod.analysis.keys.intent import is_checking_code, remarks
@@ -25,15 +25,18 @@ _ON_PURPOSE = re.compile(
 )
 _MEASURES = re.compile(r"(^|_)(eval|evaluate|evaluation|validate|validation|test|plot)(_|$)")
 _COMPARISONS = words("allclose isclose array_equal array_equiv equal")
+_PICKS = words("permutation choice randint categorical shuffle")
 _GRIDS = words("linspace logspace geomspace")
 
 
 def reuses(module: Module, scope: Scope) -> list[Clash]:
     """Each pair of calls once, in the order in which they run."""
+    if is_checking_code(module, scope.node):
+        return []
     found: dict[tuple[ast.AST, ...], Clash] = {}
     for clash in flow_of(module, scope).clashes:
         pair = (clash.first.call, clash.second.call, clash.second.argument or clash.second.call)
-        if pair not in found and not is_checking_code(module, scope.node) and _is_mistake(clash):
+        if pair not in found and _is_mistake(clash):
             found[pair] = clash
     return list(found.values())
 
@@ -50,6 +53,8 @@ def _is_mistake(clash: Clash) -> bool:
     source = container(second.key)
     places = [first.call, second.call, *filter(None, [getattr(source, "node", None)])]
     if any(map(_ON_PURPOSE.search, [summary or "", *(remarks(module, n) for n in places)])):
+        return False
+    if _shuffles_in_unison(clash):
         return False
     if first.call is second.call:
         return first.argument is not second.argument or not _repeats_on_purpose(second)
@@ -74,6 +79,24 @@ def _is_discarded(use: Use) -> bool:
         return all(last_name(target) == "_" for target in parent.targets)
     # A helper that is called for its effects keeps its draws somewhere.
     return isinstance(parent, ast.Expr) and (node is not use.call or use.helper is None)
+
+
+def _shuffles_in_unison(clash: Clash) -> bool:
+    """One key puts several arrays in the same order, or picks the same rows of each."""
+    first, second = clash.first, clash.second
+    module = second.module
+    kinds = {random_function(use.module, use.call.func) for use in (first, second)}
+    if clash.repeat and clash.repeat.kind.is_over_leaves:
+        inner = second.innermost
+        return random_function(inner.module, inner.call.func) in _PICKS
+    if kinds not in ({"permutation"}, {"choice"}) or len(first.call.args) < 2:
+        return False
+    if first.call is not second.call:
+        return list(map(ast.dump, first.call.args[1:2])) != list(
+            map(ast.dump, second.call.args[1:2])
+        )
+    shuffled = getattr(first.call.args[1], "id", None)
+    return any(shuffled in _targets(loop) for loop in module.loops(first.call)[:1])
 
 
 def _are_parallel_runs(first: Use, second: Use) -> bool:

@@ -1,0 +1,1 @@
+"""What the fixes for PRNG keys share."""

@@ -1,0 +1,69 @@
+"""A function draws from a global key or a literal seed, so its caller cannot choose the draws.
+
+Each call gives the same "random" numbers, runs with different seeds share them, and under `vmap`
+every lane gets the same ones.
+
+The fix adds a keyword-only parameter that falls back to the old key, so existing calls give the
+same bits. Callers in the project get the parameter too and pass it on, up to the script or test
+where the seed belongs.
+
+Before:
+
+```python
+import jax
+
+
+def jitter(x, scale=0.1):
+    return x + scale * jax.random.normal(jax.random.key(0), x.shape)
+
+
+def augment(x):
+    return jitter(x[::-1])
+```
+
+After:
+
+```python
+import jax
+
+
+def jitter(x, scale=0.1, *, key=None):
+    if key is None:
+        key = jax.random.key(0)
+    return x + scale * jax.random.normal(key, x.shape)
+
+
+def augment(x, *, key=None):
+    return jitter(x[::-1], key=key)
+```
+
+The fix is refused where the function advances the global key, and where a decorator or a protocol
+fixes its signature. Threading stops at a caller that would need more than one key.
+
+Not reported: dummy keys for `init` and shape probes, defaults and `None` fallbacks of a key
+parameter, a seed at the top level or in `main`, a seed that a comment calls deliberate, tests and
+benchmarks.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from isomod.analysis.keys.hidden import hidden_keys
+from isomod.analysis.module import Function, Module
+from isomod.analysis.syntax import brief
+from isomod.matchers import Fixes, Match
+
+CATEGORY = "randomness"
+FIXES = Fixes.SOMETIMES
+
+
+def find(module: Module) -> Iterator[Match[Function]]:
+    for node in module.nodes(ast.FunctionDef):
+        function = Function(module, node)
+        for key in hidden_keys(function)[:1]:
+            source = "the global key" if key.is_global else "the fixed seed"
+            message = (
+                f"`{function.name}` draws from {source} {brief(key.places[0])}, "
+                "so its callers cannot choose the draws"
+            )
+            yield Match(module, key.places[0], message, function)

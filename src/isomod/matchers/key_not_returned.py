@@ -1,0 +1,73 @@
+"""A step splits the key of its state but hands on the old one, so the next step repeats its draws.
+
+The state may be the carry of a JAX loop, an object that the step returns, an attribute of `self`,
+or a variable in a caller's loop.
+
+The fix hands on the key that was dropped. Where the step has to return one more value, its callers
+change with it. Seeded results move, so the fix needs `--unsafe-fixes`.
+
+Before:
+
+```python
+import jax
+
+
+def walk(key, steps):
+    def step(carry, _):
+        key, x = carry
+        next_key, subkey = jax.random.split(key)
+        return (key, x + jax.random.normal(subkey)), x
+
+    return jax.lax.scan(step, (key, 0.0), length=steps)[1]
+```
+
+After:
+
+```python
+import jax
+
+
+def walk(key, steps):
+    def step(carry, _):
+        key, x = carry
+        next_key, subkey = jax.random.split(key)
+        return (next_key, x + jax.random.normal(subkey)), x
+
+    return jax.lax.scan(step, (key, 0.0), length=steps)[1]
+```
+
+The fix is refused where no subkey is left over, where the split is conditional, where a traced
+method would have to assign to `self`, and where the result would change for a caller that is not
+visible or not a plain assignment.
+
+Not reported: a key that is folded with a step count, state that the caller or another method gives
+a new key, tests and benchmarks.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from isomod.analysis.keys.dropped import Dropped, Holder, dropped_keys
+from isomod.analysis.module import Function, Module
+from isomod.analysis.syntax import brief
+from isomod.matchers import Fixes, Match
+
+CATEGORY = "randomness"
+FIXES = Fixes.SOMETIMES
+
+_FAULTS = {
+    Holder.RESULT: "returns the old key",
+    Holder.ATTRIBUTE: "never stores a new key",
+    Holder.CALLER: "returns no new key to the loop that calls it",
+}
+
+
+def find(module: Module) -> Iterator[Match[Dropped]]:
+    for node in module.nodes(ast.FunctionDef):
+        for dropped in dropped_keys(Function(module, node)):
+            use = dropped.use
+            message = (
+                f"`{node.name}` splits {brief(use.argument or use.call)} but "
+                f"{_FAULTS[dropped.holder]}, so the next step repeats its draws"
+            )
+            yield Match(module, use.call, message, dropped)
