@@ -48,12 +48,19 @@ def check_keys(
     return checked
 
 
-def _check_distinct(
-    number: int, result: Verification, more: KeyRuns, watch: KeyRun
-) -> Verification:
-    run = more.rewritten(watch)
-    new = _watched(number, run)
-    for name, keys in new.items():
+def recheck_keys(
+    results: dict[int, Verification], rewrites: Numbered, more: KeyRuns
+) -> dict[int, Verification]:
+    """Fixes that each give distinct keys may together derive one key twice."""
+    changing = [n for n, result in results.items() if result.passed and rewrites[n].new_keys]
+    if not changing:
+        return results
+    run = more.rewritten(KeyRun.WATCH)
+    return results | {n: found for n in changing if (found := _repeat_in(n, results[n], run))}
+
+
+def _repeat_in(number: int, result: Verification, run: Run) -> Verification | None:
+    for name, keys in _watched(number, run).items():
         if repeat := _first_repeat(keys):
             return Verification(
                 verdict=Verdict.DIFFERS,
@@ -61,6 +68,16 @@ def _check_distinct(
                 source=result.source,
                 reason=f"a key still goes to both {repeat[0]} and {repeat[1]} ({name})",
             )
+    return None
+
+
+def _check_distinct(
+    number: int, result: Verification, more: KeyRuns, watch: KeyRun
+) -> Verification:
+    run = more.rewritten(watch)
+    if failure := _repeat_in(number, result, run):
+        return failure
+    new = _watched(number, run)
     if not any(new.values()):
         return _unverified(
             result, run.trouble or "consumed no key that could be seen, with jit off"

@@ -17,7 +17,7 @@ from isomod.verify.inputs.generated import trials_from_search
 from isomod.verify.inputs.tests import trials_from_tests
 from isomod.verify.instrument import Unobservable
 from isomod.verify.judge import Runs, judge
-from isomod.verify.key_checks import KeyRuns, check_keys
+from isomod.verify.key_checks import KeyRuns, check_keys, recheck_keys
 from isomod.verify.patterns import verify_patterns
 from isomod.verify.runner import Runner
 from isomod.verify.runs import Run
@@ -226,7 +226,10 @@ class Verifier:
                 rewritten=lambda keys: run(keys=keys),
             )
             results = judge(trial, observed, runs)
-            results = results if is_recheck else check_keys(results, observed, runs, more)
+            if is_recheck:
+                results = recheck_keys(results, observed, more)
+            else:
+                results = check_keys(results, observed, runs, more)
         except Unobservable as error:
             return dict.fromkeys(
                 observed, Verification(verdict=Verdict.UNVERIFIED, reason=str(error))
