@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from isomod.analysis.declared_kinds import Kind, annotated_kind, described_kind, descriptions
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import Class, function_of, member, parameter_for, qualified_name
-from isomod.analysis.syntax import Def, parameter_defaults, positional_parameters
+from isomod.analysis.syntax import parameter_defaults, positional_parameters
 from isomod.results import Evidence
 from isomod.verify.inputs.entries import Entry
 from isomod.verify.slicing import obstacle, outside_effect
@@ -24,6 +25,8 @@ _SCALARS: dict[str, list[Recipe]] = {
     "bool": [{"literal": True}, {"literal": False}],
 }
 _KEY: Recipe = {"key": True}
+_DIMENSIONS = re.compile(r"(?:shape[^\[(]*|array |^ ?\w* ?)[\[(]([\w, +*-]+)[\])]")
+_ONE_MORE = re.compile(r"\+ ?1$")
 _JAXTYPING = re.compile(r"\b(Float|Int|UInt|Integer|Bool|Shaped|Num|Real)\d*\[[\w.]+, '([^']*)'\]")
 
 
@@ -112,17 +115,23 @@ def _declared(function: Function, parameter: ast.arg) -> list[Recipe]:
     if typed := _JAXTYPING.match(annotation):
         dtype = {"Bool": "bool"}.get(typed[1], "int32" if "Int" in typed[1] else "float32")
         return [_array(_shape(typed[2].split()), dtype)]
-    docstring = (ast.get_docstring(function.node) or "") if isinstance(function.node, Def) else ""
-    shaped = (
-        rf"\b{parameter.arg}\b`?(?: is|:| has)(?:[^\n\[(.;]*shape[^\n\[(.;]*| )[\[(]([\w, ]+)[\])]"
-    )
-    if described := re.search(shaped, docstring):
-        return [_array(_shape(described[1].replace(",", " ").split())), *_any_array()]
+    kind = annotated_kind(parameter.annotation)
+    kind = described_kind(function, parameter.arg) if kind is Kind.UNKNOWN else kind
+    for clause in descriptions(function, parameter.arg):
+        if (shaped := _DIMENSIONS.search(clause)) and kind in (Kind.ARRAY, Kind.UNKNOWN):
+            dtype = "int32" if re.search(r"\bint", clause[: shaped.start()]) else "float32"
+            return [_array(_shape(re.findall(r"[^,\s][^,]*", shaped[1])), dtype), *_any_array()]
+    if kind is Kind.NUMBERS:
+        return [{"tuple": [{"literal": n * step} for n in (1, 2, 4)]} for step in (0.25, 1)]
     return []
 
 
 def _shape(dimensions: list[str]) -> list[int | None]:
-    return [int(size) if size.isdigit() and int(size) <= 64 else None for size in dimensions]
+    """`T + 1` gives -1, which stands for one more than an open size."""
+    return [
+        int(size) if size.isdigit() and int(size) <= 64 else -1 if _ONE_MORE.search(size) else None
+        for size in dimensions
+    ]
 
 
 def _by_use(module: Module, reads: list[ast.Name], hops: int = 3) -> list[Recipe]:

@@ -1,7 +1,8 @@
 """Makes values from recipes, and searches for recipes that a function accepts.
 
 A recipe is JSON: `{"literal": 3}`, `{"key": true}`, `{"list": [...]}`, `{"tuple": [...]}`,
-`{"dict": {...}}` or `{"array": "float32", "shape": [null, 2]}`, where null leaves a size open.
+`{"dict": {...}}` or `{"array": "float32", "shape": [null, 2]}`, where null leaves a size open
+and -1 is one more than an open size.
 """
 
 from __future__ import annotations
@@ -63,13 +64,17 @@ def _sized(recipe: Any, size: Callable[[], int]) -> Any:
     if not isinstance(recipe, dict):
         return recipe
     if isinstance(recipe.get("array"), str):
-        return {**recipe, "shape": [size() if n is None else n for n in recipe["shape"]]}
+        return {**recipe, "shape": [_length(n, size) for n in recipe["shape"]]}
     if isinstance(recipe.get("list"), list):
         # The items of a list are alike.
         return {"list": [_sized(recipe["list"][0], size)] * len(recipe["list"])}
     if isinstance(recipe.get("tuple"), list):
         return {"tuple": [_sized(item, size) for item in recipe["tuple"]]}
     return {name: _sized(item, size) for name, item in recipe.items()}
+
+
+def _length(given: int | None, size: Callable[[], int]) -> int:
+    return size() if given is None else size() + 1 if given == -1 else given
 
 
 def _likely_first(options: list[list[Recipe]]) -> Iterator[list[Recipe]]:

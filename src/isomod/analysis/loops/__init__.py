@@ -1,0 +1,5 @@
+"""Decides whether a Python loop can become `vmap` or `scan`, and with what inputs and results."""
+
+
+class LookAlike(Exception):
+    """The loop is right as it stands, or too little is known to say otherwise. Not a finding."""

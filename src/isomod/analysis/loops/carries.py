@@ -1,0 +1,147 @@
+"""The variables that one pass of a loop hands to the next."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from isomod.analysis.dataflow import free_reads, is_bound_before
+from isomod.analysis.declared_kinds import Kind
+from isomod.analysis.kinds import kind_before, unpacked_value
+from isomod.analysis.library import words
+from isomod.analysis.loops import LookAlike
+from isomod.analysis.loops.sinks import Sink, initial_value
+from isomod.analysis.loops.values import Symbol
+from isomod.analysis.module import Module
+from isomod.analysis.names import qualified_name
+from isomod.analysis.reaching import reaching_bindings
+from isomod.analysis.syntax import is_literal, walk_all, walk_executed
+
+_JOINS = words("concatenate append vstack hstack pad tile repeat kron stack", "jax.numpy.")
+_RESTORES_SIZE = re.compile(r"\.at\[|concatenate|stack|append\(jnp|np\.append|pad\(|array\(")
+_KEY_STEPS = words("split fold_in", "jax.random.")
+# By the position of the shape. Without a dtype these make the widest float there is.
+_FLOAT_MAKERS = {
+    **dict.fromkeys(words("zeros ones eye", "jax.numpy."), 0),
+    **dict.fromkeys(words("normal uniform", "jax.random."), 1),
+}
+
+
+@dataclass(frozen=True)
+class Carry:
+    """`is_settled` says that the first pass leaves its shape and dtype as they were.
+
+    One that `lags` is only copied into by the first pass, so the second can still change them.
+    """
+
+    name: str
+    start: Kind
+    is_settled: bool
+    is_updated_in_place: bool
+    lags: bool
+    # The list whose last item it is, for a carry that the original has no variable for.
+    tail_of: Sink | None = None
+
+    @property
+    def symbol(self) -> Symbol:
+        is_array = self.start in (Kind.ARRAY, Kind.TREE) or self.is_settled
+        kind = self.start if self.start is Kind.TREE else Kind.ARRAY
+        return Symbol(kind if is_array else Kind.UNKNOWN, traced=True)
+
+
+def carry_of(module: Module, loop: ast.stmt, body: Sequence[ast.stmt], name: str) -> Carry:
+    frame = module.frame(loop)
+    uses = [
+        node
+        for node in walk_all(body)
+        if isinstance(node, ast.Name) and node.id == name and module.owner(node) is frame
+    ]
+    if not uses or not is_bound_before(module, uses[0], loop):
+        raise LookAlike(f"`{name}` may have no value when the loop starts")
+    stores = [use for use in uses if isinstance(use.ctx, ast.Store)]
+    first = min(uses, key=lambda use: (module.statement(use).lineno, use in stores))
+    updates = [getattr(module.statement(store), "value", None) for store in stores]
+    if any(update and _changes_size(module, name, update) for update in updates):
+        raise LookAlike(f"`{name}` changes its shape")
+    if _is_sliced(module, uses) and not _RESTORES_SIZE.search(module.code(loop)):
+        raise LookAlike(f"`{name}` may shrink")
+    is_settled = all(_keeps_type(module, name, update) for update in updates) or (
+        _is_full_size(module, initial_value(module, loop, first))
+        and _feeds_itself(module, body, name)
+    )
+    is_in_place = any(isinstance(module.parent(store), ast.AugAssign) for store in stores)
+    start = kind_before(module, first, loop).kind
+    copied = [module.assigned_value(store) or unpacked_value(module, store) for store in stores]
+    lags = start is Kind.NONE or any(
+        isinstance(value, ast.Name) and _is_from_last_pass(module, loop, value) for value in copied
+    )
+    return Carry(name, start, is_settled, is_in_place, lags)
+
+
+def _is_from_last_pass(module: Module, loop: ast.stmt, name: ast.Name) -> bool:
+    places = {module.contains(loop, binding) for binding in reaching_bindings(module, name)}
+    return places == {True, False}
+
+
+def last_item_carry(module: Module, sink: Sink) -> Carry:
+    """The carry behind `path.append(f(path[-1]))`."""
+    name = f"last_{sink.name}"
+    if name in module.source.text:
+        raise LookAlike(f"`{name}` is taken")
+    return Carry(name, Kind.UNKNOWN, False, False, False, sink)
+
+
+def _is_sliced(module: Module, uses: list[ast.Name]) -> bool:
+    items = [p for use in uses if isinstance(p := module.parent(use), ast.Subscript)]
+    slices = [node for node in walk_all(p.slice for p in items) if isinstance(node, ast.Slice)]
+    return any(node.lower or node.upper or node.step for node in slices)
+
+
+def _changes_size(module: Module, name: str, update: ast.expr) -> bool:
+    """Joining something to a carry grows it, and slicing shrinks it. A moving window does both."""
+    nodes = list(walk_executed([update]))
+    joins = [
+        n for n in nodes if isinstance(n, ast.Call) and qualified_name(module, n.func) in _JOINS
+    ]
+    joined = [part for call in joins for a in call.args[:1] for part in getattr(a, "elts", [a])]
+    is_cut = isinstance(update, ast.Subscript) and ":" in ast.unparse(update.slice)
+    if update in joins and any(getattr(part, "id", None) == name for part in joined):
+        return True
+    return is_cut and not joins and ast.unparse(update).startswith(f"{name}[")
+
+
+def _keeps_type(module: Module, name: str, update: ast.expr | None) -> bool:
+    if not isinstance(update, ast.Call):
+        return False
+    if qualified_name(module, update.func) in _KEY_STEPS:
+        statement = module.statement(update)
+        is_unpacked = isinstance(getattr(statement, "targets", [None])[0], ast.Tuple)
+        is_one_key = is_unpacked or ast.unparse(update.func).endswith("fold_in")
+        return is_one_key and [ast.unparse(key) for key in update.args[:1]] == [name]
+    match update.func:
+        case ast.Attribute(ast.Subscript(ast.Attribute(ast.Name(id=whole), "at")), "set" | "add"):
+            return whole == name
+    return False
+
+
+def _is_full_size(module: Module, start: ast.expr | None) -> bool:
+    """A float array whose shape the author worked out, where a literal one may just broadcast."""
+    if not isinstance(start, ast.Call) or start.keywords:
+        return False
+    position = _FLOAT_MAKERS.get(qualified_name(module, start.func) or "")
+    return position == len(start.args) - 1 and not is_literal(start.args[-1])
+
+
+def _feeds_itself(module: Module, body: Sequence[ast.stmt], name: str) -> bool:
+    """Whether the new value is computed from the old, and so is promoted to its dtype."""
+    derived = {name}
+    for statement in body:
+        before = set(derived)
+        for store in walk_executed([statement]):
+            if isinstance(store, ast.Name) and isinstance(store.ctx, ast.Store):
+                source = unpacked_value(module, store) or statement
+                is_fed = any(read.id in before for read in free_reads(module, [source]))
+                is_plain = isinstance(statement, ast.Assign | ast.AugAssign)
+                is_promoted = is_fed and is_plain and "astype" not in ast.unparse(source)
+                derived = derived | {store.id} if is_promoted else derived - {store.id}
+    return name in derived

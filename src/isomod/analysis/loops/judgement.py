@@ -1,0 +1,120 @@
+"""Whether a loop that could be traced is worth a finding, and what stands in the way of a fix."""
+
+import ast
+import re
+
+from isomod.analysis.declared_kinds import Kind
+from isomod.analysis.loops import LookAlike, screening
+from isomod.analysis.loops.columns import Column
+from isomod.analysis.loops.domain import literal_count
+from isomod.analysis.loops.plan import Plan, Shape
+from isomod.analysis.module import Module
+from isomod.analysis.names import qualified_name
+from isomod.analysis.syntax import brief, last_name, walk_all
+from isomod.analysis.tracing import runs_under_trace
+
+# Unrolling this many passes costs less than the reader's time.
+_FEW_INDEPENDENT_PASSES = 3
+_FEW_STEPS = 4
+_CHUNKS = re.compile(r"batch|chunk|shard|device", re.IGNORECASE)
+_BRANCHING = frozenset({"jax.lax.while_loop", "jax.lax.cond", "jax.lax.switch"})
+# Flax, Haiku and Optax all promise that these are pure.
+PURE_BY_CONVENTION = frozenset({"apply", "apply_fn", "update"})
+
+
+def judge(plan: Plan) -> None:
+    module = plan.module
+    _require_work(plan)
+    plan.is_traced = runs_under_trace(module, plan.loop)
+    if plan.carries:
+        plan.shape = Shape.RECURRENCE
+        _judge_recurrence(plan)
+    else:
+        is_sweep = not plan.is_traced and all(_holds_keys(plan, c) for c in plan.columns)
+        plan.shape = Shape.SEED_SWEEP if is_sweep else Shape.INDEPENDENT
+        _judge_independent(plan)
+    refuse = plan.hazards.refuse
+    if plan.hazards.opaque and screening.is_in_framework_module(module, plan.loop):
+        callee = brief(plan.hazards.opaque[0])
+        plan.hazards.refusals.insert(
+            0, f"{callee} may create or update module state, which needs a lifted transform"
+        )
+    if screening.is_in_try(module, plan.loop):
+        refuse("a handler may rely on the results of the passes before an error")
+    if isinstance(plan.loop, ast.expr) and (call := screening.earlier_call(module, plan.loop)):
+        refuse(f"{brief(call)} has to run first")
+    for name in plan.kept:
+        if name in plan.temporaries and not plan.final[name].holds_only_arrays:
+            refuse(f"`{name}` is read after the loop, and is not known to hold arrays")
+        elif name not in {*plan.temporaries, *plan.definitions, *plan.domain.targets}:
+            refuse(f"`{name}` is read after the loop")
+    crossing = [output.symbol for output in plan.outputs]
+    crossing += [part for carry in plan.carries for part in plan.final[carry.name].parts]
+    if any(symbol.has_unsorted_keys for symbol in crossing):
+        refuse("JAX would hand back a dict with its keys in another order")
+
+
+def _require_work(plan: Plan) -> None:
+    if not plan.hazards.computes or not (plan.carries or any(o.sink for o in plan.outputs)):
+        raise LookAlike("it computes nothing with JAX")
+    for output in plan.outputs:
+        if output.sink and not output.symbol.holds_only_arrays:
+            raise LookAlike(f"{brief(output.node)} is not known to hold arrays")
+    is_unknown = any(source.known.kind is Kind.UNKNOWN for source in plan.domain.sources)
+    if is_unknown and not any(column.is_key for column in plan.columns):
+        raise LookAlike("it may run over names, layers or files")
+    count = literal_count(plan.module, plan.domain)
+    few = _FEW_STEPS if plan.carries or plan.hazards.refusals else _FEW_INDEPENDENT_PASSES
+    if count is not None and count <= few:
+        raise LookAlike("it makes a few fixed passes")
+
+
+def _judge_recurrence(plan: Plan) -> None:
+    has_data = any(column.kind is Kind.ARRAY for column in plan.columns) or plan.hazards.indexed
+    if not has_data and any(last_name(c) not in PURE_BY_CONVENTION for c in plan.hazards.opaque):
+        raise LookAlike("it repeats an unknown function, which may be a layer or a whole epoch")
+    if not plan.columns and screening.is_timed(plan.module, plan.loop):
+        raise LookAlike("it repeats a step in order to time it")
+    for carry in plan.carries:
+        immutable = (Kind.ARRAY, Kind.TREE, Kind.INT, Kind.FLOAT, Kind.NONE)
+        if carry.is_updated_in_place and carry.start not in immutable:
+            plan.hazards.refuse(f"`{carry.name}` may be a NumPy array that is updated in place")
+
+
+def _judge_independent(plan: Plan) -> None:
+    calls = plan.hazards.library_calls
+    if not plan.columns:
+        raise LookAlike("every pass does the same, as in a benchmark")
+    names = [node.id for node in walk_all([plan.loop]) if isinstance(node, ast.Name)]
+    header = [
+        ast.unparse(part) for s in plan.domain.sources for part in (s.node, *s.bounds) if part
+    ]
+    is_batched = "jax.vmap" in calls and any(map(_CHUNKS.search, [*names, *header]))
+    if is_batched or any(map(_CHUNKS.search, plan.domain.targets)):
+        raise LookAlike("it works through chunks, which bounds memory")
+    if calls & _BRANCHING:
+        if plan.hazards.calls_compiled_code and not plan.is_traced:
+            raise LookAlike("`vmap` would run every branch, and `lax.map` would compile each time")
+        plan.sequential_because = "`vmap` would make each pass pay for the slowest pass's branches"
+    if any(name.startswith("jax.random.") for name in calls) and _may_use_rbg(plan.module):
+        plan.sequential_because = "`vmap` draws other numbers from `rbg` keys"
+
+
+def _may_use_rbg(module: Module) -> bool:
+    return any(module.codebase.modules_matching(r"""['"=](unsafe_)?rbg['"]"""))
+
+
+def _holds_keys(plan: Plan, column: Column) -> bool:
+    module, source = plan.module, column.source
+    if source and column.kind is Kind.INT:
+        traced = walk_all([*plan.body, *(output.node for output in plan.outputs)])
+        uses = [module.parent(n) for n in traced if isinstance(n, ast.Name) and n.id == column.name]
+        return all(_makes_keys(module, getattr(use, "value", use)) for use in uses)
+    return column.is_key or _makes_keys(module, source.node if source else column.array)
+
+
+def _makes_keys(module: Module, node: ast.AST | None) -> bool:
+    if isinstance(node, ast.Name):
+        node = module.only_value(node)
+    name = qualified_name(module, node.func) if isinstance(node, ast.Call) else None
+    return name in ("jax.random.split", "jax.random.fold_in")

@@ -1,0 +1,81 @@
+"""What a loop becomes: the facts that its matcher and its codemod share."""
+
+import ast
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from isomod.analysis.loops.carries import Carry
+from isomod.analysis.loops.columns import Column
+from isomod.analysis.loops.domain import AnyLoop, Domain
+from isomod.analysis.loops.frames import Hazards
+from isomod.analysis.loops.sinks import Sink
+from isomod.analysis.loops.values import FIXED, Symbol
+from isomod.analysis.module import Module
+
+
+class Shape(Enum):
+    SEED_SWEEP = auto()
+    INDEPENDENT = auto()
+    RECURRENCE = auto()
+
+
+@dataclass(eq=False)
+class Output:
+    """One thing that each pass returns: a part of a sink's value, or a variable read later."""
+
+    node: ast.expr
+    sink: Sink | None
+    symbol: Symbol = FIXED
+    is_always_array: bool = True
+    # The calls that stack its list, where the list need never be built.
+    stacked_by: list[ast.Call] = field(default_factory=list)
+
+
+@dataclass
+class Plan:
+    """`body` holds the statements that get traced. `definitions` move out of it, into Python.
+
+    `kept` are the variables that the loop sets and later code reads, other than carries.
+    """
+
+    module: Module
+    loop: AnyLoop
+    domain: Domain
+    body: list[ast.stmt]
+    definitions: dict[str, ast.Assign]
+    sinks: list[Sink]
+    carries: list[Carry]
+    kept: list[str]
+    outputs: list[Output]
+    columns: list[Column] = field(default_factory=list)
+    hazards: Hazards = field(default_factory=Hazards)
+    shape: Shape = Shape.INDEPENDENT
+    is_traced: bool = False
+    # What each variable holds at the end of a pass.
+    final: dict[str, Symbol] = field(default_factory=dict)
+    # Why the passes must run one after the other although they are independent.
+    sequential_because: str | None = None
+
+    @property
+    def temporaries(self) -> list[str]:
+        """The kept variables that only the traced body can compute."""
+        stores = {
+            node.id
+            for statement in self.body
+            for node in ast.walk(statement)
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        }
+        return [name for name in self.kept if name in stores]
+
+    @property
+    def peels_first_pass(self) -> bool:
+        """`scan` needs a carry whose type never changes, and a first pass often changes it."""
+        is_unsettled = any(not carry.is_settled for carry in self.carries)
+        return is_unsettled or bool(self.carries and self.temporaries)
+
+    @property
+    def peels_second_pass(self) -> bool:
+        return any(carry.lags and not carry.is_settled for carry in self.carries)
+
+    def outputs_of(self, sink: Sink) -> list[Output]:
+        return [output for output in self.outputs if output.sink is sink]

@@ -1,0 +1,11 @@
+"""Runs the independent passes of a loop as one batch."""
+
+from isomod.analysis.loops.plan import Plan
+from isomod.codemods.editor import Editor
+from isomod.codemods.loops.assembly import rewrite_loop
+from isomod.matchers import Match
+from isomod.rewrite import Rewrite
+
+
+def rewrite(match: Match[Plan], editor: Editor) -> Rewrite:
+    return rewrite_loop(match.subject, editor)

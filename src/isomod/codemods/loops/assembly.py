@@ -1,0 +1,201 @@
+"""Puts the body function, the call and the handing back of results in a loop's place."""
+
+import ast
+
+from isomod.analysis.dataflow import free_reads
+from isomod.analysis.loops.plan import Output, Plan
+from isomod.analysis.loops.screening import is_always_evaluated
+from isomod.analysis.loops.sinks import Into, initial_value
+from isomod.analysis.names import qualified_name
+from isomod.codemods import layout
+from isomod.codemods.editor import Editor
+from isomod.codemods.loops import explanations
+from isomod.codemods.loops.body import Body, replace_statement
+from isomod.codemods.loops.inputs import Inputs
+from isomod.codemods.loops.results import Results
+from isomod.codemods.loops.transform_call import TransformCall, uses_vmap
+from isomod.codemods.loops.writer import Writer, lost_comments
+from isomod.rewrite import Declined, Rewrite
+
+_EMPTY = {Into.DICT: "{}", Into.SUM: "0", Into.APPEND: "[]"}
+
+
+def rewrite_loop(plan: Plan, editor: Editor) -> Rewrite:
+    if plan.hazards.refusals:
+        raise Declined(plan.hazards.refusals[0])
+    assembly = _Assembly(plan, editor)
+    if isinstance(plan.loop, ast.stmt):
+        touched = assembly.replace_statement(plan.loop)
+    else:
+        touched = assembly.replace_comprehension(plan.loop)
+    touched.sort(key=lambda statement: statement.lineno)
+    return Rewrite(
+        edits=editor.edits,
+        regions=(editor.region(touched[0], touched[-1]),),
+        loops=(plan.module.span(plan.loop),),
+        assumptions=explanations.assumptions(plan),
+        unsafe=explanations.why_unsafe(plan),
+        explanation=explanations.explanation(plan),
+        measure_next=explanations.measure_next(plan),
+    )
+
+
+class _Assembly:
+    def __init__(self, plan: Plan, editor: Editor) -> None:
+        self._plan, self._editor, self._module = plan, editor, plan.module
+        self._writer = writer = Writer(editor, plan.loop)
+        layout.require_own_lines(plan.module, writer.statement)
+        self._body = Body(plan, writer, takes_one_input=not uses_vmap(plan))
+        self._inputs = Inputs(plan, writer)
+        self._call = TransformCall(plan, writer, self._inputs, self._body)
+        # Stacking an empty list raised, so nobody relies on such a loop making no pass.
+        may_be_empty = any(map(self._is_stacked_at_once, plan.outputs))
+        self._needs_guard = plan.peels_second_pass or not may_be_empty
+
+    def replace_statement(self, loop: ast.For | ast.While) -> list[ast.stmt]:
+        module, plan, touched = self._module, self._plan, list[ast.stmt]([loop])
+        is_guarded = (self._needs_guard and self._inputs.guard) or plan.peels_second_pass
+        for output in plan.outputs:
+            if output.stacked_by:
+                start = self._start_of(output)
+                assert start is not None
+                made = module.statement(start)
+                touched += [made, *(self._in_block(call) for call in output.stacked_by)]
+                if not is_guarded:
+                    self._drop_stacking(output)
+                    if not start.elts and getattr(made, "value", None) is start:
+                        replace_statement(self._editor, made, [])
+        counter = plan.domain.start
+        if counter and len(counter.targets) == 1 and isinstance(counter.targets[0], ast.Name):
+            reads = module.reads(module.frame(loop), counter.targets[0].id)
+            if not plan.domain.targets & set(plan.kept):
+                if all(module.contains(loop, read) for read in reads):
+                    replace_statement(self._editor, counter, [])
+                    touched.append(counter)
+        start_offset, end = self._body.span()
+        lines = self._lines("")
+        if not is_guarded and (call := self._returned_next(loop, lines[-1])):
+            value = lines.pop().partition(" = ")[2]
+            self._editor.replace(call, value.replace("\n", f"\n{self._writer.indent}"))
+        text = self._gap_above() + self._code(lines)
+        self._editor.splice(start_offset, end, text)
+        return touched
+
+    def replace_comprehension(self, loop: ast.expr) -> list[ast.stmt]:
+        module, statement, (sink,) = self._module, self._writer.statement, self._plan.sinks
+        whole = module.parent(loop) if sink.into is Into.SUM else loop
+        assert isinstance(whole, ast.expr)
+        output = self._plan.outputs[0]
+        is_guarded = self._needs_guard and self._inputs.guard is not None
+        if output.stacked_by and not is_guarded and self._is_plain_stack(output.stacked_by[0]):
+            if output.stacked_by[0].args[0] is loop:
+                whole = output.stacked_by[0]
+        if output.stacked_by and not is_guarded:
+            lines, value = [*self._inputs.prelude, *self._call.setup], self._call.mapped("")
+            value = value.replace("\n", f"\n{self._writer.indent}")
+        else:
+            value = self._assigned_name(whole) or self._writer.name("results", "collected")
+            lines = [f"{value} = {_EMPTY[sink.into]}"] * is_guarded + self._lines(value)
+        old = self._editor.original(whole)
+        lines = [*lost_comments(old, self._body.text + "".join(lines)), *lines]
+        offset = module.source.line_start(layout.first_commented_line(module, statement))
+        if text := self._code(lines):
+            self._editor.splice(offset, offset, self._gap_above() + text)
+        if value == self._assigned_name(whole):
+            replace_statement(self._editor, statement, [], keeps_inner_comments=False)
+        else:
+            self._editor.replace(whole, value)
+        return [statement]
+
+    def _returned_next(self, loop: ast.stmt, line: str) -> ast.Call | None:
+        """The stacking in `return jnp.stack(out)`, where `line` would set `out` just for that."""
+        block = self._module.block(loop)
+        match block[block.index(loop) + 1 :]:
+            case [ast.Return(ast.Call(args=[ast.Name(id=name), *_]) as call), *_]:
+                is_stacking = any(call in output.stacked_by for output in self._plan.outputs)
+                is_plain = self._is_plain_stack(call) and "#" not in self._editor.original(call)
+                return call if is_stacking and is_plain and line.startswith(f"{name} = ") else None
+        return None
+
+    def _lines(self, collector: str) -> list[str]:
+        results = Results(self._plan, self._writer, self._inputs, collector)
+        lines = [*self._call.lines(list(results.names.values())), *results.lines()]
+        if self._plan.peels_second_pass:
+            rest = self._writer.block(f"if {self._inputs.count} > 1:", lines)
+            lines = [*self._call.opening_pass(), *rest]
+        lines = [*self._call.setup, *lines]
+        if self._needs_guard and (guard := self._inputs.guard):
+            lines = self._writer.block(f"if {guard}:", lines)
+        return [*self._inputs.prelude, *lines]
+
+    def _code(self, lines: list[str]) -> str:
+        indent, definition = self._writer.indent, self._body.text
+        lines = [*self._writer.conversions, *lines]
+        text = "".join(f"{indent}{line}\n" for piece in lines for line in piece.split("\n"))
+        return definition + self._gap * bool(definition) + text
+
+    @property
+    def _gap(self) -> str:
+        return "\n" if self._writer.indent else "\n\n"
+
+    def _gap_above(self) -> str:
+        """A blank line above the `def`, unless it opens its block or follows a comment."""
+        module, statement = self._module, self._writer.statement
+        block = module.block(statement)
+        removed = [e.span for e in self._editor.edits if not e.text.strip()]
+        above = [s for s in block[: block.index(statement)] if module.span(s) not in removed]
+        is_inserted = isinstance(self._plan.loop, ast.expr)
+        line = layout.first_commented_line(module, statement) if is_inserted else statement.lineno
+        previous = module.source.line(line - 1).strip() if line > 1 else ""
+        is_apart = not above or not previous or previous.startswith("#")
+        return "" if is_apart or not self._body.text else self._gap
+
+    def _assigned_name(self, value: ast.expr) -> str | None:
+        """`x` in `x = value`, if it can be set before the value has been computed."""
+        match self._writer.statement:
+            case ast.Assign([ast.Name(id=name)], assigned) if assigned is value:
+                is_read = any(read.id == name for read in free_reads(self._module, [value]))
+                frame = self._module.frame(value)
+                reads = self._module.reads(frame, name)
+                is_shared = any(self._module.frame(read) is not frame for read in reads)
+                return None if is_read or is_shared or name in frame.declared else name
+        return None
+
+    def _start_of(self, output: Output) -> ast.List | None:
+        container = output.sink and output.sink.container
+        start = container and initial_value(self._module, self._writer.statement, container)
+        return start if isinstance(start, ast.List) else None
+
+    def _in_block(self, node: ast.AST) -> ast.stmt:
+        block = self._module.block(self._writer.statement)
+        return next(statement for statement in block if self._module.contains(statement, node))
+
+    def _is_stacked_at_once(self, output: Output) -> bool:
+        module, start = self._module, self._start_of(output)
+        if not output.stacked_by or (start and start.elts):
+            return False
+        call, block = output.stacked_by[0], module.block(self._writer.statement)
+        until = block[block.index(self._writer.statement) + 1 : block.index(self._in_block(call))]
+        return (
+            qualified_name(module, call.func) == "jax.numpy.stack"
+            and isinstance(module.statement(call), ast.Assign | ast.Return | ast.Expr)
+            and module.statement(call) in block
+            and is_always_evaluated(module, call)
+            and all(isinstance(statement, ast.Assign) for statement in until)
+        )
+
+    def _is_plain_stack(self, call: ast.Call) -> bool:
+        is_stack = qualified_name(self._module, call.func) == "jax.numpy.stack"
+        options = [*call.args[1:], *call.keywords]
+        return is_stack and all(ast.unparse(option) in ("0", "axis=0") for option in options)
+
+    def _drop_stacking(self, output: Output) -> None:
+        for call in output.stacked_by:
+            statement, items = self._module.statement(call), self._editor.original(call.args[0])
+            if "#" in self._editor.original(call) or not self._is_plain_stack(call):
+                continue
+            is_rebinding = ast.unparse(statement) == f"{items} = {ast.unparse(call)}"
+            if is_rebinding and statement is self._in_block(call):
+                replace_statement(self._editor, statement, [])
+            else:
+                self._editor.replace(call, items)

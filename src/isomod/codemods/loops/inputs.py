@@ -1,0 +1,167 @@
+"""The code for what a loop ran over: how many passes there are, and each column of inputs."""
+
+import ast
+from functools import cached_property
+
+from isomod.analysis.dataflow import written_names
+from isomod.analysis.declared_kinds import Kind
+from isomod.analysis.kinds import Basis, Known
+from isomod.analysis.loops.columns import Column
+from isomod.analysis.loops.domain import Form, Source, literal_count
+from isomod.analysis.loops.plan import Plan
+from isomod.analysis.syntax import last_name
+from isomod.codemods.loops.writer import Writer, packed, plural, standalone
+
+
+class Inputs:
+    """`prelude` gains the statements that evaluate each sequence once, as the loop's header did."""
+
+    def __init__(self, plan: Plan, writer: Writer) -> None:
+        self._plan, self._writer = plan, writer
+        self._written = written_names(plan.module, [plan.loop])
+        self.prelude: list[str] = []
+        sequences = plan.domain.sequences
+        self._whole = {source.target: self._evaluated(source) for source in sequences}
+        self._is_cut = len(sequences) > 1
+        if self._is_cut:
+            lengths = dict.fromkeys(self._length(source) for source in sequences)
+            self._count = writer.name("length", "n_items")
+            # A strict `zip` raises ValueError for unequal lengths, and so does this unpacking.
+            self.prelude.append(
+                f"({self._count},) = {{{', '.join(lengths)}}}"
+                if plan.domain.is_strict
+                else f"{self._count} = {writer.builtin('min')}({', '.join(lengths)})"
+                if len(lengths) > 1
+                else f"{self._count} = {next(iter(lengths))}"
+            )
+
+    @cached_property
+    def count(self) -> str:
+        """Right only where `guard` holds."""
+        source = self._plan.domain.sequences[0]
+        if self._is_cut:
+            return self._count
+        if self._is_spelled_out(source):
+            start, stop = source.bounds[0], source.bounds[-1]
+            return ast.unparse(
+                stop if source.counts_from_zero else ast.BinOp(stop, ast.Sub(), start)
+            )
+        return self._length(source)
+
+    def count_less(self, number: int) -> str:
+        try:
+            return str(int(self.count) - number)
+        except ValueError:
+            count = ast.parse(self.count, mode="eval").body
+            return ast.unparse(ast.BinOp(count, ast.Sub(), ast.Constant(number)))
+
+    @property
+    def guard(self) -> str | None:
+        """Holds where the loop makes a pass. None if it always does."""
+        source = self._plan.domain.sequences[0]
+        if literal_count(self._plan.module, self._plan.domain):
+            return None
+        if not self._is_cut and self._is_spelled_out(source):
+            start = ast.Constant(0) if source.counts_from_zero else source.bounds[0]
+            return ast.unparse(ast.Compare(source.bounds[-1], [ast.Gt()], [start]))
+        return f"{self.count} > 0"
+
+    def sequence(self, source: Source) -> str:
+        """The very items that the loop saw, in its order."""
+        if source.form is Form.POSITION:
+            return f"{self._writer.builtin('range')}({self._positions(source)})"
+        return self._arranged(source, self._whole[source.target])
+
+    def last(self, source: Source) -> str:
+        if source.counts_from_zero and not source.is_reversed:
+            return self.count_less(1)
+        return f"{self.sequence(source)}[-1]"
+
+    def rows(self, column: Column) -> str:
+        writer, source = self._writer, column.source
+        if column.expression is not None:
+            names = {node.id for node in ast.walk(column.expression) if isinstance(node, ast.Name)}
+            clause = self.clause([s for s in self._plan.domain.sources if s.target in names], {})
+            return f"{writer.jnp('stack')}([{ast.unparse(column.expression)} {clause}])"
+        if source is None:
+            assert column.array is not None
+            rows = self._as_array(ast.unparse(column.array), column.known)
+            return f"{rows}[::-1]" if self._plan.domain.sources[0].is_reversed else rows
+        if source.form is Form.ARRAY or source.known.kind is Kind.NUMPY:
+            return self._arranged(source, self._as_array(self._whole[source.target], source.known))
+        # `stack` keeps Python numbers weakly typed, where `arange` and `asarray` do not.
+        if source.form is Form.HOST or self._plan.hazards.needs_weak_index:
+            return f"{writer.jnp('stack')}({self.sequence(source)})"
+        if source.form is Form.POSITION:
+            return f"{writer.jnp('arange')}({self._positions(source)})"
+        whole = self._whole[source.target]
+        bounds = ", ".join(map(ast.unparse, source.bounds))
+        if not all(map(self._is_repeatable, source.bounds)):
+            bounds = f"{whole}.start, {whole}.stop, {whole}.step"
+        return self._arranged(source, f"{writer.jnp('arange')}({bounds})")
+
+    def clause(self, sources: list[Source], results: dict[str, str]) -> str:
+        """`for a, b in zip(...)`, over some of the loop's sequences and over named results."""
+        items = {source.target: self.sequence(source) for source in sources} | results
+        if not items:
+            return f"for {self._writer.unused()} in {self._writer.builtin('range')}({self.count})"
+        over = packed(list(items.values()))
+        zipped = f"{self._writer.builtin('zip')}{over}" if len(items) > 1 else over
+        return f"for {', '.join(items)} in {zipped}"
+
+    def _positions(self, source: Source) -> str:
+        if not source.bounds:
+            return self.count
+        count = ast.parse(self.count, mode="eval").body
+        stop = ast.BinOp(source.bounds[0], ast.Add(), count)
+        return f"{ast.unparse(source.bounds[0])}, {ast.unparse(stop)}"
+
+    def _arranged(self, source: Source, whole: str) -> str:
+        return whole + "[::-1]" * source.is_reversed + (f"[:{self._count}]" if self._is_cut else "")
+
+    def _as_array(self, code: str, known: Known) -> str:
+        """JAX would take a list for a pytree, and map over the wrong axis."""
+        is_sure = known.kind is Kind.ARRAY and known.basis >= Basis.DECLARED
+        return code if is_sure else self._writer.as_jax_array(code, known.kind is Kind.ARRAY)
+
+    def _length(self, source: Source) -> str:
+        return f"{self._writer.builtin('len')}({self._whole[source.target]})"
+
+    def _is_spelled_out(self, source: Source) -> bool:
+        is_plain = source.form is Form.RANGE and len(source.bounds) < 3
+        is_short = source.counts_from_zero or not any(
+            isinstance(bound, ast.BinOp) for bound in source.bounds[:1]
+        )
+        return is_plain and is_short and all(map(self._is_repeatable, source.bounds))
+
+    def _is_repeatable(self, node: ast.expr) -> bool:
+        """Cheap to evaluate again, and with the same value after the loop as before it."""
+        parts = list(ast.walk(node))
+        return not any(isinstance(p, ast.Name) and p.id in self._written for p in parts) and all(
+            ast.unparse(part.func) == "len" for part in parts if isinstance(part, ast.Call)
+        )
+
+    def _evaluated(self, source: Source) -> str:
+        writer = self._writer
+        if source.node is None:
+            code = f"{writer.builtin('range')}({', '.join(map(ast.unparse, source.bounds))})"
+            if self._is_spelled_out(source):
+                return code
+            return self._bind(code, plural(source.target), f"{source.target}_range")
+        code, known = standalone(writer.editor.original(source.node)), source.known
+        is_sequence = known.kind in (Kind.ARRAY, Kind.NUMPY) or (
+            literal_count(self._plan.module, self._plan.domain) is not None
+        )
+        if not is_sequence:
+            # It may be a generator, which can be read only once.
+            stem = last_name(source.node) or source.target
+            return self._bind(f"{writer.builtin('list')}({code})", f"{stem}_list")
+        is_short = isinstance(source.node, ast.Name | ast.Attribute | ast.Subscript)
+        if is_short and self._is_repeatable(source.node):
+            return code
+        return self._bind(code, plural(source.target), f"{source.target}_values")
+
+    def _bind(self, code: str, *names: str) -> str:
+        name = self._writer.name(*names)
+        self.prelude.append(f"{name} = {code}")
+        return name

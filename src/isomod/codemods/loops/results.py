@@ -1,0 +1,207 @@
+"""The code that hands stacked results back in the form that the loop gave them."""
+
+import ast
+import contextlib
+from dataclasses import dataclass
+
+from isomod.analysis.dataflow import free_reads
+from isomod.analysis.declared_kinds import Kind
+from isomod.analysis.loops.plan import Output, Plan
+from isomod.analysis.loops.sinks import Into, Sink, converted, initial_value
+from isomod.analysis.names import qualified_name
+from isomod.codemods.loops.inputs import Inputs
+from isomod.codemods.loops.writer import Writer, plural
+
+_TO_NUMBER = ("builtins.float", "builtins.int", "builtins.bool")
+
+
+@dataclass(frozen=True)
+class Names:
+    """The variables for an output: its stacked rows, and the row of a peeled first pass."""
+
+    rows: str
+    first: str | None
+
+
+class Results:
+    """`collector` is the variable that receives the value of a comprehension."""
+
+    def __init__(self, plan: Plan, writer: Writer, inputs: Inputs, collector: str) -> None:
+        self._plan, self._writer, self._inputs, self._collector = plan, writer, inputs, collector
+        self.names = {output: self._names(output) for output in plan.outputs}
+        self._lines: list[str] = []
+
+    def lines(self) -> list[str]:
+        rest = [sink for sink in self._plan.sinks if not self._in_one_go(sink)]
+        if rest:
+            self._one_by_one(rest)
+        self._restore_variables()
+        return self._lines
+
+    def _container(self, sink: Sink) -> str:
+        return sink.name or self._collector
+
+    def _has_items(self, sink: Sink) -> bool:
+        loop = self._writer.statement
+        start = sink.container and initial_value(self._plan.module, loop, sink.container)
+        return bool(getattr(start, "elts", None)) or self._plan.peels_second_pass
+
+    def _names(self, output: Output) -> Names:
+        sink, name, peels = output.sink, self._writer.name, self._plan.peels_first_pass
+        if sink and output.stacked_by and not peels and not self._has_items(sink):
+            return Names(self._container(sink), None)
+        stem = self._stem(output)
+        if peels:
+            ordinal = "second" if self._plan.peels_second_pass else "first"
+            return Names(name(f"later_{plural(stem)}"), name(f"{ordinal}_{stem}"))
+        is_term = sink is not None and sink.into is Into.SUM
+        return Names(name(*["terms"] * is_term, plural(stem), f"stacked_{plural(stem)}"), None)
+
+    def _stem(self, output: Output) -> str:
+        node = output.node
+        return getattr(node, "id", None) or getattr(node, "attr", None) or "value"
+
+    def _in_one_go(self, sink: Sink) -> bool:
+        outputs, name = self._plan.outputs_of(sink), self._container(sink)
+        if len(outputs) != 1 or sum(other.name == sink.name for other in self._plan.sinks) > 1:
+            return False
+        output, names = outputs[0], self.names[outputs[0]]
+        is_whole = output.node is sink.value
+        if output.stacked_by:
+            self._stack(sink, output)
+        elif sink.into is Into.ROW:
+            index = getattr(sink.key, "id", None)
+            source = next(s for s in self._plan.domain.sources if s.target == index)
+            rows = f"{self._writer.jnp('arange')}({self._inputs.count})"
+            if source.is_reversed:
+                rows = f"{self._writer.jnp('asarray')}({self._inputs.sequence(source)})"
+            self._lines.append(f"{name} = {name}.at[{rows}].set({names.rows})")
+        elif sink.into is Into.SUM and is_whole and not names.first:
+            plus = " +=" if isinstance(sink.statement, ast.AugAssign) else f" = {name} +"
+            plus = plus if sink.container else " ="
+            self._lines.append(f"{name}{plus} {names.rows}.sum(axis=0)")
+        elif sink.into is Into.APPEND and sink.container and self._replaced(output) is sink.value:
+            self._lines.append(f"{name}.extend({self._items(output)})")
+        else:
+            return False
+        return True
+
+    def _stack(self, sink: Sink, output: Output) -> None:
+        name, names, jnp = self._container(sink), self.names[output], self._writer.jnp
+        earlier = [f"*{name}"] * self._has_items(sink) + [names.first] * bool(names.first)
+        if earlier == [f"*{name}"]:
+            head = f"{jnp('stack')}({name})"
+        elif earlier == [names.first] and output.is_always_array:
+            head = f"{names.first}[None]"
+        else:
+            ordered = reversed(earlier) if sink.into is Into.PREPEND else earlier
+            head = f"{jnp('stack')}([{', '.join(map(str, ordered))}])"
+        parts = [head, names.rows] if sink.into is Into.APPEND else [f"{names.rows}[::-1]", head]
+        if earlier:
+            joined = f"[{', '.join(parts)}]"
+            self._lines.append(self._writer.call(f"{name} = ", jnp("concatenate"), joined))
+        elif sink.into is Into.PREPEND:
+            self._lines.append(f"{name} = {parts[0]}")
+
+    def _conversion(self, output: Output) -> ast.Call | None:
+        """The call that makes a Python number of it. One `tolist` spares a transfer per item."""
+        module = self._plan.module
+        call = module.parent(output.node)
+        call = module.parent(call) if isinstance(call, ast.Attribute) else call
+        if not isinstance(call, ast.Call) or converted(module, call) is not output.node:
+            return None
+        is_item = getattr(call.func, "attr", None) == "item"
+        return call if is_item or qualified_name(module, call.func) in _TO_NUMBER else None
+
+    def _replaced(self, output: Output) -> ast.expr:
+        """The node that one item stands for."""
+        call = self._conversion(output)
+        return call if call and isinstance(call.func, ast.Attribute) else output.node
+
+    def _items(self, output: Output) -> str:
+        names, writer = self.names[output], self._writer
+        items, first = names.rows, names.first
+        if self._conversion(output):
+            items = f"{items}.ravel().tolist()"
+            first = first and first + ".item()" * (self._replaced(output) is not output.node)
+        elif output.symbol.kind is not Kind.ARRAY:
+            leaves, structure = writer.name("leaves"), writer.name("treedef")
+            self._lines.append(f"{leaves}, {structure} = {writer.jax('tree.flatten')}({items})")
+            rows = f"{writer.builtin('zip')}(*{leaves})"
+            items = f"{writer.builtin('map')}({structure}.unflatten, {rows})"
+        return f"[{first}, *{items}]" if first else items
+
+    def _one_by_one(self, sinks: list[Sink]) -> None:
+        """Python goes on running the statements that collect, now over finished results."""
+        plan, writer, module = self._plan, self._writer, self._plan.module
+        editor, results, replaced = writer.editor.blank_copy(), {}, set[ast.AST]()
+        taken = {*plan.kept, *plan.domain.targets, *(carry.name for carry in plan.carries)}
+        for output in (output for sink in sinks for output in plan.outputs_of(sink)):
+            name = getattr(output.node, "id", None)
+            if name is None or name in taken or name in results:
+                name = writer.name(self._stem(output), "item")
+            results[name] = self._items(output)
+            editor.replace(self._replaced(output), name)
+            replaced.update(ast.walk(output.node))
+        parts = [part for sink in sinks for part in sink.expressions]
+        reads = {read.id for read in free_reads(module, parts) if read not in replaced}
+        definitions = self._definitions_behind(reads)
+        clause = self._inputs.clause([s for s in plan.domain.sources if s.target in reads], results)
+        if isinstance(plan.loop, ast.stmt):
+            statements = [*definitions, *(_one_line(editor.code(s.statement)) for s in sinks)]
+            self._lines += writer.block(f"{clause}:", statements)
+            return
+        (sink,) = sinks
+        item = ": ".join(_one_line(f"({editor.code(part)})") for part in sink.expressions)
+        brackets = {Into.DICT: ("{", "}"), Into.SUM: ("sum(", ")")}.get(sink.into, ("[", "]"))
+        code = f"{item} {clause}".join(brackets)
+        if sink.into is Into.APPEND and list(results) == [item] and len(sink.expressions) == 1:
+            items = results[item]
+            code = items if items.endswith(".tolist()") else f"{writer.builtin('list')}({items})"
+        self._lines.append(f"{self._collector} = {code}")
+
+    def _definitions_behind(self, reads: set[str]) -> list[str]:
+        """The Python statements that some variables need. `reads` gains what they read."""
+        needed = []
+        for name, statement in reversed(self._plan.definitions.items()):
+            if name in reads:
+                reads |= {read.id for read in free_reads(self._plan.module, [statement])}
+                needed.append(ast.unparse(statement))
+        return needed[::-1]
+
+    def _restore_variables(self) -> None:
+        plan, reads = self._plan, set(self._plan.kept)
+        definitions = self._definitions_behind(reads)
+        for source in plan.domain.sources:
+            if source.target in reads and source.target not in plan.temporaries:
+                self._lines.append(f"{source.target} = {self._inputs.last(source)}")
+        self._lines += definitions
+        if plan.domain.increment and plan.domain.targets <= set(plan.kept):
+            (counter,) = plan.domain.sources
+            if not definitions:
+                self._lines.pop()
+            self._lines.append(f"{counter.target} = {ast.unparse(counter.bounds[-1])}")
+        for output in plan.outputs:
+            if output.sink is None:
+                rows = self.names[output].rows
+                last = f"{rows}[-1]"
+                if output.symbol.kind is not Kind.ARRAY:
+                    last = f"{self._writer.jax('tree.map')}(lambda leaf: leaf[-1], {rows})"
+                self._lines.append(f"{ast.unparse(output.node)} = {last}")
+        for carry in plan.carries:
+            final = plan.final[carry.name]
+            if final.is_dict and final.has_unsorted_keys:
+                # `scan` hands a dict back sorted.
+                key = self._writer.name("name", "entry")
+                entries = f"{key}: {carry.name}[{key}] for {key} in {final.keys!r}"
+                self._lines.append(f"{carry.name} = {{{entries}}}")
+
+
+def _one_line(code: str) -> str:
+    """Without comments, which stay in the body function. Brackets go where they can."""
+    if "\n" in code:
+        return ast.unparse(ast.parse(code))
+    bare = code[1:-1] if code.startswith("(") and code.endswith(")") else code
+    with contextlib.suppress(SyntaxError):
+        return bare if ast.dump(ast.parse(bare)) == ast.dump(ast.parse(code)) else code
+    return code

@@ -1,0 +1,86 @@
+"""The call of `vmap`, `lax.map` or `scan` itself."""
+
+from isomod.analysis.loops.plan import Plan
+from isomod.analysis.loops.sinks import Into
+from isomod.codemods.loops.body import Body
+from isomod.codemods.loops.inputs import Inputs
+from isomod.codemods.loops.results import Names
+from isomod.codemods.loops.writer import Writer, packed, plural
+from isomod.rewrite import Declined
+
+_FIRST_WITH_BATCH_SIZE = (0, 4, 31)
+
+
+def batch_size(plan: Plan) -> int | None:
+    """Batches are `vmap` inside, so a loop that must stay sequential gets none."""
+    codebase = plan.module.codebase
+    if plan.carries or plan.sequential_because or codebase.settings.batch_size is None:
+        return None
+    if codebase.target_jax < _FIRST_WITH_BATCH_SIZE:
+        raise Declined("the `batch-size` setting needs JAX 0.4.31 or newer")
+    return codebase.settings.batch_size
+
+
+def uses_vmap(plan: Plan) -> bool:
+    return not (plan.carries or plan.sequential_because or batch_size(plan))
+
+
+class TransformCall:
+    """`setup` holds the statements that build the columns which deserve a name."""
+
+    def __init__(self, plan: Plan, writer: Writer, inputs: Inputs, body: Body) -> None:
+        self._plan, self._writer, self._inputs, self._body = plan, writer, inputs, body
+        self.setup = [f"{c.name} = {c.tail_of.name}[-1]" for c in plan.carries if c.tail_of]
+        self._columns = []
+        for column, parameter in zip(plan.columns, body.parameters, strict=True):
+            code = inputs.rows(column)
+            if column.expression is not None or (plan.peels_first_pass and not code.isidentifier()):
+                name = writer.name(plural(parameter), f"{parameter}_rows")
+                function, _, rest = code.partition("(")
+                is_stack = column.expression is not None
+                line = writer.call(f"{name} = ", function, rest[:-1]) if is_stack else None
+                self.setup.append(line or f"{name} = {code}")
+                code = name
+            self._columns.append(code)
+
+    def mapped(self, lead: str) -> str:
+        writer, function = self._writer, self._body.name
+        if uses_vmap(self._plan):
+            return writer.call(lead, f"{writer.jax('vmap')}({function})", *self._columns)
+        options = [f"batch_size={size}"] if (size := batch_size(self._plan)) else []
+        return writer.call(lead, writer.jax("lax.map"), function, packed(self._columns), *options)
+
+    def lines(self, names: list[Names]) -> list[str]:
+        if not self._plan.carries:
+            return [self.mapped(packed([found.rows for found in names], brackets=False) + " = ")]
+        writer, carry, lines = self._writer, packed(self._body.carry), []
+        columns, count = self._columns, self._inputs.count
+        if self._plan.peels_first_pass:
+            done = 1 + self._plan.peels_second_pass
+            lines.append("# One step in Python settles the shape and dtype that scan must keep.")
+            lines.append(self._one_step(done - 1, [str(found.first) for found in names]))
+            columns = [f"{column}[{done}:]" for column in columns]
+            count = self._inputs.count_less(done)
+        rows = packed([found.rows for found in names] or [writer.unused()])
+        over = packed(columns) if columns else f"length={count}"
+        scan, step = writer.jax("lax.scan"), self._body.name
+        return [*lines, writer.call(f"{carry}, {rows} = ", scan, step, carry, over)]
+
+    def opening_pass(self) -> list[str]:
+        """A whole first pass, for a carry that only the second gives its type."""
+        plan, outputs = self._plan, self._plan.outputs
+        appended = [o.sink for o in outputs if o.sink and o.node is o.sink.value]
+        if plan.kept or appended != plan.sinks or any(s.into is not Into.APPEND for s in appended):
+            raise Declined(
+                "its carry takes two steps to settle, and its results are not plain lists"
+            )
+        names = [self._writer.name(f"first_{getattr(o.node, 'id', 'value')}") for o in outputs]
+        appends = [f"{s.name}.append({name})" for s, name in zip(appended, names, strict=True)]
+        return [self._one_step(0, names), *appends]
+
+    def _one_step(self, position: int, outputs: list[str]) -> str:
+        unset, carry = self._plan.temporaries, self._body.carry
+        start = packed(["None" if name in unset else name for name in carry])
+        row = packed([f"{column}[{position}]" for column in self._columns])
+        lead = f"{packed(carry)}, {packed(outputs or [self._writer.unused()])} = "
+        return self._writer.call(lead, self._body.name, start, row)

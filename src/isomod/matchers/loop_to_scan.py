@@ -1,0 +1,69 @@
+"""A Python loop carries arrays of a fixed shape from one step to the next.
+
+Under `jit` the loop is unrolled, so compiling takes longer with every step. Outside it, every
+operation of every step is dispatched from Python. `jax.lax.scan` traces the step once.
+
+Before:
+
+```python
+import jax
+import jax.numpy as jnp
+
+
+@jax.jit
+def hidden_states(w, xs: jax.Array):
+    h = jnp.zeros(xs.shape[1])
+    states = []
+    for x in xs:
+        h = jnp.tanh(w @ h + x)
+        states.append(h)
+    return jnp.stack(states)
+```
+
+After:
+
+```python
+import jax
+import jax.numpy as jnp
+
+
+@jax.jit
+def hidden_states(w, xs: jax.Array):
+    h = jnp.zeros(xs.shape[1])
+
+    def step(h, x):
+        h = jnp.tanh(w @ h + x)
+        return h, h
+
+    h, states = jax.lax.scan(step, h, xs)
+    return states
+```
+
+Where the first step may change the carry's shape or dtype, as it does for a start of `0.0` or
+`None`, that step runs ahead of the scan.
+
+The fix is refused where a carry stays a Python number, such as a clock that adds up in 64 bits,
+and for the same reasons as that of `loop-to-vmap`.
+
+Not reported: loops that can stop early, loops over layers or data loaders, carries that grow,
+bodies that log or change state, four steps or fewer, and tests.
+"""
+
+from collections.abc import Iterator
+
+from isomod.analysis.loops.plan import Plan, Shape
+from isomod.analysis.loops.planner import plans
+from isomod.analysis.module import Module
+from isomod.matchers import Fixes, Match
+
+CATEGORY = "loops"
+FIXES = Fixes.SOMETIMES
+
+
+def find(module: Module) -> Iterator[Match[Plan]]:
+    for plan in plans(module):
+        if plan.shape is Shape.RECURRENCE:
+            names = ", ".join(f"`{carry.name}`" for carry in plan.carries)
+            cost = "compiled" if plan.is_traced else "dispatched"
+            message = f"this loop only carries {names} forward, yet each step is {cost} on its own"
+            yield Match(module, plan.loop, message, plan)

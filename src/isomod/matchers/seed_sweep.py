@@ -1,0 +1,69 @@
+"""A Python loop runs the same computation once per random seed.
+
+Each pass dispatches its own small computation, and the device waits in between. With the keys
+stacked, `jax.vmap` runs all seeds as one computation. The keys are still made in Python, so every
+seed keeps its exact stream, also past 32 bits.
+
+Before:
+
+```python
+import jax
+import jax.numpy as jnp
+
+
+@jax.jit
+def final_position(key, drift):
+    return jnp.sum(drift + jax.random.normal(key, (100,)))
+
+
+def final_positions(drift, n_seeds=16):
+    positions = []
+    for seed in range(n_seeds):
+        key = jax.random.key(seed)
+        positions.append(final_position(key, drift))
+    return jnp.stack(positions)
+```
+
+After:
+
+```python
+import jax
+import jax.numpy as jnp
+
+
+@jax.jit
+def final_position(key, drift):
+    return jnp.sum(drift + jax.random.normal(key, (100,)))
+
+
+def final_positions(drift, n_seeds=16):
+    def run_one(key):
+        return final_position(key, drift)
+
+    keys = jnp.stack([jax.random.key(seed) for seed in range(n_seeds)])
+    return jax.vmap(run_one)(keys)
+```
+
+A project that uses `rbg` keys gets `jax.lax.map`, since `vmap` changes their streams. The fix is
+refused for the same reasons as that of `loop-to-vmap`.
+
+Not reported: runs that print, log, draw host randomness or keep state between seeds, such as a warm
+start or a running best.
+"""
+
+from collections.abc import Iterator
+
+from isomod.analysis.loops.plan import Plan, Shape
+from isomod.analysis.loops.planner import plans
+from isomod.analysis.module import Module
+from isomod.matchers import Fixes, Match
+
+CATEGORY = "loops"
+FIXES = Fixes.SOMETIMES
+
+
+def find(module: Module) -> Iterator[Match[Plan]]:
+    for plan in plans(module):
+        if plan.shape is Shape.SEED_SWEEP:
+            message = "only the random key differs between passes, so all seeds can run at once"
+            yield Match(module, plan.loop, message, plan)
