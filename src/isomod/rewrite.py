@@ -125,6 +125,8 @@ class Rewrite:
     unsafe: str | None = None
     spans_devices: bool = False
     needs_old_jax: bool = False
+    # The first region now holds a `scan`, which may be checked step by step.
+    is_recurrence: bool = False
     pattern: Pattern | None = None
     new_keys: NewKeys | None = None
     key_parameters: tuple[KeyParameter, ...] = ()

@@ -119,6 +119,8 @@ def _at(
 ) -> Iterator[Difference]:
     absent = {"text": "absent"}
     old, new = olds.get(path, absent), news.get(path, absent)
+    if has_integer_inputs(record):
+        old, new = _strongly_typed(old), _strongly_typed(new)
     if old == new:
         return
     name = path if path.startswith("the ") else f"`{path}`"
@@ -138,6 +140,15 @@ def _at(
     yield Difference(
         record, name, text, error, epsilon, is_array, is_input, is_sampled=old["stride"] > 1
     )
+
+
+def has_integer_inputs(record: Record) -> bool:
+    """Integers put in for floats make weak types at every Python float, which floats never do."""
+    return record.episode.endswith("int32 inputs")
+
+
+def _strongly_typed(leaf: Leaf) -> Leaf:
+    return {**leaf, "kind": leaf["kind"].removeprefix("weakly typed ")} if "kind" in leaf else leaf
 
 
 def _describe(leaf: Leaf) -> str:

@@ -5,7 +5,13 @@ from dataclasses import dataclass, replace
 
 from isomod.results import Verdict, Verification
 from isomod.rewrite import Rewrite
-from isomod.verify.compare import Comparison, Difference, compare, stacked_nothing
+from isomod.verify.compare import (
+    Comparison,
+    Difference,
+    compare,
+    has_integer_inputs,
+    stacked_nothing,
+)
 from isomod.verify.costs import costs
 from isomod.verify.coverage import broken_assumption, shortfall, unreached_change
 from isomod.verify.runs import Record, Run, type_of
@@ -188,6 +194,12 @@ class _Case:
             ),
             "calls in which the original failed to stack an empty list were left out": any(
                 map(stacked_nothing, before.records)
+            ),
+            "with integers put in for floats, a result's weak typing changed": any(
+                leaf.get("kind") != new.outputs.get(path, leaf).get("kind")
+                for old, new in self.comparison.pairs
+                if has_integer_inputs(old) and old.owner in (None, self.number)
+                for path, leaf in old.outputs.items()
             ),
             "gradients were compared too": any(r.key == "gradient" for r in records),
             f"on both sides the run {before.trouble}": bool(before.trouble and after.trouble),

@@ -18,6 +18,7 @@ from isomod.verify.rig import Rig
 from isomod.verify.runs import Run
 from isomod.verify.sides import Numbered, instrumented_side, region_key
 from isomod.verify.staging import staged_files
+from isomod.verify.stepwise import add_step_probes
 from isomod.verify.trial import Program, Trial
 from isomod.verify.workspace import RUNTIME_PACKAGE, Workspace
 
@@ -60,6 +61,7 @@ class Runner:
         applied: Sequence[Rewrite] | None = None,
         wide: bool = False,
         keys: KeyRun = KeyRun.REPLAY,
+        stepwise: bool = False,
     ) -> Run:
         """Runs the original if `applied` is None. `wide` turns on 64-bit floats."""
         root, is_after = self.codebase.root, applied is not None
@@ -68,6 +70,7 @@ class Runner:
         revision = self._render(list(observed.values()) if applied is None else applied)
         side = instrumented_side(self.codebase, observed, revision, is_after=is_after)
         add_key_probes(side, observed, applied or (), keys)
+        add_step_probes(side, observed if stepwise else {})
         program = trial.action if isinstance(trial.action, Program) else None
         files, snippets = staged_files(side, program, workspace.support)
         # The same on both sides, so that imports resolve alike.

@@ -22,6 +22,7 @@ from isomod.verify.patterns import verify_patterns
 from isomod.verify.runner import Runner
 from isomod.verify.runs import Run
 from isomod.verify.sides import Numbered
+from isomod.verify.stepwise import check_steps
 from isomod.verify.trial import Program, Trial
 
 _REASONS_SHOWN = 3
@@ -226,6 +227,7 @@ class Verifier:
                 rewritten=lambda keys: run(keys=keys),
             )
             results = judge(trial, observed, runs)
+            results = check_steps(results, trial, observed, runs, lambda: run(stepwise=True))
             if is_recheck:
                 results = recheck_keys(results, observed, more)
             else:

@@ -33,6 +33,7 @@ def rewrite_loop(plan: Plan, editor: Editor) -> Rewrite:
         edits=editor.edits,
         regions=(editor.region(touched[0], touched[-1]),),
         loops=(plan.module.span(plan.loop),),
+        is_recurrence=bool(plan.carries),
         assumptions=explanations.assumptions(plan),
         unsafe=explanations.why_unsafe(plan),
         explanation=explanations.explanation(plan),

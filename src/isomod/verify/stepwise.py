@@ -1,0 +1,84 @@
+"""A second look at a recurrence whose end differs, since many steps can magnify rounding."""
+
+import ast
+from collections.abc import Callable
+from dataclasses import replace
+
+from isomod.analysis.names import qualified_name
+from isomod.results import Verdict, Verification
+from isomod.verify.compare import compare
+from isomod.verify.costs import costs
+from isomod.verify.instrument import overlaps
+from isomod.verify.judge import Runs, judge
+from isomod.verify.runs import Run
+from isomod.verify.sides import Numbered, Side, region_key
+from isomod.verify.trial import Trial
+from isomod.verify.workspace import RUNTIME_PACKAGE
+
+# Both sides of a step run the same lines, so only fusion can tell them apart.
+_MAX_STEP_EPSILONS = 16
+
+
+def add_step_probes(side: Side, rewrites: Numbered) -> None:
+    """Puts the replay in the place of the `scan` that each recurrence became."""
+    for number, rewrite in rewrites.items():
+        span = side.revision.forward(rewrite.regions[0].span)
+        module = side.codebase.module(span.path)
+        scans = [
+            call
+            for call in (module.nodes(ast.Call) if rewrite.is_recurrence else [])
+            if overlaps(module.span(call), span)
+            and qualified_name(module, call.func) == "jax.lax.scan"
+        ]
+        if len(scans) == 1:
+            runtime = f"__import__('{RUNTIME_PACKAGE}.steps').steps"
+            side.instrumenter(span.path).wrap(
+                scans[0].func, f"{runtime}.replayed({_fact(number)!r})"
+            )
+
+
+def check_steps(
+    results: dict[int, Verification],
+    trial: Trial,
+    rewrites: Numbered,
+    runs: Runs,
+    replay: Callable[[], Run],
+) -> dict[int, Verification]:
+    """Passes a recurrence if its replay matches the original and each single step is rounding."""
+    drifted = [
+        number
+        for number, result in results.items()
+        if rewrites[number].is_recurrence and not result.passed and result.largest_error
+    ]
+    if not drifted:
+        return results
+    run = replay()
+    # A wide run of the real `scan` says nothing about the replay, which must match as it is.
+    replayed = judge(trial, rewrites, replace(runs, after=run, wide=lambda: (runs.before, run)))
+    pairs, settled = compare(runs.before, runs.after, rewrites).pairs, dict(results)
+    for number in drifted:
+        facts = [fact.split()[-2:] for fact in run.facts if fact.startswith(f"{_fact(number)} ")]
+        worst = max((float(error) for _, error in facts), default=float("inf"))
+        if not replayed[number].passed or worst > _MAX_STEP_EPSILONS:
+            continue
+        note = (
+            f"verified step by step: from each of up to {max(int(n) for n, _ in facts)} states of "
+            f"the original, one step agrees within {worst:.1f} epsilons. Over the whole loop that "
+            f"rounding grows to an error of {results[number].largest_error:.1e}"
+        )
+        before, after, slower = costs([p for p in pairs if p[0].key == region_key(number)])
+        settled[number] = replace(
+            replayed[number],
+            verdict=Verdict.CLOSE,
+            largest_error=results[number].largest_error,
+            before=before,
+            after=after,
+            slower=slower,
+            # The replay's gradients are the original's own.
+            notes=(note, *(n for n in replayed[number].notes if "gradients" not in n)),
+        )
+    return settled
+
+
+def _fact(number: int) -> str:
+    return f"{number}/steps"
