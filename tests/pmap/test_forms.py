@@ -2,12 +2,14 @@
 
 import textwrap
 
+import jax
 import numpy as np
 import pytest
 from support import (
     assert_behaves_the_same,
     decline_reason,
     findings,
+    load,
     rewrite_project,
     rewritten,
     write,
@@ -178,6 +180,8 @@ DECLINED = {
     "f = jax.pmap(total, 'i')\nf.lower(1)": "`.lower`",
     "pm = partial(jax.pmap, axis_name='i')\npm(total)\nprint(pm)": "also used",
     "pm = partial(jax.pmap, in_axes=1)\npm(total, 'i')": "renames the axis",
+    "with chex.fake_pmap():\n    jax.pmap(total)": "replaces `jax.pmap`",
+    "with mock.patch('jax.pmap', jax.vmap):\n    jax.pmap(total)": "replaces `jax.pmap`",
     "shard_map_rows = 1\njax.pmap(total)": "something else",
     "from jax.lax import map, zip\njax.pmap(total)": "redefines",
     "def pmap(f, in_axes):\n    return jax.pmap(f, in_axes=in_axes)": "deliberate",
@@ -204,3 +208,19 @@ def test_lowering_a_jit_is_no_obstacle():
 def test_tests_are_not_reported():
     write(PRELUDE + FORMS["assignment"], "model_test.py")
     assert not findings("", RULE)
+
+
+def test_sites_that_feed_each_other_compile_as_often_as_before(caplog):
+    before = PRELUDE + textwrap.dedent("""
+        def run(x):
+            grow, shrink = lambda v: v * 2, lambda v: v - 1
+            for _ in range(3):
+                x = jax.pmap(shrink)(jax.pmap(shrink)(jax.pmap(grow)(x)))
+    """)
+    counts = []
+    for code in (before, rewritten(before, RULE)):
+        caplog.clear()
+        with jax.log_compiles():
+            load(code).run(X)
+        counts.append(sum(found.getMessage().startswith("Compiling") for found in caplog.records))
+    assert 0 < counts[1] <= counts[0]

@@ -45,9 +45,9 @@ step = shard_map_rows(
 ```
 
 The fix is refused for `backend`, `axis_size`, axes that are negative or computed, an axis name that
-may be None, nested pmaps, a result whose `.lower` is used, and JAX before 0.8. It is also refused
-where pmap looks deliberate: in a project's own `pmap`, as a method that callers choose by name, and
-as a barrier between hosts.
+may be None, nested pmaps, a result whose `.lower` is used, a project that patches `jax.pmap`, and
+JAX before 0.8. It is also refused where pmap looks deliberate: in a project's own `pmap`, as a
+method that callers choose by name, and as a barrier between hosts.
 
 Not reported: tests, and pmap passed as a value.
 """

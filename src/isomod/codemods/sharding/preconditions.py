@@ -13,6 +13,10 @@ from isomod.rewrite import Declined
 
 # From this version pmap is itself a shard_map. The one before it placed arguments differently.
 _OLDEST_JAX = (0, 8, 0)
+_PATCHES_PMAP = (
+    r"\bfake_pmap(_and_jit)?\(|(?m:^\s*jax\.pmap\s*=(?!=))"
+    r"""|\b(patch|patch\.object|setattr)\(\s*(["']jax\.|jax,\s*["'])pmap["']"""
+)
 
 
 def require_replaceable(site: PmapSite) -> None:
@@ -21,6 +25,8 @@ def require_replaceable(site: PmapSite) -> None:
     target = site.module.codebase.target_jax
     if target < _OLDEST_JAX:
         raise Declined(f"the fix needs JAX 0.8, and the target is {'.'.join(map(str, target))}")
+    for patcher in site.module.codebase.modules_matching(_PATCHES_PMAP):
+        raise Declined(f"{patcher.path.name} replaces `jax.pmap`, and would lose its effect")
     if site.alias and site.has_other_uses:
         raise Declined(f"`{site.alias.id}` is also used in ways that may pass it pmap's options")
     for use in site.uses:
