@@ -151,6 +151,8 @@ class Fixer:
             return "it is unverified (--allow-unverified writes it)"
         if rewrite.unsafe and not settings.unsafe_fixes:
             return f"{rewrite.unsafe} (--unsafe-fixes writes it)"
+        if verification.verdict is Verdict.KEYS_ONLY and not settings.unsafe_fixes:
+            return "seeded results will move (--unsafe-fixes writes it)"
         if verification.slower and not settings.allow_slower:
             return "it is clearly slower on repeat calls (--allow-slower writes it)"
         return None
