@@ -59,6 +59,9 @@ def carrying(update, over="x in xs"):
 
 LOOK_ALIKES = {
     "unknown items": collecting("jnp.sum(x)", "x in things"),
+    "NumPy code": HEADER.partition("def run")[0]
+    + "def doubled(a):\n    return [a[i] * 2 for i in range(a.shape[0])]\n",
+    "short last window": collecting("jnp.sum(xs[i : i + n])", "i in range(0, len(xs), n)"),
     "layers": carrying("w = jnp.tanh(things[i] @ w)", "i in range(n)"),
     "layers built in the loop": carrying("w = nn.Dense(3)(w)", "_ in range(n)"),
     "progress bar": collecting("jnp.sum(x)", "x in tqdm(xs)"),

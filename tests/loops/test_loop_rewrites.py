@@ -198,6 +198,26 @@ LOOPS = {
         return level, jnp.array(levels)
         """,
     ),
+    "branch for the first step": (
+        "scan",
+        """
+        out = []
+        for i, x in enumerate(xs):
+            if i == 0:
+                level = x
+            else:
+                level = 0.1 * x + 0.9 * level
+            out += [level]
+        return out
+        """,
+    ),
+    "full windows": (
+        "vmap",
+        """
+        width = 2
+        return jnp.array([xs[i : i + width].max(0) for i in range(len(xs) - width + 1)])
+        """,
+    ),
     "delayed carry": (
         "scan",
         """

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from isomod.analysis.dataflow import free_reads, is_bound_before
+from isomod.analysis.dataflow import free_reads, is_bound_before, live_before
 from isomod.analysis.declared_kinds import Kind
 from isomod.analysis.kinds import kind_before, unpacked_value
 from isomod.analysis.library import words
@@ -41,6 +41,7 @@ class Carry:
     lags: bool
     # The list whose last item it is, for a carry that the original has no variable for.
     tail_of: Sink | None = None
+    starts_unset: bool = False
 
     @property
     def symbol(self) -> Symbol:
@@ -49,14 +50,18 @@ class Carry:
         return Symbol(kind if is_array else Kind.UNKNOWN, traced=True)
 
 
-def carry_of(module: Module, loop: ast.stmt, body: Sequence[ast.stmt], name: str) -> Carry:
+def carry_of(
+    module: Module, loop: ast.stmt, body: Sequence[ast.stmt], name: str, opening: list[ast.stmt]
+) -> Carry:
+    """`opening` is the body as the first pass runs it."""
     frame = module.frame(loop)
     uses = [
         node
         for node in walk_all(body)
         if isinstance(node, ast.Name) and node.id == name and module.owner(node) is frame
     ]
-    if not uses or not is_bound_before(module, uses[0], loop):
+    starts_unset = not uses or not is_bound_before(module, uses[0], loop)
+    if not uses or (starts_unset and name in live_before(module, opening, [name])):
         raise LookAlike(f"`{name}` may have no value when the loop starts")
     stores = [use for use in uses if isinstance(use.ctx, ast.Store)]
     first = min(uses, key=lambda use: (module.statement(use).lineno, use in stores))
@@ -75,7 +80,7 @@ def carry_of(module: Module, loop: ast.stmt, body: Sequence[ast.stmt], name: str
     lags = start is Kind.NONE or any(
         isinstance(value, ast.Name) and _is_from_last_pass(module, loop, value) for value in copied
     )
-    return Carry(name, start, is_settled, is_in_place, lags)
+    return Carry(name, start, is_settled, is_in_place, lags, None, starts_unset)
 
 
 def _is_from_last_pass(module: Module, loop: ast.stmt, name: ast.Name) -> bool:

@@ -17,7 +17,7 @@ from isomod.analysis.loops.domain import Domain, Form, Source
 from isomod.analysis.loops.library_calls import KEY_MAKERS
 from isomod.analysis.module import Module
 from isomod.analysis.names import qualified_name
-from isomod.analysis.syntax import is_literal, walk_all
+from isomod.analysis.syntax import is_literal, walk_all, walk_executed
 
 _SCALAR_FUNCTIONS = words("min max abs float int len round pow", "builtins.") | words(
     "sqrt exp log sin cos", "numpy."
@@ -38,6 +38,8 @@ class Column:
     source: Source | None = None
     expression: ast.expr | None = None
     array: ast.expr | None = None
+    # Where each row is a window of the array, its width.
+    width: ast.expr | None = None
     known: Known = field(default_factory=Known)
     is_key: bool = False
     replaces: list[ast.expr] = field(default_factory=list)
@@ -96,15 +98,16 @@ class HostWork:
     def columns(self, traced: Sequence[ast.stmt | ast.expr]) -> list[Column]:
         """What the traced part of the body needs. Equal expressions share a column."""
         module, found = self._module, dict[str, Column]()
-        rows = [node for node in walk_all(traced) if self._is_row(node)]
+        rows = [node for node in walk_all(traced) if self._is_row(node) or self._is_window(node)]
         for row in rows:
             assert isinstance(row, ast.Subscript)
             column = Column(Kind.ARRAY, array=row.value, known=kind_of(module, row.value))
+            column.width = getattr(getattr(row.slice, "upper", None), "right", None)
             found.setdefault(ast.unparse(row), column).replaces.append(row)
-        for part in traced:
-            for node in self._hoisted(part) if isinstance(part, _SIMPLE) else ():
-                found.setdefault(ast.unparse(node), self._computed(node)).replaces.append(node)
+        for node in self._all_hoisted(traced):
+            found.setdefault(ast.unparse(node), self._computed(node)).replaces.append(node)
         replaced = set(walk_all(node for column in found.values() for node in column.replaces))
+        replaced.update(walk_all(self.first_pass_tests(traced)))
         reads = {read.id for read in free_reads(module, traced) if read not in replaced}
         named = [
             Column(item_kind(source), source.target, source, known=source.known)
@@ -117,6 +120,26 @@ class HostWork:
             if name in reads
         ]
         return [*named, *found.values()]
+
+    def first_pass_tests(self, traced: Sequence[ast.stmt | ast.expr]) -> dict[ast.expr, bool]:
+        """Branches on `i == 0` and its opposites, each with its value on the first pass."""
+        forms = {
+            f"{source.target} {test} 0": test == "=="
+            for source in self._domain.sources
+            if source.counts_from_zero or (source.form is Form.POSITION and not source.bounds)
+            if not source.is_reversed
+            for test in ("==", "!=", ">")
+        }
+        hoisted = set(walk_all(self._all_hoisted(traced)))
+        return {
+            node.test: forms[ast.unparse(node.test)]
+            for node in walk_executed(traced)
+            if isinstance(node, ast.If | ast.IfExp) and node not in hoisted
+            if ast.unparse(node.test) in forms and not self._is_fixed(node.test)
+        }
+
+    def _all_hoisted(self, traced: Sequence[ast.stmt | ast.expr]) -> list[ast.expr]:
+        return [n for part in traced if isinstance(part, _SIMPLE) for n in self._hoisted(part)]
 
     def inlined(self, node: ast.expr) -> ast.expr:
         """A copy that reads the loop's targets in place of the body's variables."""
@@ -217,6 +240,26 @@ class HostWork:
             and not self._is_fixed(node.slice)
             and kind_of(module, name).kind is Kind.ARRAY
         )
+
+    def _is_window(self, node: ast.AST) -> bool:
+        """`xs[i : i + w]`, where `i` stops before a window can be cut short."""
+        source, *others = self._domain.sources
+        match node:
+            case ast.Subscript(
+                ast.Name() as name,
+                ast.Slice(ast.Name() as i, ast.BinOp(ast.Name() as j, ast.Add(), width), None),
+            ) if source.form is Form.RANGE and not others and i.id == j.id == source.target:
+                bounds = [ast.unparse(bound) for bound in source.bounds]
+                stop = bounds[0] if len(bounds) == 1 else bounds[1] if bounds[0] == "0" else None
+                lengths = (f"len({name.id})", f"{name.id}.shape[0]")
+                size = ast.unparse(width)
+                return (
+                    stop in [f"{n} - {size}{extra}" for n in lengths for extra in ("", " + 1")]
+                    and isinstance(width, ast.Name | ast.Attribute | ast.Constant)
+                    and self._is_fixed(ast.Tuple([name, width], ast.Load()))
+                    and kind_of(self._module, name).kind is Kind.ARRAY
+                )
+        return False
 
 
 def item_kind(source: Source) -> Kind:

@@ -4,6 +4,7 @@ import ast
 import re
 
 from isomod.analysis.declared_kinds import Kind
+from isomod.analysis.kinds import Basis
 from isomod.analysis.loops import LookAlike, screening
 from isomod.analysis.loops.columns import Column
 from isomod.analysis.loops.domain import literal_count
@@ -26,6 +27,8 @@ def judge(plan: Plan) -> None:
     module = plan.module
     _require_work(plan)
     plan.is_traced = runs_under_trace(module, plan.loop)
+    if not plan.is_traced and not _is_jax_code(plan):
+        raise LookAlike("its arrays may be NumPy's")
     if plan.carries:
         plan.shape = Shape.RECURRENCE
         _judge_recurrence(plan)
@@ -67,6 +70,22 @@ def _require_work(plan: Plan) -> None:
     few = _FEW_STEPS if plan.carries or plan.hazards.refusals else _FEW_INDEPENDENT_PASSES
     if count is not None and count <= few:
         raise LookAlike("it makes a few fixed passes")
+
+
+def _is_jax_code(plan: Plan) -> bool:
+    """Operators and a `.shape` look the same for both kinds of array."""
+    module = plan.module
+    is_shown = any(
+        column.known.kind is Kind.ARRAY and column.known.basis in (Basis.CALLERS, Basis.PROVEN)
+        for column in plan.columns
+    )
+    names = [n for n in ast.walk(module.frame(plan.loop).node) if isinstance(n, ast.Name)]
+    packages = {(qualified_name(module, name) or "").partition(".")[0] for name in names}
+    has_numpy = any(
+        alias.name == "numpy" and isinstance(module.parent(alias), ast.Import)
+        for alias in module.nodes(ast.alias)
+    )
+    return is_shown or bool(plan.hazards.library_calls) or "jax" in packages or not has_numpy
 
 
 def _judge_recurrence(plan: Plan) -> None:

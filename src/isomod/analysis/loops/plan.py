@@ -53,6 +53,8 @@ class Plan:
     is_traced: bool = False
     # What each variable holds at the end of a pass.
     final: dict[str, Symbol] = field(default_factory=dict)
+    # Branches that single out the first pass, each with its value there.
+    first_pass_tests: dict[ast.expr, bool] = field(default_factory=dict)
     # Why the passes must run one after the other although they are independent.
     sequential_because: str | None = None
 
@@ -71,11 +73,12 @@ class Plan:
     def peels_first_pass(self) -> bool:
         """`scan` needs a carry whose type never changes, and a first pass often changes it."""
         is_unsettled = any(not carry.is_settled for carry in self.carries)
-        return is_unsettled or bool(self.carries and self.temporaries)
+        return is_unsettled or self.peels_second_pass or bool(self.carries and self.temporaries)
 
     @property
     def peels_second_pass(self) -> bool:
-        return any(carry.lags and not carry.is_settled for carry in self.carries)
+        lags = any(carry.lags and not carry.is_settled for carry in self.carries)
+        return lags or bool(self.first_pass_tests)
 
     def outputs_of(self, sink: Sink) -> list[Output]:
         return [output for output in self.outputs if output.sink is sink]

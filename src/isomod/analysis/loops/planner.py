@@ -75,15 +75,26 @@ def plan_of(module: Module, loop: AnyLoop) -> Plan:
         raise LookAlike("the body assigns to the loop's counter")
     work = HostWork(module, domain, body, set(carried), {sink.name for sink in sinks})
     body = [statement for statement in body if statement not in work.definitions.values()]
-    carries = [carry_of(module, module.statement(loop), body, name) for name in carried]
+    tests = work.first_pass_tests(body)
+    opening = [part for statement in body for part in _on_first_pass(statement, tests)]
+    carries = [carry_of(module, module.statement(loop), body, name, opening) for name in carried]
     carries += [last_item_carry(module, s) for s in sinks if s.looks_back]
     kept = sorted(live - set(carried) - {sink.name for sink in sinks})
     plan = Plan(module, loop, domain, body, work.definitions, sinks, carries, kept, [])
     plan.outputs = [output for sink in sinks for output in _outputs(plan, sink, work)]
-    plan.columns = work.columns([*body, *(output.node for output in plan.outputs)])
+    traced: list[ast.stmt | ast.expr] = [*body, *(output.node for output in plan.outputs)]
+    plan.columns, plan.first_pass_tests = work.columns(traced), work.first_pass_tests(traced)
+    if plan.first_pass_tests and not carries:
+        raise LookAlike("the first pass differs from the rest")
     _run(plan, statements)
     judge(plan)
     return plan
+
+
+def _on_first_pass(statement: ast.stmt, tests: dict[ast.expr, bool]) -> list[ast.stmt]:
+    if isinstance(statement, ast.If) and statement.test in tests:
+        return statement.body if tests[statement.test] else statement.orelse
+    return [statement]
 
 
 def _collected(module: Module, loop: Collected) -> Sink:
@@ -173,7 +184,7 @@ def _stacking(plan: Plan, sink: Sink) -> list[ast.Call]:
 
 def _run(plan: Plan, statements: list[ast.stmt]) -> None:
     """Two passes, since what the first leaves in a carry is what the rest work on."""
-    given: dict[ast.AST, Symbol] = {}
+    given: dict[ast.AST, Symbol] = dict.fromkeys(plan.first_pass_tests, Symbol(Kind.INT))
     inputs = {}
     for column in plan.columns:
         if column.kind is Kind.UNKNOWN:

@@ -163,6 +163,8 @@ def _as_sink(module: Module, node: ast.stmt) -> Sink | None:
             return Sink(node, Into.PREPEND, name, value)
         case ast.Assign([ast.Subscript(ast.Name() as name, key)], value):
             return Sink(node, Into.DICT, name, value, key)
+        case ast.AugAssign(ast.Name() as name, ast.Add(), ast.List([value])):
+            return None if isinstance(value, ast.Starred) else Sink(node, Into.APPEND, name, value)
         case ast.AugAssign(ast.Name() as name, ast.Add(), value):
             return Sink(node, Into.SUM, name, value)
         case ast.Assign([ast.Name(id=new)], ast.BinOp(ast.Name() as name, ast.Add(), value)) if (
@@ -203,7 +205,7 @@ def _is_private(module: Module, loop: ast.stmt, sink: Sink) -> bool:
         module.frame(read) is frame
         and (
             not made.lineno < read.lineno <= end
-            or isinstance(module.parent(read), ast.Attribute | ast.Subscript)
+            or isinstance(module.parent(read), ast.Attribute | ast.Subscript | ast.AugAssign)
         )
         for read in module.reads(frame, sink.name)
     )

@@ -29,6 +29,9 @@ class Body:
         for sink, name in self._tails.items():
             for node in sink.looks_back:
                 self._editor.replace(node, name)
+        self.first_flag = writer.name("is_first") if plan.first_pass_tests else None
+        for test, holds in plan.first_pass_tests.items():
+            self._editor.replace(test, f"{'' if holds else 'not '}{self.first_flag}")
         self._wrap_indexed_arrays()
         self._returned = {output: self._code(output) for output in plan.outputs}
         callee = self._plain_callee()
@@ -47,7 +50,9 @@ class Body:
     def _parameter(self, column: Column) -> str:
         if column.name:
             return column.name
-        if column.array is not None:
+        if column.width is not None:
+            name = self._writer.name("window", "frame")
+        elif column.array is not None:
             stem = last_name(column.array) or "row"
             singular = [stem[:-1]] if re.search("[^s]s$", stem) else []
             name = self._writer.name(*singular, f"{stem}_{self._plan.domain.sources[0].target}")
@@ -163,7 +168,7 @@ class Body:
                 names[0] if len(names) == 1 else self._writer.name(whole, f"loop_{whole}")
             )
             opening += [f"{', '.join(names)} = {signature[-1]}"] if len(names) > 1 else []
-        return signature, opening
+        return signature + [f"{self.first_flag}=False"] * bool(self.first_flag), opening
 
     def _result(self) -> str:
         returned = list(self._returned.values())

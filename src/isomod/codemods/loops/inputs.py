@@ -43,6 +43,8 @@ class Inputs:
             return self._count
         if self._is_spelled_out(source):
             start, stop = source.bounds[0], source.bounds[-1]
+            if length := _length_past_start(source):
+                return ast.unparse(length)
             return ast.unparse(
                 stop if source.counts_from_zero else ast.BinOp(stop, ast.Sub(), start)
             )
@@ -62,6 +64,8 @@ class Inputs:
         if literal_count(self._plan.module, self._plan.domain):
             return None
         if not self._is_cut and self._is_spelled_out(source):
+            if _length_past_start(source):
+                return f"{self.count} > 0"
             start = ast.Constant(0) if source.counts_from_zero else source.bounds[0]
             return ast.unparse(ast.Compare(source.bounds[-1], [ast.Gt()], [start]))
         return f"{self.count} > 0"
@@ -86,6 +90,10 @@ class Inputs:
         if source is None:
             assert column.array is not None
             rows = self._as_array(ast.unparse(column.array), column.known)
+            if column.width is not None:
+                starts = self._indices(self._plan.domain.sources[0])
+                offsets = f"{writer.jnp('arange')}({ast.unparse(column.width)})"
+                return f"{rows}[{starts}[:, None] + {offsets}]"
             return f"{rows}[::-1]" if self._plan.domain.sources[0].is_reversed else rows
         if source.form is Form.ARRAY or source.known.kind is Kind.NUMPY:
             return self._arranged(source, self._as_array(self._whole[source.target], source.known))
@@ -94,7 +102,10 @@ class Inputs:
             return f"{writer.jnp('stack')}({self.sequence(source)})"
         if source.form is Form.POSITION:
             return f"{writer.jnp('arange')}({self._positions(source)})"
-        whole = self._whole[source.target]
+        return self._indices(source)
+
+    def _indices(self, source: Source) -> str:
+        writer, whole = self._writer, self._whole[source.target]
         bounds = ", ".join(map(ast.unparse, source.bounds))
         if not all(map(self._is_repeatable, source.bounds)):
             bounds = f"{whole}.start, {whole}.stop, {whole}.step"
@@ -165,3 +176,13 @@ class Inputs:
         name = self._writer.name(*names)
         self.prelude.append(f"{name} = {code}")
         return name
+
+
+def _length_past_start(source: Source) -> ast.expr | None:
+    """`n` in `range(a, a + n)` and `range(a, n + a)`."""
+    match source.bounds:
+        case (start, ast.BinOp(left, ast.Add(), right)):
+            for same, other in ((left, right), (right, left)):
+                if ast.dump(same) == ast.dump(start) and isinstance(other, ast.Name):
+                    return other
+    return None

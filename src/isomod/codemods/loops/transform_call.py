@@ -34,7 +34,11 @@ class TransformCall:
         self._columns = []
         for column, parameter in zip(plan.columns, body.parameters, strict=True):
             code = inputs.rows(column)
-            if column.expression is not None or (plan.peels_first_pass and not code.isidentifier()):
+            if (
+                column.expression
+                or column.width
+                or (plan.peels_first_pass and not code.isidentifier())
+            ):
                 name = writer.name(plural(parameter), f"{parameter}_rows")
                 function, _, rest = code.partition("(")
                 is_stack = column.expression is not None
@@ -79,8 +83,11 @@ class TransformCall:
         return [self._one_step(0, names), *appends]
 
     def _one_step(self, position: int, outputs: list[str]) -> str:
-        unset, carry = self._plan.temporaries, self._body.carry
+        carry, flag = self._body.carry, self._body.first_flag
+        unset = self._plan.temporaries + [c.name for c in self._plan.carries if c.starts_unset]
+        unset = [] if position else unset
+        options = [f"{flag}=True"] if flag and not position else []
         start = packed(["None" if name in unset else name for name in carry])
         row = packed([f"{column}[{position}]" for column in self._columns])
         lead = f"{packed(carry)}, {packed(outputs or [self._writer.unused()])} = "
-        return self._writer.call(lead, self._body.name, start, row)
+        return self._writer.call(lead, self._body.name, start, row, *options)
