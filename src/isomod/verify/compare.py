@@ -30,6 +30,7 @@ class Difference:
     is_input: bool = False
     is_last_digit: bool = False
     is_sampled: bool = False
+    is_weak_type: bool = False
 
     def __str__(self) -> str:
         return f"{self.path} {self.text} ({self.record.place})"
@@ -126,6 +127,11 @@ def _at(
     name = path if path.startswith("the ") else f"`{path}`"
     name = f"the input {name}" if is_input else name
     is_array = any(leaf.get("kind", "Python number") != "Python number" for leaf in (old, new))
+    if {old.get("kind"), new.get("kind")} == {"JAX array", "weakly typed JAX array"}:
+        text = f"was {_describe(old)} and is now {_describe(new)}"
+        yield Difference(record, name, text, is_array=True, is_input=is_input, is_weak_type=True)
+        if (new := {**new, "kind": old["kind"]}) == old:
+            return
     if "data" not in old or "data" not in new or _describe(old) != _describe(new):
         text = f"was {_describe(old)} and is now {_describe(new)}"
         is_last_digit = _differ_in_last_digits(old.get("text", ""), new.get("text", ""))

@@ -61,6 +61,10 @@ class _Case:
         if breach := broken_assumption(self.number, before):
             return self._failed(Verdict.DIFFERS, f"an assumption does not hold: {breach}")
         differences, notes = self._own(self.comparison), []
+        # Libraries change weak types between releases: Flax's `replicate` has dropped them.
+        if self.runs.crosses_versions and (weak := [d for d in differences if d.is_weak_type]):
+            differences = [found for found in differences if not found.is_weak_type]
+            notes.append(f"between the environments, {weak[0]}; weak types were not compared")
         crash = after.trouble if after.trouble != before.trouble else None
         if crash and before.trouble and before.exit.status == after.exit.status:
             crash = None
