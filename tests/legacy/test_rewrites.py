@@ -371,6 +371,22 @@ def test_members_that_moved_are_fixed_although_the_import_must_stay():
     assert "no exact replacement" in decline_reason(fixed, RULE)
 
 
+def test_a_name_keeps_its_place_when_another_import_is_orphaned():
+    """The fixer knows a rejected finding by its place, and must not try it again as a new one."""
+    code = "from jax import core, tree_map, ops\ncore.Var, tree_map, ops.index\n"
+    path = write(code).resolve()
+    codebase = Codebase(Path.cwd(), [path])
+    rewrites = [
+        propose(codebase, rule, match, finding(rule, "", match.module.source, 0), {}).rewrite
+        for rule, match in matches(codebase, [rule_named(RULE)], [])
+        if not match.subject.imports
+    ]
+    revision = render(codebase, rewrites)
+    text = revision.sources[path].text
+    assert "from jax import tree_map\n" in text
+    assert revision.backward(path, text.index("tree_map")) == code.index("tree_map")
+
+
 def test_a_silenced_name_stays_in_its_import():
     code = "from jax import (\n    tree_leaves,\n    tree_map,  # isomod: ignore\n)\n"
     assert rewritten(code, RULE) == (

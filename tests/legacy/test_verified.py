@@ -1,6 +1,8 @@
 """The rule together with the verifier."""
 
 import dataclasses
+import site
+import venv
 
 from support import write
 
@@ -30,6 +32,29 @@ def test_fixes_that_cannot_run_are_verified_against_recorded_values():
         assert (verification.verdict, verification.evidence) == ("identical", "pattern")
         assert "recorded from JAX 0." in verification.source
     assert "from jax.tree_util import tree_map" in path.read_text()
+
+
+def test_the_original_runs_in_the_old_environment(tmp_path):
+    """The old environment is this one, with two removed names put back."""
+    venv.create(tmp_path / "old", symlinks=True)
+    (packages,) = (tmp_path / "old").glob("lib/python*/site-packages")
+    patch = "import jax; jax.tree_map, jax.tree_leaves = jax.tree.map, jax.tree.leaves"
+    (packages / "old.pth").write_text("\n".join([*site.getsitepackages(), patch]))
+    write(
+        """
+        import jax
+        from jax import tree_leaves
+
+        noise = jax.random.normal(jax.random.key(0), (3,))
+        doubled = jax.tree_map(lambda x: 2 * x, {"noise": noise})
+        print(sum(tree_leaves(doubled)))
+        """
+    )
+    settings = isomod.Settings(
+        select=("removed-api",), before_python=str(tmp_path / "old"), run=("python module.py",)
+    )
+    results = [found.fix.verification for found in isomod.fix(["."], settings).findings]
+    assert [(found.verdict, found.evidence) for found in results] == [("identical", "command")] * 2
 
 
 def test_a_wrong_entry_in_the_table_is_caught(monkeypatch):

@@ -1,8 +1,10 @@
 """Reuses, adds and removes imports."""
 
 import ast
+import itertools
 import re
 import sys
+from difflib import SequenceMatcher
 
 from isomod.analysis.module import Module
 from isomod.analysis.names import imported_name
@@ -77,8 +79,8 @@ def orphan_removals(before: Module, after: Module) -> list[Edit]:
             for position, alias in enumerate(statement.names)
             if _is_orphaned(before, after, bound_name(alias) or "")
         ]
-        if orphans and (edit := _removal(after, statement, orphans)):
-            edits.append(edit)
+        if orphans:
+            edits += _removal(after, statement, orphans)
     return edits
 
 
@@ -102,13 +104,20 @@ def without_names(statement: str, positions: list[int]) -> str:
     return kept
 
 
-def _removal(module: Module, statement: _Import, positions: list[int]) -> Edit | None:
-    if len(positions) < len(statement.names):
-        kept = without_names(module.code(statement), positions)
-        return Edit(module.span(statement), kept, True)
-    # A comment such as `noqa`, or a second statement, says that the line has another purpose.
-    lines = line_removal(module, statement)
-    return Edit(lines, "", True) if lines else None
+def _removal(module: Module, statement: _Import, positions: list[int]) -> list[Edit]:
+    if len(positions) == len(statement.names):
+        # A comment such as `noqa`, or a second statement, says that the line has another purpose.
+        lines = line_removal(module, statement)
+        return [Edit(lines, "", True)] if lines else []
+    # Small edits let a finding at one of the other names keep its place from round to round.
+    code, start = module.code(statement), module.span(statement).start
+    old, new = (re.findall(r"(?s)\w+|.", text) for text in (code, without_names(code, positions)))
+    offsets = list(itertools.accumulate(map(len, old), initial=start))
+    return [
+        Edit(Span(module.path, offsets[i], offsets[j]), "".join(new[k:m]), True)
+        for change, i, j, k, m in SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+        if change != "equal"
+    ]
 
 
 def _is_orphaned(before: Module, after: Module, name: str) -> bool:
