@@ -102,6 +102,11 @@ REFUSALS = {
         "try:\n    for x in xs:\n        w = w @ x\nexcept TypeError:\n    pass\nreturn w"
     ),
     "updated in place": module_with("for x in xs:\n    things += x\nreturn things"),
+    "may cancel": collecting(
+        "(lambda v: w * (v - n))(t)", "t in (1e9, 1e9 + 1, 1e9 + 2, 2e9, 3e9)"
+    ),
+    "fall the other way": collecting("(lambda k: jnp.floor(k * 0.1))(i)", "i in range(n)"),
+    "compiled already": carrying("w = padded(w, 3)", "_ in range(n)"),
     "another order": collecting("(lambda v: {'b': v, 'a': v})(x + 1)"),
     "lifted transform": HEADER.partition("def run")[0]
     + textwrap.dedent("""
@@ -142,6 +147,27 @@ def test_an_unknown_callee_is_an_assumption_and_unsafe():
     write(collecting("jnp.sum(fn(x))"))
     (rewrite,), _ = rewrite_project("loops")
     assert "`fn`" in rewrite.unsafe and "`fn` has no side effects" in rewrite.assumptions[0]
+
+
+def test_a_method_that_a_subclass_overrides_is_an_unknown_callee():
+    code = """
+        import jax
+        import jax.numpy as jnp
+
+        class Scorer:
+            def score(self, x):
+                return jnp.sum(x)
+
+            def scores(self, xs: jax.Array):
+                return [jnp.abs(self.score(x)) for x in xs]
+
+        class Logged(Scorer):
+            def score(self, x):
+                print(x)
+        """
+    write(code)
+    (rewrite,), _ = rewrite_project("loops")
+    assert "`self.score`" in rewrite.unsafe
 
 
 def test_one_caller_with_a_list_outweighs_the_annotation():

@@ -218,6 +218,24 @@ LOOPS = {
         return jnp.array([xs[i : i + width].max(0) for i in range(len(xs) - width + 1)])
         """,
     ),
+    "one-line loop": (
+        "vmap",
+        """
+        out = []; scale = 2  # one
+        for x in xs: y = jnp.sin(x); out.append(y * scale)  # two
+        return jnp.array(out)
+        """,
+    ),
+    "mean by a counter": (
+        "vmap",
+        """
+        total, count = 0.0, 1
+        for x in xs:
+            total += jnp.abs(x - w).sum()
+            count += 1
+        return total / count, count
+        """,
+    ),
     "delayed carry": (
         "scan",
         """
@@ -320,6 +338,11 @@ def test_comments_and_line_ends_survive(newline):
     assert all(f"# {word}" in after for word in "one two three four five six seven".split())
     assert after.count("\n") == after.count(newline)
     assert_same(load(before).run(*inputs(4)), load(after).run(*inputs(4)))
+
+
+def test_a_lambda_that_is_used_up_keeps_no_variable_alive():
+    body = "out = []\nfor x in xs:\n    out.append(jax.grad(lambda v: v @ x)(w))\nreturn out"
+    assert "x = " not in rewritten(module_with(body), "loops")
 
 
 def test_a_script_keeps_its_globals():

@@ -4,8 +4,12 @@ import ast
 from collections.abc import Iterable, Sequence
 
 from isomod.analysis.module import Module
-from isomod.analysis.scopes import bound_name
+from isomod.analysis.names import qualified_name
+from isomod.analysis.scopes import Scope, bound_name
 from isomod.analysis.syntax import FunctionNode, LoopStatement, walk_all, walk_executed
+from isomod.analysis.transforms import transforms
+
+_TREE_MAPS = ("jax.tree.map", "jax.tree_util.tree_map")
 
 
 def free_reads(module: Module, nodes: Sequence[ast.AST]) -> list[ast.Name]:
@@ -51,7 +55,7 @@ def live_after(module: Module, statement: ast.stmt) -> set[str]:
     captured = {
         name
         for name in frame.bindings
-        if any(module.frame(read) is not frame for read in module.reads(frame, name))
+        if any(_may_run_later(module, read, frame) for read in module.reads(frame, name))
     }
     return _live_in_frame(module, statement) | captured | set(frame.declared)
 
@@ -74,6 +78,20 @@ def is_bound_before(module: Module, name: ast.Name, statement: ast.stmt) -> bool
         if node is not statement and name.id in _bound_on_entry(node):
             return True
     return False
+
+
+def _may_run_later(module: Module, read: ast.Name, frame: Scope) -> bool:
+    """Whether a read is in a closure that can outlive its statement."""
+    holder = module.frame(read).node
+    if holder is frame.node:
+        return False
+    call = module.parent(holder)
+    if not isinstance(holder, ast.Lambda) or not isinstance(call, ast.Call):
+        return True
+    outer = module.parent(call)
+    is_applied = call in transforms(module) and getattr(outer, "func", None) is call
+    is_used_up = is_applied or qualified_name(module, call.func) in _TREE_MAPS
+    return not is_used_up or module.frame(call) is not frame
 
 
 def _is_read(module: Module, name: ast.Name) -> bool:

@@ -43,7 +43,8 @@ Where the first step may change the carry's shape or dtype, as it does for a sta
 `None`, that step runs ahead of the scan.
 
 The fix is refused where a carry stays a Python number, such as a clock that adds up in 64 bits,
-and for the same reasons as that of `loop-to-vmap`.
+and for the same reasons as that of `loop-to-vmap`. Outside `jit`, a step that is compiled already
+needs `--allow-slower`, since the scan would compile again on each call.
 
 Not reported: loops that can stop early, loops over layers or data loaders, carries that grow,
 bodies that log or change state, four steps or fewer, and tests.

@@ -23,7 +23,16 @@ from isomod.analysis.loops.values import (
     list_of,
 )
 from isomod.analysis.module import Function
-from isomod.analysis.names import Class, Instance, Value, base_classes, function_of, refers_to
+from isomod.analysis.names import (
+    Class,
+    Instance,
+    Value,
+    base_classes,
+    function_of,
+    member,
+    refers_to,
+    subclasses,
+)
 from isomod.analysis.syntax import (
     all_parameters,
     brief,
@@ -72,6 +81,8 @@ class Calls:
         decorators = {last_name(found) for found in getattr(function.node, "decorator_list", [])}
         owner = refers_to(module, node.value) if isinstance(node, ast.Attribute) else None
         is_bound = isinstance(referent, Instance) or isinstance(owner, Instance)
+        if isinstance(owner, Instance) and _is_overridden(owner.of, function):
+            return FIXED
         if function.receiver and (is_bound or "classmethod" in decorators):
             symbol = self._partial(node, symbol, [FIXED], {}, frame)
         return self._apply(node, symbol, [], {}, frame) if "property" in decorators else symbol
@@ -238,6 +249,10 @@ class Calls:
             return result
 
         return _function(run)
+
+
+def _is_overridden(cls: Class, method: Function) -> bool:
+    return any(member(other, method.name) != method for other in subclasses(cls))
 
 
 def _require_fixed_statics(

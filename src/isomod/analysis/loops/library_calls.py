@@ -26,6 +26,7 @@ _LEAVES_THE_TRACE = words(
     "block_until_ready device_get device_put pure_callback io_callback print callback breakpoint"
 )
 _GIVES_MASK = words("isnan isinf isfinite isclose logical_and logical_or logical_not isin")
+_HAS_JUMPS = words("floor ceil round rint trunc mod sign heaviside searchsorted int32")
 _TREE_MAPS = frozenset({"jax.tree.map", "jax.tree_util.tree_map", "jax.tree_map"})
 # How many leading arguments are data. Those after them are shapes, axes and counts.
 _DATA_POSITIONS = {
@@ -83,6 +84,8 @@ def _jax_function(
         raise LookAlike(f"`{name}` needs a Python value for a shape, an axis or a count")
     if name in KEY_MAKERS and not compiled and any(symbol.is_host_value for symbol in given):
         hazards.refuse("a traced seed has 32 bits, and a Python seed may have more")
+    if short in _HAS_JUMPS and any(symbol.is_rounded for symbol in given):
+        hazards.refuse(f"`{name}` may fall the other way for a number computed in 32 bits")
     if short != "fold_in":
         hazards.uses_number(given)
     if name in _TREE_MAPS and args and args[0].code:

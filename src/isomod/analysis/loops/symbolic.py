@@ -223,9 +223,11 @@ class SymbolicRun:
             self.hazards.refuse(f"{brief(node)} is NumPy arithmetic, which JAX does in 32 bits")
         elif not (is_float and isinstance(operator, _SMOOTH)) and not is_small_step:
             self.hazards.refuse(f"{brief(node)} is exact in Python, but not on a 32-bit tracer")
+        elif isinstance(operator, ast.Sub) and not is_small_step:
+            self.hazards.refuse(f"{brief(node)} may cancel all the digits that 32 bits hold")
         if kind is Kind.UNKNOWN and any(side.traced and side not in hosts for side in sides):
             return Symbol(traced=True)
-        return Symbol(Kind.FLOAT if is_float else hosts[0].kind, traced=True)
+        return Symbol(Kind.FLOAT if is_float else hosts[0].kind, True, is_rounded=is_float)
 
     def _comparison(self, node: ast.Compare, frame: Frame) -> Symbol:
         sides = [self.evaluate(part, frame) for part in (node.left, *node.comparators)]
@@ -237,6 +239,8 @@ class SymbolicRun:
             return Symbol(Kind.INT)
         if len(sides) > 2 or isinstance(node.ops[0], ast.In | ast.NotIn):
             raise LookAlike(f"Python needs the value of {brief(node)}")
+        if any(side.is_rounded for side in sides):
+            self.hazards.refuse(f"{brief(node)} may fall the other way in 32 bits")
         if has_array or frame.compiled:
             return replace(ARRAY, is_mask=True)
         if any(side.is_host_value and side.kind is not Kind.INT for side in sides):

@@ -23,6 +23,8 @@ class Symbol:
     is_dict: bool = False
     element: "Symbol | None" = None
     is_mask: bool = False
+    # A float that Python computed in 64 bits, and that the rewrite computes in 32.
+    is_rounded: bool = False
     code: Code | None = None
 
     @property

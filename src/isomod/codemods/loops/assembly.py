@@ -10,9 +10,10 @@ from isomod.analysis.names import qualified_name
 from isomod.codemods import layout
 from isomod.codemods.editor import Editor
 from isomod.codemods.loops import explanations
-from isomod.codemods.loops.body import Body, replace_statement
+from isomod.codemods.loops.body import Body
 from isomod.codemods.loops.inputs import Inputs
 from isomod.codemods.loops.results import Results
+from isomod.codemods.loops.statements import drop_if_possible, replace_statement
 from isomod.codemods.loops.transform_call import TransformCall, uses_vmap
 from isomod.codemods.loops.writer import Writer, lost_comments
 from isomod.rewrite import Declined, Rewrite
@@ -23,6 +24,12 @@ _EMPTY = {Into.DICT: "{}", Into.SUM: "0", Into.APPEND: "[]"}
 def rewrite_loop(plan: Plan, editor: Editor) -> Rewrite:
     if plan.hazards.refusals:
         raise Declined(plan.hazards.refusals[0])
+    is_compiled_already = plan.hazards.calls_compiled_code and not plan.is_traced
+    if plan.carries and is_compiled_already and not plan.module.codebase.settings.allow_slower:
+        raise Declined(
+            "its step is compiled already, and a `scan` outside `jit` compiles again on each call. "
+            "Jit the function around it first, or pass --allow-slower"
+        )
     assembly = _Assembly(plan, editor)
     if isinstance(plan.loop, ast.stmt):
         touched = assembly.replace_statement(plan.loop)
@@ -65,13 +72,13 @@ class _Assembly:
                 if not is_guarded:
                     self._drop_stacking(output)
                     if not start.elts and getattr(made, "value", None) is start:
-                        replace_statement(self._editor, made, [])
+                        drop_if_possible(self._editor, made)
         counter = plan.domain.start
         if counter and len(counter.targets) == 1 and isinstance(counter.targets[0], ast.Name):
             reads = module.reads(module.frame(loop), counter.targets[0].id)
             if not plan.domain.targets & set(plan.kept):
                 if all(module.contains(loop, read) for read in reads):
-                    replace_statement(self._editor, counter, [])
+                    drop_if_possible(self._editor, counter)
                     touched.append(counter)
         start_offset, end = self._body.span()
         lines = self._lines("")

@@ -11,7 +11,7 @@ from isomod.analysis.loops.plan import Output, Plan, Shape
 from isomod.analysis.loops.sinks import Into, Sink, initial_value
 from isomod.analysis.syntax import last_name, root_name
 from isomod.codemods import layout
-from isomod.codemods.editor import Editor
+from isomod.codemods.loops.statements import has_own_lines, replace_statement
 from isomod.codemods.loops.writer import Writer, lost_comments, packed, standalone
 
 
@@ -145,10 +145,13 @@ class Body:
             result = self._result()
             lines = [*opening, *lost_comments(writer.editor.original(loop), result), result]
             return "".join([header, "\n", *(f"{self._inner}{line}\n" for line in lines)])
+        if not all(has_own_lines(self._plan.module, statement) for statement in loop.body):
+            lines = [*opening, *self._one_per_line(loop)]
+            return "".join([header, "\n", *(f"{self._inner}{line}\n" for line in lines)])
         remark, comments, first = self._header_comments(loop)
         for statement in loop.body:
             if statement not in self._plan.body:
-                self._take_out(statement, loop)
+                replace_statement(self._editor, statement, self._in_place_of(statement, loop))
         source = self._plan.module.source
         text = self._editor.text(source.line_start(first), self.span()[1]).rstrip("\n")
         lines = [f"{self._inner}{line}" for line in [*comments, *opening]]
@@ -156,6 +159,17 @@ class Body:
         if not self._returns_in_place(loop):
             lines.append(self._inner + self._result())
         return "\n".join([header + remark, *lines, ""])
+
+    def _one_per_line(self, loop: ast.For | ast.While) -> list[str]:
+        """For a body that shares the header's line, or that uses semicolons."""
+        lines = []
+        for statement in loop.body:
+            is_traced = statement in self._plan.body
+            lines += (
+                [self._editor.code(statement)] if is_traced else self._in_place_of(statement, loop)
+            )
+        lines += [] if self._returns_in_place(loop) else [self._result()]
+        return [*lost_comments(self._whole_loop(), "\n".join(lines)), *lines]
 
     def _signature(self) -> tuple[list[str], list[str]]:
         groups = {"carry": self.carry} if self.carry else {}
@@ -188,8 +202,8 @@ class Body:
     def _returns_in_place(self, loop: ast.For | ast.While) -> bool:
         return any(sink.statement is loop.body[-1] for sink in self._plan.sinks)
 
-    def _take_out(self, statement: ast.stmt, loop: ast.For | ast.While) -> None:
-        """A sink becomes the `return`, or a variable that is returned. Its comments stay."""
+    def _in_place_of(self, statement: ast.stmt, loop: ast.For | ast.While) -> list[str]:
+        """A sink becomes the `return`, or a variable that is returned."""
         plan, lines = self._plan, []
         later = [other for other in loop.body[loop.body.index(statement) :] if other in plan.body]
         for output in plan.outputs:
@@ -206,24 +220,4 @@ class Body:
                     self._returned[output] = name
         if statement is loop.body[-1] and self._returns_in_place(loop):
             lines.append(self._result())
-        replace_statement(self._editor, statement, lines)
-
-
-def replace_statement(
-    editor: Editor, statement: ast.stmt, lines: list[str], *, keeps_inner_comments: bool = True
-) -> None:
-    """Puts any number of lines in a statement's place, and keeps its comments."""
-    module, source = editor.module, editor.module.source
-    layout.require_own_lines(module, statement)
-    indent, span = layout.indentation(module, statement), module.span(statement)
-    if keeps_inner_comments:
-        lines = [*lost_comments(editor.original(statement), "\n".join(lines)), *lines]
-    line_end = source.line_start(layout.last_line(statement) + 1)
-    remark = source.text[span.end : line_end].rstrip("\r\n")
-    if lines and not lines[-1].startswith("#"):
-        editor.replace(statement, f"\n{indent}".join(lines))
-        return
-    lines += [remark.strip()] if remark.strip() else []
-    editor.replace(statement, "")
-    editor.splice(source.line_start(statement.lineno), span.start, "")
-    editor.splice(span.end, line_end, "".join(f"{indent}{line}\n" for line in lines))
+        return lines

@@ -63,7 +63,11 @@ class Results:
 
     def _in_one_go(self, sink: Sink) -> bool:
         outputs, name = self._plan.outputs_of(sink), self._container(sink)
-        if len(outputs) != 1 or sum(other.name == sink.name for other in self._plan.sinks) > 1:
+        is_alone = sum(other.name == sink.name for other in self._plan.sinks) == 1
+        if is_alone and ast.unparse(sink.statement) == f"{name} += 1":
+            self._lines.append(f"{name} += {self._inputs.count}")
+            return True
+        if len(outputs) != 1 or not is_alone:
             return False
         output, names = outputs[0], self.names[outputs[0]]
         is_whole = output.node is sink.value

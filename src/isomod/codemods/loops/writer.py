@@ -139,7 +139,7 @@ def _is_reserved_word(name: str) -> bool:
 
 def _indent_unit(module: Module, statement: ast.stmt) -> str:
     body = getattr(statement, "body", None)
-    if body:
+    if body and body[0].lineno > statement.lineno:
         inner = layout.indentation(module, body[0])
         return inner.removeprefix(layout.indentation(module, statement))
     found = re.search(r"^\S.*:[ \t]*\r?\n\s*?^([ \t]+)\S", module.source.text, re.MULTILINE)
