@@ -236,6 +236,15 @@ LOOPS = {
         return total / count, count
         """,
     ),
+    "dict rebuilt by a comprehension": (
+        "scan",
+        """
+        params = {"w": w, "b": w.sum()}
+        for x in xs:
+            params = {name: value - 0.1 * x.mean() for name, value in params.items()}
+        return params, list(params)
+        """,
+    ),
     "delayed carry": (
         "scan",
         """

@@ -177,6 +177,8 @@ class SymbolicRun:
         self, node: ast.ListComp | ast.GeneratorExp | ast.DictComp, frame: Frame
     ) -> Symbol:
         inside = frame.branch()
+        if isinstance(node, ast.DictComp) and (mapped := self._mapped_dict(node, inside)):
+            return mapped
         for generator in node.generators:
             self.bind(generator.target, self._next_item(generator.iter, inside), inside)
             for test in generator.ifs:
@@ -185,6 +187,19 @@ class SymbolicRun:
             # The order of its keys is not known, and a transformation would sort them.
             return Symbol(traced=self.evaluate(node.value, inside).traced)
         return list_of(self.evaluate(node.elt, inside))
+
+    def _mapped_dict(self, node: ast.DictComp, frame: Frame) -> Symbol | None:
+        """`{k: f(d[k]) for k in d}`, which cannot depend on the order of the keys."""
+        match node:
+            case ast.DictComp(ast.Name(id=key), value, [ast.comprehension(target, items, [])]):
+                names = [getattr(part, "id", "") for part in getattr(target, "elts", [target])]
+                is_items = len(names) == 2 and ast.unparse(items).endswith(".items()")
+                whole = getattr(getattr(items, "func", None), "value", None) if is_items else items
+                if isinstance(whole, ast.Name) and names[: 2 - is_items] == [key]:
+                    entries = (FIXED, self.evaluate(whole, frame).item())
+                    frame.variables.update(zip(names, entries, strict=False))
+                    return replace(list_of(self.evaluate(value, frame)), is_dict=True)
+        return None
 
     def _attribute(self, node: ast.Attribute, frame: Frame) -> Symbol:
         owner = self.evaluate(node.value, frame)

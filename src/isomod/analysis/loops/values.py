@@ -45,7 +45,7 @@ class Symbol:
     @property
     def has_unsorted_keys(self) -> bool:
         """JAX hands every dict back with its keys sorted."""
-        is_unsorted = self.is_dict and list(self.keys) != sorted(self.keys)
+        is_unsorted = self.is_dict and (not self.keys or list(self.keys) != sorted(self.keys))
         return is_unsorted or any(part.has_unsorted_keys for part in self.parts)
 
     def item(self) -> "Symbol":
@@ -84,7 +84,7 @@ def joined(symbols: Sequence[Symbol]) -> Symbol:
     ):
         columns = zip(*(symbol.parts for symbol in symbols), strict=True)
         return container([joined(column) for column in columns], first.keys, first.is_dict)
-    if kinds == {Kind.CONTAINER} and all(s.element or s.items == () for s in symbols):
+    if all((s.element or s.items == ()) and not s.is_dict for s in symbols):
         return list_of(joined([symbol.element for symbol in symbols if symbol.element]))
     traced, is_mask = any_traced(symbols), any(symbol.is_mask for symbol in symbols)
     if len(kinds) == 1 and first.kind is not Kind.FUNCTION:
@@ -97,7 +97,7 @@ def joined(symbols: Sequence[Symbol]) -> Symbol:
 
 def as_arrays(symbol: Symbol) -> Symbol:
     """A result after it has passed through a transformation."""
-    if symbol.is_dict:
+    if symbol.is_dict and symbol.keys:
         pairs = sorted(zip(symbol.keys, symbol.parts, strict=True), key=lambda pair: pair[0])
         return container([as_arrays(item) for _, item in pairs], sorted(symbol.keys), True)
     if symbol.items:

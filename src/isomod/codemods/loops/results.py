@@ -194,7 +194,7 @@ class Results:
                 self._lines.append(f"{ast.unparse(output.node)} = {last}")
         for carry in plan.carries:
             final = plan.final[carry.name]
-            if final.is_dict and final.has_unsorted_keys:
+            if final.is_dict and final.keys and final.has_unsorted_keys:
                 # `scan` hands a dict back sorted.
                 key = self._writer.name("name", "entry")
                 entries = f"{key}: {carry.name}[{key}] for {key} in {final.keys!r}"

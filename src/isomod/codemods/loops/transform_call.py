@@ -68,7 +68,13 @@ class TransformCall:
         rows = packed([found.rows for found in names] or [writer.unused()])
         over = packed(columns) if columns else f"length={count}"
         scan, step = writer.jax("lax.scan"), self._body.name
-        return [*lines, writer.call(f"{carry}, {rows} = ", scan, step, carry, over)]
+        call = [writer.call(f"{carry}, {rows} = ", scan, step, carry, over)]
+        for name in (found.name for found in self._plan.carries):
+            if self._plan.final[name].is_dict and not self._plan.final[name].keys:
+                order, key = writer.name("order", f"{name}_order"), writer.name("name", "entry")
+                saved = f"{order} = {writer.builtin('list')}({name})  # scan sorts a dict's keys."
+                call = [saved, *call, f"{name} = {{{key}: {name}[{key}] for {key} in {order}}}"]
+        return [*lines, *call]
 
     def opening_pass(self) -> list[str]:
         """A whole first pass, for a carry that only the second gives its type."""
