@@ -163,3 +163,24 @@ def test_a_global_that_is_reseeded_later_still_counts():
     after = load(rewritten(with_imports(code), RULE))
     after.KEY = jax.random.key(5)
     assert after.run() == jax.random.normal(after.KEY)
+
+
+def test_a_jitted_function_that_froze_a_reseeded_global_keeps_its_one_trace():
+    before = with_imports(
+        """
+        KEY = jr.key(0)
+
+        def seed(value):
+            global KEY
+            KEY = jr.key(value)
+
+        @jax.jit
+        def noise():
+            return jr.normal(KEY)
+
+        def run():
+            return noise()
+        """
+    )
+    after = rewritten(before, RULE)
+    assert_behaves_the_same(before, after, lambda m: (m.noise(), m.seed(1), m.run()))

@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 from keys_support import with_imports
-from planting import plant, verify
+from planting import plant, verifier_for, verify
 from support import write
 
 import isomod
@@ -122,3 +122,24 @@ def test_a_key_parameter_that_does_nothing_is_not_verified():
     result = verify_planted(code, "jr.key(0)", "jr.key(0 + 0)", key_parameters=())
     assert result.verdict is Verdict.UNVERIFIED
     assert "the same results with another key" in result.reason
+
+
+def test_fixes_that_together_derive_one_key_twice_are_not_both_kept():
+    code = """
+        def inner(key, n):
+            return [jr.bits(key) for i in range(n)]
+
+        def run(key):
+            return inner(key, 1), jr.bits(key=key)
+
+        inner(jr.PRNGKey(1), 2), run(jr.PRNGKey(0))
+        """
+    write(with_imports(code))
+    verifier = verifier_for(
+        plant("jr.bits(key)", "jr.bits(jr.fold_in(key, i))", new_keys=NewKeys()),
+        plant("jr.bits(key=key)", "jr.bits(jr.fold_in(key, 0))", new_keys=NewKeys()),
+        run=("python module.py",),
+    )
+    assert {result.verdict for result in verifier.verify_each()} == {Verdict.KEYS_ONLY}
+    (dropped,) = verifier.verify_together([0, 1]).values()
+    assert "a key still goes to both" in dropped.reason

@@ -4,13 +4,15 @@ import ast
 import re
 from dataclasses import dataclass, field
 
+from isomod.analysis.effects import reach_of
 from isomod.analysis.keys.calls import Callee, callee_of, calls_of, inherited_method
 from isomod.analysis.keys.flow import function_flow
 from isomod.analysis.keys.hidden import hidden_keys
 from isomod.analysis.keys.intent import is_checking_code
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import Class, Instance, Value, lineage, member, refers_to, subclasses
-from isomod.analysis.state import attribute_stores
+from isomod.analysis.state import attribute_stores, is_constant, state_reads
+from isomod.analysis.transforms import transforms
 from isomod.codemods import fragments
 from isomod.codemods.editor import Editor
 from isomod.codemods.keys.signature import add_parameter, parameter_name, require_open_signature
@@ -72,6 +74,10 @@ def _require_single_use(caller: Function, call: ast.Call, callee: Callee) -> Non
     others = (node for node in ast.walk(caller.node) if isinstance(node, ast.Call))
     if any(other is not call and _needs_key(module, other, set()) for other in others):
         raise Declined("it would hand the same key to several calls")
+    if _is_cached_with_stale_state(callee.function):
+        raise Declined(
+            f"a keyword would make jit trace `{callee.function.name}` anew, on other state"
+        )
     if not _is_certain_method(module, call, callee.function):
         raise Declined(f"its call may not reach this `{callee.function.name}` directly")
     if _may_be_overridden(module, call, callee.function):
@@ -86,6 +92,15 @@ def _needs_key(module: Module, call: ast.Call, seen: set[Function]) -> bool:
     seen.add(function)
     inner = (node for node in ast.walk(function.node) if isinstance(node, ast.Call))
     return bool(hidden_keys(function)) or any(_needs_key(function.module, c, seen) for c in inner)
+
+
+def _is_cached_with_stale_state(function: Function) -> bool:
+    """Calls with and without the keyword get separate traces, and each freezes what it reads."""
+    module = function.module
+    if not any(node in transforms(module) for node in getattr(function.node, "decorator_list", [])):
+        return False
+    reach = reach_of(module, [function.node])
+    return not all(is_constant(read, reach) for read in state_reads(reach))
 
 
 def _is_certain_method(module: Module, call: ast.Call, method: Function) -> bool:

@@ -111,6 +111,8 @@ def _with_keyword(definition: cst.FunctionDef, added: cst.Param) -> cst.Paramete
         and isinstance(last.comma, cst.Comma)
     ):
         gap = cst.ParenthesizedWhitespace(indent=opening.indent, last_line=opening.last_line)
+    if last in parameters.posonly_params and isinstance(gap, cst.ParenthesizedWhitespace):
+        raise Declined("its signature ends in a `/` on a line of its own")
     separator = cst.Comma(whitespace_after=gap)
     if parameters.star_kwarg:
         added = added.with_changes(comma=separator)
