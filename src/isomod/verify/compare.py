@@ -124,7 +124,7 @@ def _at(
         old, new = _strongly_typed(old), _strongly_typed(new)
     if old == new:
         return
-    name = path if path.startswith("the ") else f"`{path}`"
+    name = display_name(path)
     name = f"the input {name}" if is_input else name
     is_array = any(leaf.get("kind", "Python number") != "Python number" for leaf in (old, new))
     if {old.get("kind"), new.get("kind")} == {"JAX array", "weakly typed JAX array"}:
@@ -146,6 +146,10 @@ def _at(
     yield Difference(
         record, name, text, error, epsilon, is_array, is_input, is_sampled=old["stride"] > 1
     )
+
+
+def display_name(path: str) -> str:
+    return path if path.startswith("the ") else f"`{path}`"
 
 
 def has_integer_inputs(record: Record) -> bool:

@@ -9,6 +9,7 @@ from isomod.verify.compare import (
     Comparison,
     Difference,
     compare,
+    display_name,
     has_integer_inputs,
     stacked_nothing,
 )
@@ -68,20 +69,20 @@ class _Case:
         crash = after.trouble if after.trouble != before.trouble else None
         if crash and before.trouble and before.exit.status == after.exit.status:
             crash = None
-        if any(not _is_within(found, _SURELY_ROUNDING) for found in differences):
-            noise = self._own(compare(before, self.runs.before_again(), self.group))
-            for found in noise:
-                if (found.is_array or found.path == "the code") and not _is_within(
-                    found, _PROBABLY_ROUNDING
-                ):
-                    reason = f"the original disagrees with itself: {found}. Seed its inputs"
-                    return self._failed(Verdict.UNVERIFIED, reason)
-            varying = {found.path for found in noise if not found.is_array}
-            differences = [found for found in differences if found.path not in varying]
-            notes += [
-                f"{path} varies between runs of the original, and was left out"
-                for path in sorted(varying)
-            ]
+        noise = self._noise(differences)
+        for found in noise:
+            is_data = found.is_array or found.path == "the code"
+            if is_data and not _is_within(found, _PROBABLY_ROUNDING):
+                reason = f"the original disagrees with itself: {found}. Seed its inputs"
+                return self._failed(Verdict.UNVERIFIED, reason)
+        varying = {(found.record.key, found.path) for found in noise if not found.is_array}
+        differences = [
+            d for d in differences if d.is_array or (d.record.key, d.path) not in varying
+        ]
+        notes += [
+            f"{path} varies between runs of the original, and was left out"
+            for path in sorted({path for _, path in varying})
+        ]
         has_rounding = any(found.error for found in self.comparison.differences)
         differences = [found for found in differences if not (found.is_last_digit and has_rounding)]
         plain = [found for found in differences if not _may_be_rounding(found)]
@@ -91,8 +92,7 @@ class _Case:
             return self._failed(Verdict.DIFFERS, f"the rewritten code {crash}")
         if plain:
             return self._failed(Verdict.DIFFERS, _explain(plain, self.comparison), plain[0].error)
-        ignored = {note.partition(" varies")[0] for note in notes}
-        compared = [_without(old, ignored) for old, _ in self.comparison.pairs]
+        compared = [_without(old, varying) for old, _ in self.comparison.pairs]
         missing = shortfall(self.number, self.rewrite, before, compared)
         if missing := missing or unreached_change(self.number, after):
             return self._failed(Verdict.UNVERIFIED, f"{self.trial.label} {missing}")
@@ -105,6 +105,12 @@ class _Case:
 
     def _own(self, comparison: Comparison) -> list[Difference]:
         return [d for d in comparison.differences if d.record.owner in (None, self.number)]
+
+    def _noise(self, differences: list[Difference]) -> list[Difference]:
+        """How the original differs from itself, asked only where that could change the verdict."""
+        if all(_is_within(found, _SURELY_ROUNDING) for found in differences):
+            return []
+        return self._own(compare(self.runs.before, self.runs.before_again(), self.group))
 
     def _recheck(self, doubtful: list[Difference]) -> tuple[Verdict, str]:
         """Tells rounding from a small bug by running both sides again in 64 bits."""
@@ -232,8 +238,12 @@ def _version_doubt(crash: str | None, plain: list[Difference], after: Run) -> st
     return None
 
 
-def _without(record: Record, paths: set[str]) -> Record:
-    kept = {p: leaf for p, leaf in record.outputs.items() if not {p, f"`{p}`"} & paths}
+def _without(record: Record, varying: set[tuple[str, str]]) -> Record:
+    kept = {
+        path: leaf
+        for path, leaf in record.outputs.items()
+        if (record.key, display_name(path)) not in varying
+    }
     return replace(record, outputs=kept)
 
 
