@@ -59,6 +59,11 @@ def carrying(update, over="x in xs"):
 
 LOOK_ALIKES = {
     "unknown items": collecting("jnp.sum(x)", "x in things"),
+    "names": module_with(
+        "keys = {}\nfor name in things:\n    w, sub = jax.random.split(w)\n    keys[name] = sub\n"
+        "return keys"
+    ).replace("things,", "things: list[str],"),
+    "axes": carrying("w = jnp.tanh(w)", "_ in range(xs.ndim)"),
     "NumPy code": HEADER.partition("def run")[0]
     + "def doubled(a):\n    return [a[i] * 2 for i in range(a.shape[0])]\n",
     "short last window": collecting("jnp.sum(xs[i : i + n])", "i in range(0, len(xs), n)"),
@@ -136,8 +141,10 @@ def test_the_fix_is_refused_with_its_reason(reason):
         (collecting("jax.random.normal(jax.random.key(s))", "s in things"), "seed-sweep"),
         (collecting("jax.random.normal(k)", "k in jax.random.split(w, n)"), "seed-sweep"),
         (carrying("w = jnp.maximum(w, x)"), "loop-to-scan"),
+        (carrying("w = w + jnp.sin(x)"), "loop-to-vmap"),
+        (carrying("w = w + jnp.sin(x)  # Stacking ran out of memory."), "loop-to-scan"),
     ],
-    ids=["items", "seeds", "split keys", "running best"],
+    ids=["items", "seeds", "split keys", "running best", "sum", "large sum"],
 )
 def test_a_loop_belongs_to_one_rule(code, rule):
     assert [found.rule for found in findings(code, "loops")] == [rule]

@@ -245,6 +245,7 @@ LOOPS = {
         return params, list(params)
         """,
     ),
+    "counted seeds": ("vmap", "return [trial(jax.random.PRNGKey(s), w) for s in range(n)]"),
     "delayed carry": (
         "scan",
         """

@@ -1,8 +1,8 @@
 """A Python loop runs the same computation once per random seed.
 
 Each pass dispatches its own small computation, and the device waits in between. With the keys
-stacked, `jax.vmap` runs all seeds as one computation. The keys are still made in Python, so every
-seed keeps its exact stream, also past 32 bits.
+stacked, `jax.vmap` runs all seeds as one computation. Every seed keeps its exact stream: seeds
+that may need more than 32 bits are still turned into keys in Python.
 
 Before:
 
@@ -40,7 +40,7 @@ def final_positions(drift, n_seeds=16):
     def run_one(key):
         return final_position(key, drift)
 
-    keys = jnp.stack([jax.random.key(seed) for seed in range(n_seeds)])
+    keys = jax.vmap(jax.random.key)(jnp.arange(n_seeds))
     return jax.vmap(run_one)(keys)
 ```
 

@@ -17,6 +17,8 @@ from isomod.analysis.tracing import runs_under_trace
 # Unrolling this many passes costs less than the reader's time.
 _FEW_INDEPENDENT_PASSES = 3
 _FEW_STEPS = 4
+_SEQUENCES = (Kind.ARRAY, Kind.NUMPY, Kind.NUMBERS)
+_STRUCTURE = re.compile(r"(\b|_)(layers|depth|ndim|axes|dofs?)\b")
 _CHUNKS = re.compile(r"batch|chunk|shard|device", re.IGNORECASE)
 _BRANCHING = frozenset({"jax.lax.while_loop", "jax.lax.cond", "jax.lax.switch"})
 # Flax, Haiku and Optax all promise that these are pure.
@@ -63,9 +65,12 @@ def _require_work(plan: Plan) -> None:
     for output in plan.outputs:
         if output.sink and not output.symbol.holds_only_arrays:
             raise LookAlike(f"{brief(output.node)} is not known to hold arrays")
-    is_unknown = any(source.known.kind is Kind.UNKNOWN for source in plan.domain.sources)
+    is_unknown = any(source.known.kind not in _SEQUENCES for source in plan.domain.sources)
     if is_unknown and not any(column.is_key for column in plan.columns):
         raise LookAlike("it may run over names, layers or files")
+    bounds = [ast.unparse(bound) for source in plan.domain.sources for bound in source.bounds]
+    if any(map(_STRUCTURE.search, bounds)):
+        raise LookAlike("it counts layers, axes or degrees of freedom, of which there are few")
     count = literal_count(plan.module, plan.domain)
     few = _FEW_STEPS if plan.carries or plan.hazards.refusals else _FEW_INDEPENDENT_PASSES
     if count is not None and count <= few:
@@ -115,6 +120,8 @@ def _judge_independent(plan: Plan) -> None:
         if plan.hazards.calls_compiled_code and not plan.is_traced:
             raise LookAlike("`vmap` would run every branch, and `lax.map` would compile each time")
         plan.sequential_because = "`vmap` would make each pass pay for the slowest pass's branches"
+    if screening.is_short_of_memory(plan.module, plan.loop):
+        plan.sequential_because = "a comment says that memory is short"
     if any(name.startswith("jax.random.") for name in calls) and _may_use_rbg(plan.module):
         plan.sequential_because = "`vmap` draws other numbers from `rbg` keys"
 

@@ -63,7 +63,9 @@ def plan_of(module: Module, loop: AnyLoop) -> Plan:
     screening.require_no_effects(module, loop, sinks)
     domain = domain_of(module, loop)
     statements = [statement for statement in statements if statement is not domain.increment]
-    if _NARROW_DTYPES.search(module.code(module.top_statement(loop))) and statements:
+    # As a carry, a sum keeps its order and its dtype, and holds one term at a time.
+    is_narrow = _NARROW_DTYPES.search(module.code(module.top_statement(loop)))
+    if statements and (is_narrow or screening.is_short_of_memory(module, loop)):
         sinks = [sink for sink in sinks if not _may_be_carry(module, sink)]
     sinks = [sink for sink in sinks if sink.into is not Into.ROW or _fills_rows(domain, sink)]
     if _carried(module, domain, statements, sinks, live) or any(s.looks_back for s in sinks):

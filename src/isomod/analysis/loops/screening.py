@@ -17,6 +17,7 @@ from isomod.analysis.transforms import transforms
 _JUMPS = ast.Break | ast.Continue | ast.Return | ast.NamedExpr | ast.Delete | ast.Await
 _CONDITIONAL = ast.IfExp | ast.BoolOp | ast.ListComp | ast.GeneratorExp | ast.DictComp | ast.SetComp
 _HOLDERS = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr
+_ABOUT_MEMORY = re.compile(r"#.*\b(OOM|[Mm]emory)\b")
 _FRAMEWORKS = re.compile(r"(flax\.(linen|nnx)|haiku)\..*Module$")
 
 
@@ -66,6 +67,13 @@ def earlier_call(module: Module, loop: ast.expr) -> ast.Call | None:
     calls = (node for node in walk_executed([module.statement(loop)]) if isinstance(node, ast.Call))
     earlier = (call for call in calls if module.span(call).end <= start)
     return next((call for call in earlier if reach_of(module, [call]).effects()), None)
+
+
+def is_short_of_memory(module: Module, loop: AnyLoop) -> bool:
+    """Whether the comments of the function around a loop speak of memory."""
+    function = module.function(loop)
+    code = module.code(function.node) if function else module.source.text
+    return bool(_ABOUT_MEMORY.search(code))
 
 
 def is_timed(module: Module, loop: AnyLoop) -> bool:

@@ -83,6 +83,8 @@ class Inputs:
 
     def rows(self, column: Column) -> str:
         writer, source = self._writer, column.source
+        if column.is_key and (keys := self._keys_of_counter(column.expression)):
+            return keys
         if column.expression is not None:
             names = {node.id for node in ast.walk(column.expression) if isinstance(node, ast.Name)}
             clause = self.clause([s for s in self._plan.domain.sources if s.target in names], {})
@@ -103,6 +105,17 @@ class Inputs:
         if source.form is Form.POSITION:
             return f"{writer.jnp('arange')}({self._positions(source)})"
         return self._indices(source)
+
+    def _keys_of_counter(self, key: ast.expr | None) -> str | None:
+        """Seeds that count up from zero fit into 32 bits, so one call can make all their keys."""
+        match key:
+            case ast.Call(maker, [ast.Name(id=seed)], []):
+                source = next(s for s in self._plan.domain.sources if s.target == seed)
+                if source.counts_from_zero:
+                    return (
+                        f"{self._writer.jax('vmap')}({ast.unparse(maker)})({self._indices(source)})"
+                    )
+        return None
 
     def _indices(self, source: Source) -> str:
         writer, whole = self._writer, self._whole[source.target]

@@ -41,7 +41,7 @@ class TransformCall:
             ):
                 name = writer.name(plural(parameter), f"{parameter}_rows")
                 function, _, rest = code.partition("(")
-                is_stack = column.expression is not None
+                is_stack = column.expression is not None and rest.startswith("[")
                 line = writer.call(f"{name} = ", function, rest[:-1]) if is_stack else None
                 self.setup.append(line or f"{name} = {code}")
                 code = name
