@@ -8,6 +8,8 @@ import pytest
 from support import rewrite_project, write
 
 import isomod
+from isomod.codemods import jit_in_loop as codemod
+from isomod.engine.proposals import Proposal
 from isomod.matchers import jit_in_loop
 
 BEFORE = """\
@@ -159,3 +161,21 @@ def test_ignored_files_are_skipped_unless_they_are_named():
 def test_suppression_comments(comment, count):
     write(BEFORE.replace("# tail", comment))
     assert len(isomod.check(["."], ONLY).findings) == count
+
+
+def test_a_rejected_fix_is_not_offered_again_once_another_edit_has_covered_it(monkeypatch):
+    site = "    return [open(jax.jit(abs)(row)) for row in rows]\n"
+    source = write(f"import jax\ndef f(rows):\n{site}def g(rows):\n{site}").read_text()
+    honest = codemod.rewrite
+
+    def also_covering_the_first_site(match, editor):
+        if match.node.lineno == 5:
+            editor.splice(source.index("open("), source.index("(row)"), "open( jax.jit(abs)")
+        return honest(match, editor)
+
+    monkeypatch.setattr(codemod, "rewrite", also_covering_the_first_site)
+    monkeypatch.setattr(Proposal, "collides_with", lambda *_: False)
+    asked = []
+    report = unverified_fix(confirm=lambda found: asked.append(found.line) or len(asked) > 1)
+    assert asked == [3, 5]
+    assert [found.fix.applied for found in report.findings] == [False, True]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from isomod.analysis.codebase import Codebase
 from isomod.engine.rules import Rule, matcher_of
+from isomod.errors import IsomodError
 from isomod.matchers import Match
 from isomod.project.source import Source, UnreadableSource
 from isomod.project.suppression import suppressions
@@ -23,6 +24,8 @@ def matches(
         for rule in rules:
             try:
                 found = [m for m in matcher_of(rule).find(module) if not _is_silenced(rule, m)]
+            except IsomodError:
+                raise
             except Exception as error:
                 errors.append(crash(rule, path, error))
                 continue

@@ -1,9 +1,12 @@
 """Rewrites one project in memory, in rounds, until no finding is left to try."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+
+from msgspec import structs
 
 from isomod.analysis.codebase import Codebase
 from isomod.codemods.editor import Reservations
@@ -15,7 +18,7 @@ from isomod.matchers import Fixes
 from isomod.project.revision import Revision
 from isomod.project.writes import Change, obstacle
 from isomod.results import FileError, Finding, Verdict, Verification
-from isomod.rewrite import Declined
+from isomod.rewrite import Declined, Span
 from isomod.verify.interpreter import Interpreter, describe_interpreter, find_interpreter
 from isomod.verify.rig import Rig
 from isomod.verify.runner import Runner
@@ -54,7 +57,10 @@ class Fixer:
     def run(self, rules: Sequence[Rule]) -> None:
         if self._settings.python or self._settings.before_python or self._settings.device:
             # What was asked for and is absent is an error even if nothing needs to run.
-            _ = self._interpreters
+            python, _ = self._interpreters
+            # The interpreter's own word, since a wrapper script hides where its packages are.
+            target = self._settings.target_jax or python.jax_version
+            self._original.settings = structs.replace(self._settings, target_jax=target)
         for stage in sorted({stage_of(rule) for rule in rules}):
             due = [rule for rule in rules if stage_of(rule) <= stage]
             for _round in range(_MAX_ROUNDS):
@@ -80,16 +86,13 @@ class Fixer:
         reserved: Reservations = {}
         errors: list[FileError] = []
         self._waiting = []
-        # A fix may uncover a second finding at its own place, so only rejected ones are skipped.
-        tried = {
-            _identity(found) for found in self._settled if found.fix and not found.fix.accepted
-        }
+        rejected = self._rejected_places()
         for rule, match in matches(self._current, rules, errors):
-            path = match.module.path
-            offset = self._revision.backward(path, match.module.span(match.node).start)
-            found = finding(rule, match.message, self._original.source(path), offset)
-            if _identity(found) in tried:
+            path, start = match.module.path, match.module.span(match.node).start
+            if any(span.start <= start < span.end for span in rejected[rule.name, path]):
                 continue
+            offset = self._revision.backward(path, start)
+            found = finding(rule, match.message, self._original.source(path), offset)
             if rule.fixes == Fixes.NEVER:
                 self._waiting.append(found)
                 continue
@@ -109,6 +112,16 @@ class Fixer:
                     reserved = names
         self.errors += [error for error in errors if error not in self.errors]
         return proposals
+
+    def _rejected_places(self) -> dict[tuple[str, Path], list[Span]]:
+        """Where rejected findings are now. One that another edit covered may be anywhere in it."""
+        places = defaultdict(list)
+        for found in self._settled:
+            if found.fix and not found.fix.accepted:
+                offset = self._original.source(found.path).line_start(found.line) + found.column - 1
+                place = self._revision.forward(Span(found.path, offset, offset + 1))
+                places[found.rule, found.path].append(place)
+        return places
 
     def _decide(self, proposals: list[Proposal]) -> None:
         draw = functools.partial(render, self._current)
@@ -156,7 +169,3 @@ class Fixer:
         if verification.slower and not settings.allow_slower:
             return "it is clearly slower on repeat calls (--allow-slower writes it)"
         return None
-
-
-def _identity(found: Finding) -> tuple[str, Path, int, int]:
-    return found.rule, found.path, found.line, found.column

@@ -10,6 +10,9 @@ from isomod.verify.runs import Record, type_of
 _SLOWER_RATIO = 1.5
 _SLOWER_SECONDS = 0.0005
 _MIN_REPEATS = 2
+# A few calls in a row can all land in one busy moment.
+_ENOUGH_REPEATS = 4
+_SLOWER_RATIO_OF_FEW = 5
 
 
 def costs(pairs: Sequence[tuple[Record, Record]]) -> tuple[Cost | None, Cost | None, bool]:
@@ -32,8 +35,9 @@ def costs(pairs: Sequence[tuple[Record, Record]]) -> tuple[Cost | None, Cost | N
         )
         for side, times in enumerate((old_times, new_times))
     )
+    ratio = _SLOWER_RATIO if len(repeats) >= _ENOUGH_REPEATS else _SLOWER_RATIO_OF_FEW
     slower = len(repeats) >= _MIN_REPEATS and min(new_times) > (
-        statistics.median(old_times) * _SLOWER_RATIO + _SLOWER_SECONDS
+        statistics.median(old_times) * ratio + _SLOWER_SECONDS
     )
     return before, after, slower
 
