@@ -246,6 +246,16 @@ LOOPS = {
         """,
     ),
     "counted seeds": ("vmap", "return [trial(jax.random.PRNGKey(s), w) for s in range(n)]"),
+    "temporary that lags the carry": (
+        "scan",
+        """
+        level, doubled = 1.0, None
+        for x in xs:
+            doubled = jnp.sin(level) * 2
+            level = doubled + x
+        return level, doubled
+        """,
+    ),
     "delayed carry": (
         "scan",
         """

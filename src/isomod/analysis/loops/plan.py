@@ -77,7 +77,9 @@ class Plan:
 
     @property
     def peels_second_pass(self) -> bool:
-        lags = any(carry.lags and not carry.is_settled for carry in self.carries)
+        """A temporary from the first pass may have its type from the carry's unsettled start."""
+        unsettled = [carry for carry in self.carries if not carry.is_settled]
+        lags = any(carry.lags or self.temporaries for carry in unsettled)
         return lags or bool(self.first_pass_tests)
 
     def outputs_of(self, sink: Sink) -> list[Output]:

@@ -80,9 +80,13 @@ class TransformCall:
         """A whole first pass, for a carry that only the second gives its type."""
         plan, outputs = self._plan, self._plan.outputs
         appended = [o.sink for o in outputs if o.sink and o.node is o.sink.value]
-        if plan.kept or appended != plan.sinks or any(s.into is not Into.APPEND for s in appended):
+        if (
+            plan.kept != plan.temporaries
+            or appended != plan.sinks
+            or any(s.into is not Into.APPEND for s in appended)
+        ):
             raise Declined(
-                "its carry takes two steps to settle, and its results are not plain lists"
+                "its carry takes two steps to settle, and it leaves more than plain lists"
             )
         names = [self._writer.name(f"first_{getattr(o.node, 'id', 'value')}") for o in outputs]
         appends = [f"{s.name}.append({name})" for s, name in zip(appended, names, strict=True)]
