@@ -30,7 +30,7 @@ COMMAND = ("python module.py",)
 def test_a_bad_rewrite_is_dropped_alone(bad, expected, monkeypatch):
     monkeypatch.setattr(process, "memory_limit", lambda: 300_000_000)
     write(SCRIPT)
-    verifier = verifier_for(plant("x * 2", bad), plant("x * 3", "3 * x"), run=COMMAND, timeout=6)
+    verifier = verifier_for(plant("x * 2", bad), plant("x * 3", "3 * x"), run=COMMAND, timeout=12)
     dropped, kept = verifier.verify_each()
     assert dropped.verdict is Verdict.DIFFERS
     assert expected in dropped.reason

@@ -15,6 +15,7 @@ import psutil
 _POLL_SECONDS = 0.02
 _POLLS_PER_MEMORY_CHECK = 10
 _SHARE_OF_FREE_MEMORY = 0.8
+_SECONDS_TO_DIE = 5
 _LOG_TAIL_BYTES = 20_000
 
 
@@ -59,13 +60,7 @@ def run_limited(
         try:
             ending = _wait(child, family, limits)
         finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL)
-            # Some may have left the process group.
-            for process in family:
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
-            child.wait()
+            _kill(child, family)
         output.seek(max(0, log.stat().st_size - _LOG_TAIL_BYTES))
         return Exit(ending, child.returncode, output.read().decode(errors="replace"))
 
@@ -91,10 +86,37 @@ def _wait(child: subprocess.Popen[bytes], family: set[psutil.Process], limits: L
     return Ending.EXITED
 
 
-def _memory_used(pid: int, family: set[psutil.Process]) -> int:
+def _kill(child: subprocess.Popen[bytes], family: set[psutil.Process]) -> None:
+    if child.returncode is None:
+        _meet_family(child.pid, family)
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, signal.SIGKILL)
+    # Some may have left the process group.
+    for process in family:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    child.wait()
+    # A killed process holds its ports and device memory until it has really ended.
+    deadline = time.monotonic() + _SECONDS_TO_DIE
+    while any(map(_is_alive, family)) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def _meet_family(pid: int, family: set[psutil.Process]) -> None:
     with contextlib.suppress(psutil.Error):
         parent = psutil.Process(pid)
         family.update([parent, *parent.children(recursive=True)])
+
+
+def _memory_used(pid: int, family: set[psutil.Process]) -> int:
+    _meet_family(pid, family)
     used = 0
     for process in family:
         with contextlib.suppress(psutil.Error):
