@@ -10,6 +10,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 
 import isomod
 from isomod.codemods.render import render
@@ -18,6 +19,11 @@ from isomod.engine.proposals import propose
 from isomod.engine.rules import selected_rules
 from isomod.engine.targets import codebases
 from isomod.rewrite import Declined
+
+
+def named(**cases):
+    """Runs a test once for each keyword, with its value as `case`."""
+    return pytest.mark.parametrize("case", cases.values(), ids=cases)
 
 
 def write(code, name="module.py"):

@@ -2,11 +2,11 @@ import textwrap
 
 import jax.numpy as jnp
 import numpy as np
-import pytest
 from support import (
     assert_behaves_the_same,
     decline_reason,
     findings,
+    named,
     rewrite_project,
     rewritten,
     write,
@@ -19,10 +19,6 @@ ROWS = jnp.array([[1.0, -2.0, 3.0], [0.5, 4.0, -1.0], [2.0, 2.5, -3.0]])
 
 def module(code):
     return HEADER + textwrap.dedent(code)
-
-
-def named(**cases):
-    return pytest.mark.parametrize("case", cases.values(), ids=cases)
 
 
 @named(

@@ -6,6 +6,7 @@ from support import (
     assert_behaves_the_same,
     decline_reason,
     findings,
+    named,
     rewrite_project,
     rewritten,
     write,
@@ -18,10 +19,6 @@ X = jnp.array([[1.0, -2.0], [0.5, 4.0]])
 
 def module(code):
     return HEADER + textwrap.dedent(code)
-
-
-def named(**cases):
-    return pytest.mark.parametrize("case", cases.values(), ids=cases)
 
 
 @named(
