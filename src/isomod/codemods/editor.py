@@ -67,7 +67,7 @@ class Editor:
 
     def original(self, node: Located) -> str:
         span = self.checked_span(node)
-        return _with_plain_newlines(self.module.source.text[span.start : span.end])
+        return layout.with_plain_newlines(self.module.source.text[span.start : span.end])
 
     def code(self, node: Located) -> str:
         """A node's text with the edits made inside it so far."""
@@ -80,7 +80,7 @@ class Editor:
         for edit in sorted(inside, key=lambda edit: (edit.span.start, edit.span.end)):
             pieces += [source[start : edit.span.start], edit.text]
             start = edit.span.end
-        return _with_plain_newlines("".join([*pieces, source[start:end]]))
+        return layout.with_plain_newlines("".join([*pieces, source[start:end]]))
 
     def replace(self, node: Located, text: str) -> None:
         """Takes the place of the node, and of any edits inside it."""
@@ -94,7 +94,7 @@ class Editor:
         new = text.replace("\n", self.module.source.newline)
         head = len(os.path.commonprefix([old, new]))
         tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
-        changed = _with_plain_newlines(new[head : len(new) - tail])
+        changed = layout.with_plain_newlines(new[head : len(new) - tail])
         self.splice(span.start + head, span.end - tail, changed)
 
     def insert_above(self, statement: ast.stmt, code: str, *, support: bool = False) -> None:
@@ -187,7 +187,3 @@ def _is_inside(edit: Edit, start: int, end: int) -> bool:
     span = edit.span
     is_within = start <= span.start and span.end <= end
     return is_within and not edit.support and span.end > start and span.start < end
-
-
-def _with_plain_newlines(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")

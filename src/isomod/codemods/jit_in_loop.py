@@ -197,7 +197,7 @@ def _cut_wrapper(site: JitSite, loop: Loop, editor: Editor) -> str:
         pieces = editor.cut(statements)
     else:
         name = editor.fresh_name(site.name_for(site.core_name or "fn"), site.node)
-        indent = _leading_space(site.module.source.line(site.node.lineno))
+        indent = layout.leading_space(site.module.source.line(site.node.lineno))
         assignment = layout.reindent(f"{indent}{name} = {editor.code(site.node)}\n", indent, "")
         editor.replace(site.node, name)
         statements = helpers
@@ -208,7 +208,3 @@ def _cut_wrapper(site: JitSite, loop: Loop, editor: Editor) -> str:
     above = layout.first_commented_line(site.module, anchor) - 1
     is_apart = layout.is_blank(site.module, above) or anchor is site.module.block(anchor)[0]
     return "\n" + text if defines[0] and not is_apart else text
-
-
-def _leading_space(line: str) -> str:
-    return line[: len(line) - len(line.lstrip())]

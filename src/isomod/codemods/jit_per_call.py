@@ -200,7 +200,7 @@ def _cut_wrapper(
             _rename(statement, new, editor)
             editor.replace(use, new)
     if site.variable is None:
-        indent = re.findall(r"^\s*", module.source.line(site.node.lineno))[0]
+        indent = layout.leading_space(module.source.line(site.node.lineno))
         extra.append(layout.reindent(f"{indent}{name} = {editor.code(site.node)}\n", indent, ""))
     elif is_attribute and isinstance(site.statement, Def):
         _rename(site.statement, name.rpartition(".")[2], editor)

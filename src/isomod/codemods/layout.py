@@ -10,6 +10,23 @@ from isomod.rewrite import Declined
 _NOT_ABOUT_THE_NEXT_LINE = re.compile(r"#!|#.*coding[:=]|#\s*%%|#\s*(fmt|yapf|pylint):")
 
 
+def with_plain_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def leading_space(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
+
+
+def indent_unit(module: Module) -> str:
+    """One level of indentation, as the module's first block has it."""
+    for node in module.tree.body:
+        body = getattr(node, "body", None)
+        if body and body[0].lineno > node.lineno:
+            return leading_space(module.source.line(body[0].lineno)) or "    "
+    return "    "
+
+
 def first_line(module: Module, statement: ast.stmt) -> int:
     return module.source.position(module.span(statement).start)[0]
 

@@ -12,15 +12,10 @@ from pathlib import Path
 
 # `str.splitlines` also splits at form feeds and Unicode separators, which Python's parser does not.
 _LINE_END = re.compile(r"\r\n|\r|\n")
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
 class UnreadableSource(Exception):
     """A file cannot be read, decoded or parsed. The message gives the cause."""
-
-
-def split_lines(text: str) -> list[str]:
-    return _LINE.findall(text)
 
 
 @dataclass(frozen=True)

@@ -242,10 +242,8 @@ class Verifier:
 
     def _result(self, number: int) -> Verification:
         if result := self._results.get(number):
-            rig, stubs = (
-                self._runner.rig,
-                ", ".join(map("`{}`".format, self._settings.stub_imports)),
-            )
+            rig = self._runner.rig
+            stubs = ", ".join(f"`{name}`" for name in self._settings.stub_imports)
             notes = [*result.notes, *rig.notes(result.evidence is Evidence.PATTERN)]
             notes += [f"stubs stood in for {stubs}"] if stubs else []
             version = result.jax_version or rig.after.jax_version

@@ -71,17 +71,8 @@ def _helper(module: Module, api: str, name: str, above: ast.stmt) -> str:
         jax, jnp, imports = "jax", "jax.numpy", "    import jax\n\n"
     placement = _PLACEMENT.format(jax=jax)
     code = _HELPERS[api].format(name=name, jax=jax, jnp=jnp, imports=imports, placement=placement)
-    unit = _indentation_unit(module)
+    unit = layout.indent_unit(module)
     return re.sub(r"(?m)^(?: {4})+", lambda found: unit * (len(found[0]) // 4), code)
-
-
-def _indentation_unit(module: Module) -> str:
-    for node in module.tree.body:
-        if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.If | ast.For | ast.With):
-            if node.body[0].lineno > node.lineno:
-                if found := re.match(r"[ \t]+", module.source.line(node.body[0].lineno)):
-                    return found[0]
-    return "    "
 
 
 def _spaced(module: Module, below: ast.stmt, code: str) -> str:

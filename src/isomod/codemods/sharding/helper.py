@@ -15,7 +15,6 @@ from isomod.codemods import layout
 from isomod.codemods.editor import Editor
 from isomod.codemods.imports import existing_spelling
 from isomod.codemods.sharding.home import FILE_NAME, Home, shared_home
-from isomod.codemods.sharding.style import indent_unit
 from isomod.rewrite import Declined, Edit, Span
 
 NAME = "shard_map_rows"
@@ -249,5 +248,5 @@ def _origin(node: ast.AST) -> str | None:
 
 
 def _indented(code: str, like: Module) -> str:
-    unit = indent_unit(like)
+    unit = layout.indent_unit(like)
     return re.sub(r"(?m)^(?:    )+", lambda found: unit * (len(found[0]) // 4), code)

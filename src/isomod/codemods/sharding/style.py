@@ -5,19 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 
 from isomod.analysis.module import Module
+from isomod.codemods.layout import indent_unit, leading_space, with_plain_newlines
 from isomod.rewrite import Declined
 
 Argument = ast.expr | ast.keyword
 
 _KEYWORD_ORDER = ("fun=", "axis_name=", "in_specs=", "out_specs=")
-
-
-def indent_unit(module: Module) -> str:
-    for node in module.tree.body:
-        body = getattr(node, "body", None)
-        if body and body[0].lineno > node.lineno:
-            return _leading_space(module.source.line(body[0].lineno)) or "    "
-    return "    "
 
 
 def quoted(module: Module, word: str) -> str:
@@ -43,23 +36,23 @@ def changed_call(
     gaps = [text[end:start] for end, start in zip(ends, starts, strict=True)]
     codes = [changes.get(part, module.code(part)) for part in (call.func, *parts)]
     if any("#" in gap for gap in gaps):
-        return _plain(_around_comments(module, parts[-1], gaps, codes, added))
-    starts_below = "\n" in _plain(gaps[1])
-    own_indent = _leading_space(module.source.line(parts[0].lineno))
+        return with_plain_newlines(_around_comments(module, parts[-1], gaps, codes, added))
+    starts_below = "\n" in with_plain_newlines(gaps[1])
+    own_indent = leading_space(module.source.line(parts[0].lineno))
     indent = own_indent if starts_below else _hanging_indent(module, call)
     arguments = [
-        _shifted(_plain(code), _leading_space(module.source.line(part.lineno)), indent)
+        _shifted(with_plain_newlines(code), leading_space(module.source.line(part.lineno)), indent)
         for part, code in zip(parts, codes[1:], strict=True)
     ]
     callee = codes[0] if call.func in changes else gaps[0] + codes[0] + ")" * gaps[0].count("(")
     return _laid_out(
         module,
         call,
-        _plain(callee),
+        with_plain_newlines(callee),
         sorted([*arguments, *added], key=_rank),
         indent,
         is_exploded=starts_below and "," in gaps[-1],
-        hugs_bracket=starts_below and "\n" not in _plain(gaps[-1]),
+        hugs_bracket=starts_below and "\n" not in with_plain_newlines(gaps[-1]),
     )
 
 
@@ -81,10 +74,10 @@ def _laid_out(
     can_pack = "\n" not in packed and not is_exploded
     if can_pack and len(f"{head}{callee}({packed}){tail}") <= limit:
         return f"{callee}({packed})"
-    closing = ")" if hugs_bracket else f"\n{_leading_space(head)})"
+    closing = ")" if hugs_bracket else f"\n{leading_space(head)})"
     if can_pack and len(indent + packed) + hugs_bracket * len(f"){tail}") <= limit:
         return f"{callee}(\n{indent}{packed}{closing}"
-    step = indent.removeprefix(_leading_space(head)) or "    "
+    step = indent.removeprefix(leading_space(head)) or "    "
     lines = ",\n".join(indent + _fitted(argument, indent, step, limit) for argument in arguments)
     return f"{callee}(\n{lines}{'' if hugs_bracket else ','}{closing}"
 
@@ -115,7 +108,7 @@ def _around_comments(
     line = module.source.line(last.lineno)
     column = module.source.position(module.span(last).start)[1]
     indent = re.sub(r"\S", " ", line[: column - 1])
-    rest, newline, below = _plain(closing).partition("\n")
+    rest, newline, below = with_plain_newlines(closing).partition("\n")
     if not newline or "," in bare.partition("\n")[2]:
         return text + "".join(f",\n{indent}{argument}" for argument in added) + closing
     comma = "" if "," in bare else ","
@@ -139,7 +132,7 @@ def _shifted(code: str, old: str, new: str) -> str:
 
 def _hanging_indent(module: Module, node: ast.expr) -> str:
     step = "\t" if "\t" in indent_unit(module) else "    "
-    return _leading_space(module.source.line(node.lineno)) + step
+    return leading_space(module.source.line(node.lineno)) + step
 
 
 def _line_limit(module: Module) -> int:
@@ -152,11 +145,3 @@ def _line_limit(module: Module) -> int:
             return min(map(int, found))
     # Two spaces mean Google's style, and Black's width is the most common otherwise.
     return 80 if indent_unit(module) == "  " else 88
-
-
-def _leading_space(line: str) -> str:
-    return line[: len(line) - len(line.lstrip())]
-
-
-def _plain(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -7,15 +7,16 @@ import functools
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
 from . import journal
 from .observation import Progress, snapshot_of
+from .outward import frames_from
 
 _OTHER_SEED = 1_618_033
 _MAX_KEYS = 2_000
@@ -57,7 +58,7 @@ def other_key(number: int, name: str, given: Any) -> Any:
     frame, takers = sys._getframe(1), _takers.setdefault(number, set())
     takers.add(frame.f_code)
     journal.note(f"{number}/took {name}")
-    if not any(outer.f_code in takers for outer in _stack(frame.f_back)):
+    if not any(outer.f_code in takers for outer in frames_from(frame.f_back)):
         return jax.random.PRNGKey(_OTHER_SEED) if given is None else given
     if given is None:
         journal.note(f"{number}/lost {name}")
@@ -123,7 +124,7 @@ def _listen() -> None:
 
     def checked(name: str, key: Any, *args: Any, **kwargs: Any) -> Any:
         result = check(name, key, *args, **kwargs)
-        frames = list(_stack(sys._getframe(2)))
+        frames = list(frames_from(sys._getframe(2)))
         # A sampler's own splits and draws are part of its one use of the key.
         is_inner = any(frame.f_globals is namespace for frame in frames)
         if _open and not is_inner and name not in _CONSUME_NOTHING:
@@ -146,9 +147,3 @@ def _consumed(place: str, data: Any) -> None:
     for row in words.reshape(-1, words.shape[-1]):
         for watch in list(_open):
             watch.add(row.tobytes().hex(), place)
-
-
-def _stack(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back

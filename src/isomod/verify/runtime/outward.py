@@ -21,18 +21,22 @@ _displaced_tracer: list[Any] = []
 
 
 def computes_nothing(frame: FrameType) -> bool:
-    return any(found.f_code.co_name in _ONLY_SHAPES for found in _stack(frame) if _is_jax(found))
+    return any(
+        found.f_code.co_name in _ONLY_SHAPES for found in frames_from(frame) if _is_jax(found)
+    )
 
 
 def may_not_run(frame: FrameType) -> bool:
     """JAX traces both branches of a `cond`, and the body of a loop that makes no pass."""
-    return any(found.f_code.co_name in _MAY_NOT_RUN for found in _stack(frame) if _is_jax(found))
+    return any(
+        found.f_code.co_name in _MAY_NOT_RUN for found in frames_from(frame) if _is_jax(found)
+    )
 
 
 def offer_results(frame: FrameType, consumer: Consumer) -> None:
     """Offers the result of each enclosing JAX call, innermost first, until one is taken."""
     ticket, inner_name = [consumer], ""
-    for found in _stack(frame):
+    for found in frames_from(frame):
         if _is_jax(found) and found.f_back is not None and not _is_jax(found.f_back):
             if not _waiting:
                 _displaced_tracer.append(sys.gettrace())
@@ -61,7 +65,7 @@ def _on_return_with_extras(frame: FrameType, event: str, result: Any) -> Any:
     return _on_return(frame, event, result[0] if event == "return" and result else None)
 
 
-def _stack(frame: FrameType | None) -> Iterator[FrameType]:
+def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
