@@ -17,7 +17,7 @@ from isomod.codemods.render import render
 from isomod.engine.checking import finding, matches
 from isomod.engine.proposals import propose
 from isomod.engine.rules import selected_rules
-from isomod.engine.targets import codebases
+from isomod.engine.targets import targets
 from isomod.rewrite import Declined
 
 
@@ -49,9 +49,9 @@ def rewrite_project(rule, **settings):
     made = []
     for _ in range(20):
         errors, reasons = [], []
-        (codebase,) = codebases(["."], chosen, errors)
+        (codebase,) = targets(["."], chosen, errors).python
         for found_rule, match in matches(codebase, selected_rules(chosen), errors):
-            found = finding(found_rule, match.message, match.module.source, 0)
+            found = finding(found_rule, match, match.module.source, 0)
             try:
                 made.append(propose(codebase, found_rule, match, found, {}).rewrite)
             except Declined as reason:

@@ -34,4 +34,4 @@ def test_good_code_is_not_reported(path):
 
 @pytest.mark.parametrize("rule", isomod.all_rules(), ids=lambda rule: rule.name)
 def test_every_rule_has_fixtures(rule):
-    assert list((FIXTURES / rule.name).glob("*.stay.py"))
+    assert list((FIXTURES / rule.name).glob("*.stay.*"))

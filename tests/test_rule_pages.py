@@ -9,7 +9,8 @@ from support import findings, rewritten
 import isomod
 
 REPOSITORY = Path(__file__).parents[1]
-every_rule = pytest.mark.parametrize("rule", isomod.all_rules(), ids=lambda rule: rule.name)
+PYTHON_RULES = [rule for rule in isomod.all_rules() if rule.language == "python"]
+every_rule = pytest.mark.parametrize("rule", PYTHON_RULES, ids=lambda rule: rule.name)
 
 
 @every_rule

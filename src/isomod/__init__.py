@@ -1,9 +1,19 @@
-"""Codemods for JAX that run your code before and after. Only the names below are public."""
+"""Codemods for JAX and CUDA, checked before and after. Only the names below are public."""
 
 from isomod.api import Rule, all_rules, check, fix
 from isomod.errors import IsomodError
 from isomod.project.settings import Settings, load_settings
-from isomod.results import Cost, Evidence, FileError, Finding, Fix, Report, Verdict, Verification
+from isomod.results import (
+    Cost,
+    Evidence,
+    FileError,
+    Finding,
+    Fix,
+    Report,
+    Severity,
+    Verdict,
+    Verification,
+)
 
 __all__ = [
     "Cost",
@@ -15,6 +25,7 @@ __all__ = [
     "Report",
     "Rule",
     "Settings",
+    "Severity",
     "Verdict",
     "Verification",
     "all_rules",

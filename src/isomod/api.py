@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from isomod.engine import cuda_checking
 from isomod.engine.checking import finding, matches
 from isomod.engine.rules import Rule, all_rules, rule_named, selected_rules
-from isomod.engine.targets import codebases
+from isomod.engine.targets import targets
 from isomod.project.patch import unified_diff
 from isomod.project.settings import Settings, load_settings
 from isomod.project.writes import Change, write_all
-from isomod.results import FileError, Finding, Report
+from isomod.results import FileError, Finding, Report, Severity
 
 __all__ = ["Rule", "all_rules", "check", "fix", "rule_named"]
 
@@ -22,15 +23,20 @@ def check(paths: Sequence[str | Path] = (".",), settings: Settings | None = None
     Without `settings`, those of the first path's project apply. Raises `IsomodError`.
     """
     settings = settings or load_settings(*paths[:1])
-    rules = selected_rules(settings)
     errors: list[FileError] = []
-    projects = codebases(paths, settings, errors)
+    rules, cuda_rules = _rules_by_language(settings)
+    projects = targets(paths, settings, errors)
     findings = [
-        finding(rule, match.message, match.module.source, match.module.span(match.node).start)
-        for project in projects
+        finding(rule, match, match.module.source, match.module.span(match.node).start)
+        for project in projects.python
         for rule, match in matches(project, rules, errors)
     ]
-    return _report(findings, errors, sum(len(project.checked) for project in projects))
+    findings += [
+        cuda_checking.finding(rule, match, match.unit.file.source, match.start)
+        for project in projects.cuda
+        for rule, match in cuda_checking.matches(project, cuda_rules, errors)
+    ]
+    return _report(findings, errors, projects.file_count)
 
 
 def fix(
@@ -50,13 +56,13 @@ def fix(
     from isomod.engine.fixing import Fixer
 
     settings = settings or load_settings(*paths[:1])
-    rules = selected_rules(settings)
+    rules, _ = _rules_by_language(settings)
     errors: list[FileError] = []
     findings: list[Finding] = []
     changes: list[Change] = []
-    projects = codebases(paths, settings, errors)
+    projects = targets(paths, settings, errors)
     with tempfile.TemporaryDirectory(prefix="isomod-", ignore_cleanup_errors=True) as folder:
-        for project in projects:
+        for project in projects.python:
             fixer = Fixer(project, Path(folder).resolve(), progress or _quiet, confirm)
             fixer.run(rules)
             findings += fixer.findings
@@ -65,8 +71,13 @@ def fix(
     if write:
         write_all(changes)
         findings = [_as_written(found) for found in findings]
-    report = _report(findings, errors, sum(len(project.checked) for project in projects))
+    report = _report(findings, errors, projects.file_count)
     return replace(report, patch=b"".join(unified_diff(c.path, c.before, c.after) for c in changes))
+
+
+def _rules_by_language(settings: Settings) -> tuple[list[Rule], list[Rule]]:
+    rules = selected_rules(settings)
+    return [r for r in rules if r.language == "python"], [r for r in rules if r.language == "cuda"]
 
 
 def _quiet(_: str) -> None:
@@ -81,7 +92,11 @@ def _as_written(found: Finding) -> Finding:
 
 def _report(findings: Iterable[Finding], errors: Iterable[FileError], files: int) -> Report:
     return Report(
-        findings=tuple(sorted(findings, key=lambda f: (f.path, f.line, f.column, f.rule))),
+        findings=tuple(sorted(findings, key=_most_severe_first)),
         errors=tuple(sorted(errors, key=lambda error: error.path)),
         files_checked=files,
     )
+
+
+def _most_severe_first(found: Finding) -> tuple[int, Path, int, int, str]:
+    return list(Severity).index(found.severity), found.path, found.line, found.column, found.rule

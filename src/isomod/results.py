@@ -5,6 +5,12 @@ from enum import StrEnum
 from pathlib import Path
 
 
+class Fixes(StrEnum):
+    ALWAYS = "always"
+    SOMETIMES = "sometimes"
+    NEVER = "never"
+
+
 class Verdict(StrEnum):
     IDENTICAL = "identical"
     CLOSE = "close"
@@ -20,6 +26,15 @@ class Evidence(StrEnum):
     EXAMPLE = "example"
     GENERATED = "generated"
     PATTERN = "pattern"
+    MACHINE_CODE = "machine-code"
+
+
+class Severity(StrEnum):
+    """Most severe first: wrong results or a failure; a real cost or risk; an improvement."""
+
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +91,11 @@ class Fix:
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """A problem at a place in the file as it was read. Lines and columns count from 1."""
+    """A problem at a place in the file as it was read. Lines and columns count from 1.
+
+    `message` says what goes wrong, `trigger` in which execution, `traced_by` how the code comes to
+    be traced where that is not local, and `advice` what to do.
+    """
 
     rule: str
     path: Path
@@ -84,6 +103,10 @@ class Finding:
     column: int
     message: str
     source_line: str
+    severity: Severity = Severity.WARNING
+    trigger: str | None = None
+    traced_by: str | None = None
+    advice: str | None = None
     fix: Fix | None = None
     declined: str | None = None
 
@@ -96,12 +119,16 @@ class FileError:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """The outcome of a command. `patch` holds the accepted rewrites, as `git apply` takes them."""
+    """The outcome of a command. `patch` holds the accepted rewrites, as `git apply` takes them.
+
+    `notices` say why something that was asked for was not done.
+    """
 
     findings: tuple[Finding, ...]
     errors: tuple[FileError, ...]
     files_checked: int
     patch: bytes = b""
+    notices: tuple[str, ...] = ()
 
     @property
     def clean(self) -> bool:

@@ -5,7 +5,7 @@ from support import rewritten
 import isomod
 from isomod.analysis.module import Function
 from isomod.analysis.tracing import how_traced
-from isomod.engine.targets import codebases
+from isomod.engine.targets import targets
 
 
 def test_the_function_is_still_traced_with_its_static_arguments():
@@ -18,7 +18,7 @@ def test_the_function_is_still_traced_with_its_static_arguments():
         run = jax.pmap(scale, "i", static_broadcasted_argnums=1)
     """
     rewritten(code, "pmap-to-shard-map")
-    (codebase,) = codebases(["."], isomod.Settings(), [])
+    (codebase,) = targets(["."], isomod.Settings(), []).python
     module = codebase.module(codebase.checked[0])
     (scale,) = module.scopes.top.bindings["scale"]
     assert how_traced(Function(module, scale)).static == {"n"}

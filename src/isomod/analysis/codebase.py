@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from isomod.analysis.module import Module
-from isomod.project.discovery import python_files
+from isomod.project.discovery import PYTHON_SUFFIXES, source_files
 from isomod.project.environment import Version, target_jax
 from isomod.project.settings import Settings
 from isomod.project.source import Source, UnreadableSource
@@ -72,7 +72,8 @@ class Codebase:
     @cached_property
     def files(self) -> list[Path]:
         """Every Python file of the project, under review or not."""
-        return sorted({*python_files(self.root, self.root), *self.checked, *self.overlay})
+        found = source_files(self.root, self.root, PYTHON_SUFFIXES)
+        return sorted({*found, *self.checked, *self.overlay})
 
     def modules_matching(self, pattern: str) -> Iterator[Module]:
         """Narrows a project-wide question by text, since searching is far cheaper than parsing."""

@@ -16,7 +16,7 @@ from isomod.report.as_json import json_report
 from isomod.report.terminal import print_report
 
 app = typer.Typer(
-    help="Codemods for JAX. `fix` runs your project's code to verify them; `check` never does.",
+    help="Codemods for JAX and CUDA. `fix` runs your code to verify them; `check` never does.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -52,6 +52,10 @@ def check(
     target_jax: options.TargetJax = None,
     output_format: options.OutputFormat = Format.TEXT,
     no_cache: options.NoCache = False,
+    include_dirs: options.IncludeDirs = None,
+    defines: options.Defines = None,
+    arch: options.Arch = None,
+    compile_commands: options.CompileCommands = None,
 ) -> None:
     """Report findings. Never runs your project's code."""
     paths = paths or [Path()]
@@ -61,6 +65,11 @@ def check(
         ignore=split_commas(ignore),
         exclude=split_commas(exclude),
         target_jax=target_jax,
+        cache=False if no_cache else None,
+        include_dirs=include_dirs or None,
+        defines=defines or None,
+        arch=split_commas(arch),
+        compile_commands=compile_commands,
     )
     report = api.check(paths, settings)
     if output_format is Format.JSON:
@@ -90,6 +99,10 @@ def fix(
     stub_import: options.StubImport = None,
     allow_unverified: options.AllowUnverified = False,
     allow_slower: options.AllowSlower = False,
+    include_dirs: options.IncludeDirs = None,
+    defines: options.Defines = None,
+    arch: options.Arch = None,
+    compile_commands: options.CompileCommands = None,
 ) -> None:
     """Rewrite, verify and write. Runs your project's code, before and after each rewrite."""
     paths = paths or [Path()]
@@ -99,6 +112,11 @@ def fix(
         ignore=split_commas(ignore),
         exclude=split_commas(exclude),
         target_jax=target_jax,
+        cache=False if no_cache else None,
+        include_dirs=include_dirs or None,
+        defines=defines or None,
+        arch=split_commas(arch),
+        compile_commands=compile_commands,
         run=run or None,
         python=python,
         before_python=before_python,

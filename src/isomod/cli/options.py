@@ -13,6 +13,7 @@ class Format(StrEnum):
 
 
 _RUNS = "Verification"
+_CUDA = "CUDA"
 
 Paths = Annotated[
     list[Path] | None, Argument(help="Files or folders. By default, this folder.", readable=False)
@@ -27,7 +28,7 @@ Exclude = Annotated[
     list[str] | None, Option(metavar="PATTERNS", help="Paths to skip, written as in .gitignore.")
 ]
 OutputFormat = Annotated[Format, Option(help="How to print the report.")]
-NoCache = Annotated[bool, Option("--no-cache", help="Use no cache. At present isomod keeps none.")]
+NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write the cache.")]
 Diff = Annotated[
     bool, Option("--diff", help="Write nothing, and show the changes. Still runs your code.")
 ]
@@ -92,6 +93,26 @@ AllowSlower = Annotated[
     Option(
         "--allow-slower", help="Also write rewrites that are clearly slower.", rich_help_panel=_RUNS
     ),
+]
+IncludeDirs = Annotated[
+    list[str] | None,
+    Option("-I", "--include-dir", metavar="DIR", help="Where headers are.", rich_help_panel=_CUDA),
+]
+Defines = Annotated[
+    list[str] | None,
+    Option("-D", "--define", metavar="NAME[=VALUE]", help="A macro.", rich_help_panel=_CUDA),
+]
+Arch = Annotated[
+    list[str] | None,
+    Option(
+        metavar="TARGETS",
+        help="Such as sm_90 or gfx942. By default those of the build, else sm_80 and sm_90.",
+        rich_help_panel=_CUDA,
+    ),
+]
+CompileCommands = Annotated[
+    str | None,
+    Option(metavar="PATH", help="The build's compile_commands.json.", rich_help_panel=_CUDA),
 ]
 
 

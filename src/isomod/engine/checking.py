@@ -8,7 +8,7 @@ from isomod.engine.rules import Rule, matcher_of
 from isomod.errors import IsomodError
 from isomod.matchers import Match
 from isomod.project.source import Source, UnreadableSource
-from isomod.project.suppression import suppressions
+from isomod.project.suppression import is_silenced, suppressions
 from isomod.results import FileError, Finding
 
 
@@ -21,15 +21,19 @@ def matches(
         except UnreadableSource as error:
             errors.append(FileError(path=path, message=str(error)))
             continue
+        found: list[tuple[Rule, Match[object]]] = []
         for rule in rules:
             try:
-                found = [m for m in matcher_of(rule).find(module) if not _is_silenced(rule, m)]
+                found += [(rule, match) for match in matcher_of(rule).find(module)]
             except IsomodError:
                 raise
             except Exception as error:
                 errors.append(crash(rule, path, error))
-                continue
-            yield from ((rule, match) for match in found)
+        reported = {(rule.name, match.node) for rule, match in found}
+        for rule, match in found:
+            is_said = any((other, match.node) in reported for other in match.yields_to)
+            if not is_said and not _is_silenced(rule, match):
+                yield rule, match
 
 
 def crash(rule: Rule, path: Path, error: Exception) -> FileError:
@@ -38,15 +42,18 @@ def crash(rule: Rule, path: Path, error: Exception) -> FileError:
     )
 
 
-def finding(rule: Rule, message: str, source: Source, offset: int) -> Finding:
+def finding(rule: Rule, match: Match[object], source: Source, offset: int) -> Finding:
     line, column = source.position(offset)
     return Finding(
         rule=rule.name,
         path=source.path,
         line=line,
         column=column,
-        message=message,
+        message=match.message,
         source_line=source.line(line),
+        severity=match.severity or rule.severity,
+        traced_by=match.traced_by,
+        advice=match.advice or getattr(matcher_of(rule), "ADVICE", None),
     )
 
 
@@ -54,7 +61,4 @@ def _is_silenced(rule: Rule, match: Match[object]) -> bool:
     """A comment counts on the finding's line, and on the last line of a multi-line expression."""
     silenced, node = suppressions(match.module.source), match.node
     lines = {node.lineno} if hasattr(node, "orelse") else {node.lineno, node.end_lineno or 0}
-    return any(
-        (names := silenced[line]) is None or bool(names & {rule.name, rule.category})
-        for line in lines & set(silenced)
-    )
+    return is_silenced(silenced, lines, rule.name, rule.category)

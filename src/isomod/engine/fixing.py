@@ -12,12 +12,13 @@ from isomod.analysis.codebase import Codebase
 from isomod.codemods.editor import Reservations
 from isomod.codemods.render import render
 from isomod.engine.checking import crash, finding, matches
+from isomod.engine.gate import objection
 from isomod.engine.proposals import Proposal, propose
 from isomod.engine.rules import Rule, stage_of
 from isomod.matchers import Fixes
 from isomod.project.revision import Revision
-from isomod.project.writes import Change, obstacle
-from isomod.results import FileError, Finding, Verdict, Verification
+from isomod.project.writes import Change
+from isomod.results import FileError, Finding, Verification
 from isomod.rewrite import Declined, Span
 from isomod.verify.interpreter import Interpreter, describe_interpreter, find_interpreter
 from isomod.verify.rig import Rig
@@ -92,7 +93,7 @@ class Fixer:
             if any(span.start <= start < span.end for span in rejected[rule.name, path]):
                 continue
             offset = self._revision.backward(path, start)
-            found = finding(rule, match.message, self._original.source(path), offset)
+            found = finding(rule, match, self._original.source(path), offset)
             if rule.fixes == Fixes.NEVER:
                 self._waiting.append(found)
                 continue
@@ -154,18 +155,6 @@ class Fixer:
             self._current = self._current.revised(revision.sources)
 
     def _objection(self, proposal: Proposal, verification: Verification) -> str | None:
-        settings, rewrite = self._settings, proposal.rewrite
-        for path in dict.fromkeys(edit.span.path for edit in rewrite.edits):
-            if reason := obstacle(self._change(path)):
-                return reason
-        if verification.verdict is Verdict.DIFFERS:
-            return "it changes the results"
-        if verification.verdict is Verdict.UNVERIFIED and not settings.allow_unverified:
-            return "it is unverified (--allow-unverified writes it)"
-        if rewrite.unsafe and not settings.unsafe_fixes:
-            return f"{rewrite.unsafe} (--unsafe-fixes writes it)"
-        if verification.verdict is Verdict.KEYS_ONLY and not settings.unsafe_fixes:
-            return "seeded results will move (--unsafe-fixes writes it)"
-        if verification.slower and not settings.allow_slower:
-            return "it is clearly slower on repeat calls (--allow-slower writes it)"
-        return None
+        paths = dict.fromkeys(edit.span.path for edit in proposal.rewrite.edits)
+        changes = map(self._change, paths)
+        return objection(verification, changes, self._settings, unsafe=proposal.rewrite.unsafe)

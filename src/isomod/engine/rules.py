@@ -1,4 +1,4 @@
-"""The rules, found by walking the matchers package, and the choice among them."""
+"""The rules, found by walking the matcher packages, and the choice among them."""
 
 import importlib
 import inspect
@@ -8,51 +8,71 @@ from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
 
-from isomod import matchers
 from isomod.errors import IsomodError, unknown_name
 from isomod.project.settings import Settings
+from isomod.results import Fixes, Severity
+
+# Each holds a `matchers` and a `codemods` package.
+_HOMES = {"python": "isomod", "cuda": "isomod.cuda_rewrites"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
-    """`fixes` is "always", "sometimes" or "never". `documentation` is Markdown."""
+    """`fixes` is "always", "sometimes" or "never". `language` is "python" or "cuda".
+
+    `documentation` is Markdown. A rule that is not `is_default` runs only where it is selected.
+    """
 
     name: str
     category: str
     fixes: str
     summary: str
     documentation: str
+    language: str = "python"
+    severity: Severity = Severity.WARNING
+    is_default: bool = True
 
 
 @cache
 def all_rules() -> tuple[Rule, ...]:
     rules = []
-    for found in pkgutil.iter_modules(matchers.__path__):
-        module = importlib.import_module(f"{matchers.__name__}.{found.name}")
-        summary, _, rest = inspect.cleandoc(module.__doc__ or "").partition("\n\n")
-        rules.append(
-            Rule(
-                name=found.name.replace("_", "-"),
-                category=module.CATEGORY,
-                fixes=module.FIXES,
-                summary=summary,
-                documentation=rest,
-            )
-        )
+    for language, home in _HOMES.items():
+        for found in pkgutil.iter_modules(importlib.import_module(f"{home}.matchers").__path__):
+            matcher = importlib.import_module(f"{home}.matchers.{found.name}")
+            rules.append(_described(found.name.replace("_", "-"), matcher, language))
     return tuple(rules)
 
 
+def _described(name: str, matcher: ModuleType, language: str) -> Rule:
+    summary, _, rest = inspect.cleandoc(matcher.__doc__ or "").partition("\n\n")
+    return Rule(
+        name=name,
+        category=matcher.CATEGORY,
+        fixes=matcher.FIXES,
+        summary=summary,
+        documentation=rest,
+        language=language,
+        severity=getattr(matcher, "SEVERITY", Severity.WARNING),
+        is_default=getattr(matcher, "IS_DEFAULT", True),
+    )
+
+
 def matcher_of(rule: Rule) -> ModuleType:
-    return importlib.import_module(f"isomod.matchers.{rule.name.replace('-', '_')}")
+    return _module_of(rule, "matchers")
 
 
 def codemod_of(rule: Rule) -> ModuleType:
-    return importlib.import_module(f"isomod.codemods.{rule.name.replace('-', '_')}")
+    return _module_of(rule, "codemods")
+
+
+def _module_of(rule: Rule, package: str) -> ModuleType:
+    name = rule.name.replace("-", "_")
+    return importlib.import_module(f"{_HOMES[rule.language]}.{package}.{name}")
 
 
 def stage_of(rule: Rule) -> int:
     """Fixes of a lower stage are finished first. A codemod may declare its `STAGE`."""
-    return 1 if rule.fixes == matchers.Fixes.NEVER else getattr(codemod_of(rule), "STAGE", 1)
+    return 1 if rule.fixes == Fixes.NEVER else getattr(codemod_of(rule), "STAGE", 1)
 
 
 def rule_named(name: str) -> Rule:
@@ -64,7 +84,8 @@ def rule_named(name: str) -> Rule:
 
 def selected_rules(settings: Settings) -> list[Rule]:
     """A rule that is selected by its own name stays, even if its category is ignored."""
-    selected = _expand(("all",) if settings.select is None else settings.select)
+    defaults = {rule for rule in all_rules() if rule.is_default}
+    selected = defaults if settings.select is None else _expand(settings.select)
     named = set(settings.select or ()) - set(settings.ignore)
     ignored = {rule for rule in _expand(settings.ignore) if rule.name not in named}
     return [rule for rule in all_rules() if rule in selected - ignored]

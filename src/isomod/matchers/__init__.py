@@ -1,29 +1,35 @@
-"""One module per rule. The module's name is the rule's, and its docstring is the rule's page.
+"""One module per JAX rule. The module's name is the rule's, and its docstring is the rule's page.
 
-A matcher declares `CATEGORY` and `FIXES`, and has `find(module)`, which yields `Match` objects.
+A matcher declares `CATEGORY` and `FIXES`, and has `find(module)`, which yields `Match` objects. It
+may declare `SEVERITY` (else a warning), `ADVICE`, and `IS_DEFAULT = False`.
 """
 
-from dataclasses import dataclass
-from enum import StrEnum
+from dataclasses import KW_ONLY, dataclass
 from typing import Generic, TypeVar
 
 from isomod.analysis.module import Module
 from isomod.analysis.syntax import Located
+from isomod.results import Fixes, Severity
+
+__all__ = ["Fixes", "Match", "Severity"]
 
 SubjectT_co = TypeVar("SubjectT_co", covariant=True)
 
 
-class Fixes(StrEnum):
-    ALWAYS = "always"
-    SOMETIMES = "sometimes"
-    NEVER = "never"
-
-
 @dataclass(frozen=True)
 class Match(Generic[SubjectT_co]):
-    """`subject` is whatever the rule's codemod needs to know."""
+    """`subject` is whatever the rule's codemod needs to know.
+
+    `severity` and `advice` take the place of the rule's own. `yields_to` names rules that say the
+    same of this node: where one of them reports it too, this match is dropped.
+    """
 
     module: Module
     node: Located
     message: str
     subject: SubjectT_co
+    _: KW_ONLY
+    severity: Severity | None = None
+    traced_by: str | None = None
+    advice: str | None = None
+    yields_to: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""Finds the Python files under a path, as git would list them."""
+"""Finds the source files under a path, as git would list them."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +13,9 @@ _TOOL_FOLDERS = frozenset(
     | {".mypy_cache", ".pytest_cache", ".ruff_cache", "node_modules", "site-packages"}
 )
 
+PYTHON_SUFFIXES = (".py",)
+CUDA_SUFFIXES = (".cu", ".cuh", ".hip", ".cpp", ".cc", ".cxx", ".hpp", ".hh", ".hxx", ".h", ".inl")
+
 _Ignores = list[tuple[Path, GitIgnoreSpec]]
 
 
@@ -23,9 +26,10 @@ def is_tool_folder(folder: Path) -> bool:
     return os.access(folder / "pyvenv.cfg", os.F_OK) or os.access(folder / "conda-meta", os.F_OK)
 
 
-def python_files(
+def source_files(
     path: Path,
     root: Path,
+    suffixes: tuple[str, ...],
     exclude: Sequence[str] = (),
     on_error: Callable[[OSError], None] | None = None,
 ) -> Iterator[Path]:
@@ -49,7 +53,7 @@ def python_files(
         )
         inherited.update({folder / child: ignores for child in folders})
         for file in sorted(files):
-            if file.endswith(".py") and not _ignored(folder / file, "", rules):
+            if file.endswith(suffixes) and not _ignored(folder / file, "", rules):
                 yield folder / file
 
 

@@ -32,6 +32,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     unsafe_fixes: bool = False
     allow_unverified: bool = False
     allow_slower: bool = False
+    cache: bool = True
+    include_dirs: tuple[str, ...] = ()
+    defines: tuple[str, ...] = ()
+    arch: tuple[str, ...] = ()
+    compile_commands: str | None = None
 
 
 def find_root(path: Path) -> Path:
@@ -66,7 +71,10 @@ def load_settings(path: str | Path = ".", **overrides: object) -> Settings:
     for key in ("python", "before-python"):
         if isinstance(python := table.get(key), str) and "/" in python:
             table[key] = str(file.parent / Path(python).expanduser())
-    _validated(table, f"{file}: ")
+    stored = _validated(table, f"{file}: ")
+    table["include-dirs"] = [str(file.parent / folder) for folder in stored.include_dirs]
+    if stored.compile_commands:
+        table["compile-commands"] = str(file.parent / stored.compile_commands)
     given = {key.replace("_", "-"): value for key, value in overrides.items() if value is not None}
     return _validated(table | given, "")
 
@@ -89,6 +97,12 @@ def _validated(table: Mapping[str, object], prefix: str) -> Settings:
     for name in settings.stub_imports:
         if not name.isidentifier():
             raise IsomodError(f"{prefix}a stub replaces a whole package, and `{name}` is not one")
+    for arch in settings.arch:
+        if not re.fullmatch(r"sm_\d{2,3}[af]?|gfx[0-9a-f]{3,4}", arch):
+            raise IsomodError(f"{prefix}an arch is a name such as sm_90 or gfx942, not `{arch}`")
+    for define in settings.defines:
+        if not re.fullmatch(r"[A-Za-z_]\w*(=.*)?", define):
+            raise IsomodError(f"{prefix}a define is NAME or NAME=VALUE, not `{define}`")
     return settings
 
 

@@ -3,21 +3,38 @@
 import io
 import re
 import tokenize
+from collections.abc import Iterable
 
 from isomod.project.source import Source
 
-_COMMENT = re.compile(r"#\s*isomod:\s*ignore(?:\s*\[(?P<names>[^\]]*)\]|(?![\w\[-]))")
+_COMMENT = re.compile(r"(?:#|//|/\*)\s*isomod:\s*ignore(?:\s*\[(?P<names>[^\]]*)\]|(?![\w\[-]))")
 
 
-def suppressions(source: Source) -> dict[int, frozenset[str] | None]:
-    """The rules or categories silenced on each line. None silences them all."""
+Silenced = dict[int, frozenset[str] | None]
+
+
+def suppressions(source: Source) -> Silenced:
+    """The rules or categories silenced on each line of a Python file. None silences them all."""
     if "isomod:" not in source.text:
         return {}
-    silenced: dict[int, frozenset[str] | None] = {}
-    for token in tokenize.generate_tokens(io.StringIO(source.text, newline=None).readline):
-        if token.type == tokenize.COMMENT and (comment := _COMMENT.search(token.string)):
+    tokens = tokenize.generate_tokens(io.StringIO(source.text, newline=None).readline)
+    return silenced_by((t.start[0], t.string) for t in tokens if t.type == tokenize.COMMENT)
+
+
+def silenced_by(comments: Iterable[tuple[int, str]]) -> Silenced:
+    silenced: Silenced = {}
+    for line, text in comments:
+        if comment := _COMMENT.search(text):
             names = comment["names"]
-            silenced[token.start[0]] = (
+            silenced[line] = (
                 None if names is None else frozenset(name.strip() for name in names.split(","))
             )
     return silenced
+
+
+def is_silenced(silenced: Silenced, lines: Iterable[int], *names: str) -> bool:
+    return any(
+        (listed := silenced[line]) is None or not listed.isdisjoint(names)
+        for line in lines
+        if line in silenced
+    )

@@ -14,6 +14,7 @@ def json_report(report: Report) -> str:
         "version": FORMAT_VERSION,
         "findings": [_finding(finding) for finding in report.findings],
         "errors": [{"path": display_path(e.path), "message": e.message} for e in report.errors],
+        "notices": report.notices,
     }
     return json.dumps(document, indent=2)
 
@@ -25,6 +26,10 @@ def _finding(finding: Finding) -> dict[str, object]:
         "line": finding.line,
         "column": finding.column,
         "message": finding.message,
+        "severity": finding.severity,
+        "trigger": finding.trigger,
+        "traced_by": finding.traced_by,
+        "advice": finding.advice,
         "fix": finding.fix and _fix(finding.fix),
         "declined": finding.declined,
     }

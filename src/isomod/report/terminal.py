@@ -7,10 +7,11 @@ from rich.console import Console
 from rich.text import Text
 
 from isomod.project.patch import display_path
-from isomod.results import Cost, Finding, Fix, Report, Verdict, Verification
+from isomod.results import Cost, Finding, Fix, Report, Severity, Verdict, Verification
 
 _LABEL_WIDTH = 14
 _VERDICT_STYLES = {Verdict.UNVERIFIED: "bold yellow", Verdict.DIFFERS: "bold red"}
+_SEVERITY_STYLES = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "+": "green", "-": "red", "@@": "cyan"}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -22,13 +23,19 @@ def print_report(console: Console, report: Report, *, with_diffs: bool, is_previ
         _print_line(
             console, (display_path(error.path), "bold"), (": error: ", "red"), (error.message, "")
         )
+    for notice in report.notices:
+        _print_line(console, ("notice: ", "yellow"), (notice, ""))
     _print_line(console, (_summary(report, is_preview), ""))
 
 
 def print_finding(console: Console, finding: Finding, *, with_diff: bool) -> None:
     place = f"{display_path(finding.path)}:{finding.line}:{finding.column}: "
     _print_line(
-        console, (place, "bold"), (f"{finding.rule} ", "bold magenta"), (finding.message, "")
+        console,
+        (place, "bold"),
+        (f"{finding.rule} ", "bold magenta"),
+        (f"[{finding.severity}] ", _SEVERITY_STYLES[finding.severity]),
+        (finding.message, ""),
     )
     if finding.fix and with_diff:
         for line in finding.fix.diff.split("\n")[:-1]:
@@ -36,7 +43,14 @@ def print_finding(console: Console, finding: Finding, *, with_diff: bool) -> Non
             _print_line(console, (line.removesuffix("\r"), style))
     else:
         _print_line(console, (f"  {finding.line} | ", "dim"), (finding.source_line.strip(), ""))
-    rows = list(_fix_rows(finding.fix)) if finding.fix else []
+    is_fixed = finding.fix and finding.fix.accepted
+    details = {
+        "When": finding.trigger,
+        "Traced by": finding.traced_by,
+        "What to do": None if is_fixed else finding.advice,
+    }
+    rows = [(label, Text(text)) for label, text in details.items() if text]
+    rows += _fix_rows(finding.fix) if finding.fix else []
     rows += [("No fix", Text(finding.declined))] if finding.declined else []
     for label, text in rows:
         printable = Text(_printable(text.plain), spans=text.spans)
@@ -73,13 +87,17 @@ def _evidence_rows(result: Verification) -> dict[str, str]:
     rows = {
         "Evidence": f"{result.evidence.value}: {result.source}{count}",
         "Inputs": ", ".join(result.inputs),
-        "Ran on": f"{result.device or 'the host'}, JAX {result.jax_version}"
-        if result.passed
-        else "",
+        "Ran on": _place(result) if result.passed else "",
     }
     if result.before and result.after:
         rows |= _cost_rows(result.before, result.after)
     return rows | {"Notes": "; ".join(result.notes)}
+
+
+def _place(result: Verification) -> str:
+    if result.jax_version is None:
+        return result.device or ""
+    return f"{result.device or 'the host'}, JAX {result.jax_version}"
 
 
 def _cost_rows(before: Cost, after: Cost) -> dict[str, str]:

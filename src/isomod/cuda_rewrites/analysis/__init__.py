@@ -1,0 +1,1 @@
+"""Facts about C++ code that rules share."""

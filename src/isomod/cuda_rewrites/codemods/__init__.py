@@ -1,0 +1,1 @@
+"""One module per CUDA fix, with `rewrite(match)`, which returns a `CppRewrite` or declines."""

@@ -1,0 +1,1 @@
+"""Reads C++ without a compiler: text, directives, syntax trees, includes and build flags."""

@@ -1,0 +1,75 @@
+"""One reading of a file, with one arm of each `#if`, as a syntax tree.
+
+The parser sees one byte for each character, so a node's `start_byte` is an offset into the text.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
+
+import tree_sitter_cuda
+from tree_sitter import Language, Node, Parser
+
+from isomod.cuda_rewrites.reading.specifiers import decorations
+from isomod.cuda_rewrites.reading.text import Range, blanked
+
+if TYPE_CHECKING:
+    from isomod.cuda_rewrites.reading.file import CppFile
+
+
+class Unit:
+    """`code` is the file's code without directives and the `hidden` arms."""
+
+    def __init__(self, file: CppFile, hidden: Sequence[Range]) -> None:
+        self.file = file
+        self.facts: dict[object, Any] = {}
+        self._unread = [*hidden, *((d.start, d.end) for d in file.directives)]
+        self.code = blanked(file.code, self._unread)
+
+    @cached_property
+    def root(self) -> Node:
+        unread = [*self._unread, *decorations(self.code, self.file.macros)]
+        text = re.sub(r"[^\x00-\x7f]", "_", blanked(self.file.with_literals, unread))
+        return _parser().parse(text.encode("ascii")).root_node
+
+    @cached_property
+    def _by_type(self) -> dict[str, list[Node]]:
+        found: dict[str, list[Node]] = {}
+        for node in walk(self.root):
+            found.setdefault(node.type, []).append(node)
+        return found
+
+    def nodes(self, *types: str) -> list[Node]:
+        """Every named node of these types, in source order."""
+        found = [node for kind in types for node in self._by_type.get(kind, [])]
+        return sorted(found, key=lambda node: node.start_byte)
+
+    def text(self, node: Node | None) -> str:
+        """A node as the file has it, with any comments."""
+        return self.file.source.text[node.start_byte : node.end_byte] if node else ""
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """A node and the named nodes under it, in source order."""
+    pending = [node]
+    while pending:
+        yield (current := pending.pop())
+        pending += reversed(current.named_children)
+
+
+def ancestors(node: Node) -> Iterator[Node]:
+    while (parent := node.parent) is not None:
+        yield (node := parent)
+
+
+def is_damaged(node: Node) -> bool:
+    """Whether a parse error lies in or around a node, so that its shape cannot be trusted."""
+    return node.has_error or any(parent.is_error for parent in ancestors(node))
+
+
+@cache
+def _parser() -> Parser:
+    return Parser(Language(tree_sitter_cuda.language()))

@@ -1,0 +1,65 @@
+"""Runs the CUDA matchers over the C++ files under review."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from isomod.cuda_rewrites.matchers import CppMatch
+from isomod.cuda_rewrites.reading.file import CppFile
+from isomod.cuda_rewrites.reading.project import CppProject
+from isomod.engine.checking import crash
+from isomod.engine.rules import Rule, matcher_of
+from isomod.errors import IsomodError
+from isomod.project.source import Source, UnreadableSource
+from isomod.project.suppression import is_silenced, silenced_by
+from isomod.results import FileError, Finding
+
+
+def matches(
+    project: CppProject, rules: Sequence[Rule], errors: list[FileError]
+) -> Iterator[tuple[Rule, CppMatch[object]]]:
+    for path in project.checked if rules else ():
+        try:
+            text = project.source(path).text
+        except UnreadableSource as error:
+            errors.append(FileError(path=path, message=str(error)))
+            continue
+        for rule in rules:
+            if not re.search(matcher_of(rule).WORDS, text):
+                continue
+            try:
+                found = _matches_in(project.file(path), rule)
+            except IsomodError:
+                raise
+            except Exception as error:
+                errors.append(crash(rule, path, error))
+                continue
+            yield from ((rule, match) for match in found)
+
+
+def finding(rule: Rule, match: CppMatch[object], source: Source, offset: int) -> Finding:
+    line, column = source.position(offset)
+    return Finding(
+        rule=rule.name,
+        path=source.path,
+        line=line,
+        column=column,
+        message=match.message,
+        source_line=source.line(line),
+        severity=match.severity or rule.severity,
+        trigger=match.trigger,
+        advice=match.advice,
+    )
+
+
+def _matches_in(file: CppFile, rule: Rule) -> list[CppMatch[object]]:
+    by_start: dict[int, CppMatch[object]] = {}
+    for unit in file.units:
+        for match in matcher_of(rule).find(unit):
+            by_start.setdefault(match.start, match)
+    text = file.source.text
+    silenced = silenced_by((file.line_of(start), text[start:end]) for start, end in file.comments)
+    return [
+        match
+        for start, match in sorted(by_start.items())
+        if not is_silenced(silenced, [file.line_of(start)], rule.name, rule.category)
+    ]

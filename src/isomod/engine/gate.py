@@ -1,0 +1,30 @@
+"""Decides whether a rewrite may be written."""
+
+from collections.abc import Iterable
+
+from isomod.project.settings import Settings
+from isomod.project.writes import Change, obstacle
+from isomod.results import Verdict, Verification
+
+
+def objection(
+    verification: Verification,
+    changes: Iterable[Change],
+    settings: Settings,
+    *,
+    unsafe: str | None = None,
+) -> str | None:
+    for change in changes:
+        if reason := obstacle(change):
+            return reason
+    if verification.verdict is Verdict.DIFFERS:
+        return "it changes the results"
+    if verification.verdict is Verdict.UNVERIFIED and not settings.allow_unverified:
+        return "it is unverified (--allow-unverified writes it)"
+    if unsafe and not settings.unsafe_fixes:
+        return f"{unsafe} (--unsafe-fixes writes it)"
+    if verification.verdict is Verdict.KEYS_ONLY and not settings.unsafe_fixes:
+        return "seeded results will move (--unsafe-fixes writes it)"
+    if verification.slower and not settings.allow_slower:
+        return "it is clearly slower on repeat calls (--allow-slower writes it)"
+    return None
