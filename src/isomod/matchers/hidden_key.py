@@ -51,10 +51,12 @@ from collections.abc import Iterator
 from isomod.analysis.keys.hidden import hidden_keys
 from isomod.analysis.module import Function, Module
 from isomod.analysis.syntax import brief
-from isomod.matchers import Fixes, Match
+from isomod.matchers import Fixes, Match, Severity
 
 CATEGORY = "randomness"
 FIXES = Fixes.SOMETIMES
+SEVERITY = Severity.WARNING
+ADVICE = "Take the key as a parameter."
 
 
 def find(module: Module) -> Iterator[Match[Function]]:

@@ -50,10 +50,12 @@ from isomod.analysis.dataflow import free_reads, written_names
 from isomod.analysis.jit_sites import JitSite, jit_sites
 from isomod.analysis.module import Module
 from isomod.analysis.syntax import Loop, root_name, walk_all
-from isomod.matchers import Fixes, Match
+from isomod.matchers import Fixes, Match, Severity
 
 CATEGORY = "compilation"
 FIXES = Fixes.SOMETIMES
+SEVERITY = Severity.WARNING
+ADVICE = "Build it once above the loop, and pass what changes as arguments."
 
 
 def find(module: Module) -> Iterator[Match[JitSite]]:
@@ -65,9 +67,10 @@ def find(module: Module) -> Iterator[Match[JitSite]]:
         if site.recompiles(loops[0]):
             fresh = site.fresh_callable(loops[0])
             message = f"{built} around a new {fresh}, so each pass compiles again"
+            yield Match(module, site.node, message, site)
         else:
             message = f"{built}; it compiles once, but each pass pays for slow dispatch"
-        yield Match(module, site.node, message, site)
+            yield Match(module, site.node, message, site, severity=Severity.NOTE)
 
 
 def _leaves_loop_at_once(site: JitSite, loop: Loop) -> bool:

@@ -57,10 +57,12 @@ from isomod.analysis.module import Function, Module
 from isomod.analysis.names import Instance, qualified_name, refers_to
 from isomod.analysis.state import attribute_stores
 from isomod.analysis.syntax import last_name, root_name, walk_all
-from isomod.matchers import Fixes, Match
+from isomod.matchers import Fixes, Match, Severity
 
 CATEGORY = "compilation"
 FIXES = Fixes.SOMETIMES
+SEVERITY = Severity.WARNING
+ADVICE = "Build it once, in the module or the constructor, and pass captured values as arguments."
 
 _RUNS_ONCE = re.compile(
     r"(^|_)(init|initiali[sz]e[dr]?|initial|setup|create|make|build|load|restore|main|test"
@@ -81,9 +83,10 @@ def find(module: Module) -> Iterator[Match[JitSite]]:
         built = f"`{site.transform.kind}` wraps a new {fresh} on each call of `{function.name}`"
         if site.recompiles(function.node):
             message = f"{built}, so each call compiles again"
+            yield Match(module, site.node, message, site)
         else:
             message = f"{built}; it compiles once, but each call pays for slow dispatch"
-        yield Match(module, site.node, message, site)
+            yield Match(module, site.node, message, site, severity=Severity.NOTE)
 
 
 def _runs_once(site: JitSite, function: Function) -> bool:

@@ -50,10 +50,12 @@ from collections.abc import Iterator
 from isomod.analysis.keys.dropped import Dropped, Holder, dropped_keys
 from isomod.analysis.module import Function, Module
 from isomod.analysis.syntax import brief
-from isomod.matchers import Fixes, Match
+from isomod.matchers import Fixes, Match, Severity
 
 CATEGORY = "randomness"
 FIXES = Fixes.SOMETIMES
+SEVERITY = Severity.ERROR
+ADVICE = "Hand on one of the keys that the split made, in place of the old one."
 
 _FAULTS = {
     Holder.RESULT: "returns the old key",

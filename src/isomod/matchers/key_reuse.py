@@ -50,10 +50,12 @@ from isomod.analysis.keys.uses import Clash
 from isomod.analysis.module import Module
 from isomod.analysis.scopes import Scope
 from isomod.analysis.syntax import brief, last_name
-from isomod.matchers import Fixes, Match
+from isomod.matchers import Fixes, Match, Severity
 
 CATEGORY = "randomness"
 FIXES = Fixes.SOMETIMES
+SEVERITY = Severity.ERROR
+ADVICE = "Split the key, and give each consumer a subkey of its own."
 
 
 def find(module: Module) -> Iterator[Match[Scope]]:

@@ -55,10 +55,12 @@ from collections.abc import Iterator
 from isomod.analysis.loops.plan import Plan, Shape
 from isomod.analysis.loops.planner import plans
 from isomod.analysis.module import Module
-from isomod.matchers import Fixes, Match
+from isomod.matchers import Fixes, Match, Severity
 
 CATEGORY = "loops"
 FIXES = Fixes.SOMETIMES
+SEVERITY = Severity.NOTE
+ADVICE = "Write the step as a function, and run it with `jax.lax.scan`."
 
 
 def find(module: Module) -> Iterator[Match[Plan]]:
@@ -67,4 +69,5 @@ def find(module: Module) -> Iterator[Match[Plan]]:
             names = ", ".join(f"`{carry.name}`" for carry in plan.carries)
             cost = "compiled" if plan.is_traced else "dispatched"
             message = f"this loop only carries {names} forward, yet each step is {cost} on its own"
-            yield Match(module, plan.loop, message, plan)
+            severity = Severity.WARNING if plan.is_traced else SEVERITY
+            yield Match(module, plan.loop, message, plan, severity=severity)

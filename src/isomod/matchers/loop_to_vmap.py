@@ -46,10 +46,12 @@ from collections.abc import Iterator
 from isomod.analysis.loops.plan import Plan, Shape
 from isomod.analysis.loops.planner import plans
 from isomod.analysis.module import Module
-from isomod.matchers import Fixes, Match
+from isomod.matchers import Fixes, Match, Severity
 
 CATEGORY = "loops"
 FIXES = Fixes.SOMETIMES
+SEVERITY = Severity.NOTE
+ADVICE = "Write one pass as a function, and map it with `jax.vmap`."
 
 
 def find(module: Module) -> Iterator[Match[Plan]]:
@@ -57,4 +59,5 @@ def find(module: Module) -> Iterator[Match[Plan]]:
         if plan.shape is Shape.INDEPENDENT:
             cost = "compiled" if plan.is_traced else "dispatched"
             message = f"the passes of this loop are independent, yet each is {cost} on its own"
-            yield Match(module, plan.loop, message, plan)
+            severity = Severity.WARNING if plan.is_traced else SEVERITY
+            yield Match(module, plan.loop, message, plan, severity=severity)

@@ -56,10 +56,12 @@ from collections.abc import Iterator
 
 from isomod.analysis.module import Module
 from isomod.analysis.pmap_sites import PmapSite, pmap_sites, why_deliberate
-from isomod.matchers import Fixes, Match
+from isomod.matchers import Fixes, Match, Severity
 
 CATEGORY = "legacy"
 FIXES = Fixes.SOMETIMES
+SEVERITY = Severity.NOTE
+ADVICE = "Move to `jax.shard_map` with care: it keeps the mapped axis, and can scale gradients."
 
 
 def find(module: Module) -> Iterator[Match[PmapSite]]:

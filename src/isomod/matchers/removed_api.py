@@ -49,10 +49,12 @@ from collections.abc import Iterator
 
 from isomod.analysis.legacy.sites import Site, legacy_sites
 from isomod.analysis.module import Module
-from isomod.matchers import Fixes, Match
+from isomod.matchers import Fixes, Match, Severity
 
 CATEGORY = "legacy"
 FIXES = Fixes.SOMETIMES
+SEVERITY = Severity.ERROR
+ADVICE = "Use the replacement, or name the JAX that the code is for with `--target-jax`."
 
 
 def find(module: Module) -> Iterator[Match[Site]]:
@@ -63,4 +65,6 @@ def find(module: Module) -> Iterator[Match[Site]]:
         if others:
             names = ", ".join(f"`{api.keyword or api.name}`" for api in others)
             message += f" (also outdated here: {names})"
-        yield Match(module, site.node, message, site)
+        is_gone = any(api.is_removed(target) for api in site.apis)
+        severity = SEVERITY if is_gone else Severity.WARNING
+        yield Match(module, site.node, message, site, severity=severity)

@@ -56,10 +56,12 @@ from collections.abc import Iterator
 from isomod.analysis.loops.plan import Plan, Shape
 from isomod.analysis.loops.planner import plans
 from isomod.analysis.module import Module
-from isomod.matchers import Fixes, Match
+from isomod.matchers import Fixes, Match, Severity
 
 CATEGORY = "loops"
 FIXES = Fixes.SOMETIMES
+SEVERITY = Severity.NOTE
+ADVICE = "Stack the keys, and map one run over them with `jax.vmap`."
 
 
 def find(module: Module) -> Iterator[Match[Plan]]:
