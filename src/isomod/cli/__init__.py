@@ -6,7 +6,7 @@ import signal
 import sys
 import traceback
 
-from isomod.cli.commands import app
+from isomod.cli.app import app
 from isomod.errors import IsomodError
 
 

@@ -72,9 +72,10 @@ Timeout = Annotated[
     float | None,
     Option(metavar="SECONDS", help="The limit for one run. By default 300.", rich_help_panel=_RUNS),
 ]
-StubImport = Annotated[
+StubImports = Annotated[
     list[str] | None,
     Option(
+        "--stub-import",
         metavar="NAME",
         help="Replace a package, such as wandb, with a stub. Repeatable.",
         rich_help_panel=_RUNS,
@@ -114,9 +115,3 @@ CompileCommands = Annotated[
     str | None,
     Option(metavar="PATH", help="The build's compile_commands.json.", rich_help_panel=_CUDA),
 ]
-
-
-def split_commas(values: list[str] | None) -> list[str] | None:
-    if not values:
-        return None
-    return [item.strip() for value in values for item in value.split(",") if item.strip()]

@@ -1,0 +1,41 @@
+"""The list of commands. Each is a function in a module of its own."""
+
+from typing import Annotated
+
+import typer
+
+from isomod.cli.check import check
+from isomod.cli.fix import fix
+from isomod.cli.rule import rule
+
+app = typer.Typer(
+    help="Codemods for JAX and CUDA. `fix` runs your code to verify them; `check` never does.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"isomod {version('isomod')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    return None
+
+
+app.command()(check)
+app.command()(fix)
+app.command()(rule)

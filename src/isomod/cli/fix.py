@@ -1,0 +1,59 @@
+"""`isomod fix`."""
+
+import sys
+from pathlib import Path
+
+import typer
+from rich.console import Console
+
+from isomod import api
+from isomod.cli import options
+from isomod.cli.dialogue import Dialogue
+from isomod.cli.options import Format
+from isomod.cli.settings import settings_from
+from isomod.report.as_json import json_report
+from isomod.report.terminal import print_report
+
+
+def fix(
+    context: typer.Context,
+    paths: options.Paths = None,
+    diff: options.Diff = False,
+    interactive: options.Interactive = False,
+    select: options.Select = None,
+    ignore: options.Ignore = None,
+    exclude: options.Exclude = None,
+    target_jax: options.TargetJax = None,
+    output_format: options.OutputFormat = Format.TEXT,
+    unsafe_fixes: options.UnsafeFixes = False,
+    no_cache: options.NoCache = False,
+    run: options.Run = None,
+    python: options.Python = None,
+    before_python: options.BeforePython = None,
+    device: options.Device = None,
+    timeout: options.Timeout = None,
+    stub_imports: options.StubImports = None,
+    allow_unverified: options.AllowUnverified = False,
+    allow_slower: options.AllowSlower = False,
+    include_dirs: options.IncludeDirs = None,
+    defines: options.Defines = None,
+    arch: options.Arch = None,
+    compile_commands: options.CompileCommands = None,
+) -> None:
+    """Rewrite, verify and write. Runs your project's code, before and after each rewrite."""
+    paths = paths or [Path()]
+    settings = settings_from(context, paths[0])
+    with Dialogue() as dialogue:
+        confirm = dialogue.confirm if interactive else None
+        report = api.fix(
+            paths, settings, write=not diff, progress=dialogue.progress, confirm=confirm
+        )
+    if output_format is Format.JSON:
+        print(json_report(report))
+    elif diff and not sys.stdout.isatty():
+        sys.stdout.buffer.write(report.patch)
+        sys.stdout.flush()
+        print_report(dialogue.console, report, with_diffs=False, is_preview=True)
+    else:
+        print_report(Console(), report, with_diffs=not interactive, is_preview=diff)
+    raise typer.Exit(0 if report.clean else 1)

@@ -1,0 +1,28 @@
+"""`isomod rule`."""
+
+import sys
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from isomod import api
+
+
+def rule(name: Annotated[str | None, typer.Argument(help="The rule to explain.")] = None) -> None:
+    """List the rules, or explain one."""
+    from rich.markdown import Markdown
+    from rich.table import Table
+
+    if name is None:
+        table = Table("Rule", "Category", "Fixes", "Finds", box=None, pad_edge=False)
+        for found in api.all_rules():
+            table.add_row(found.name, found.category, found.fixes, found.summary)
+        Console().print(table)
+        return
+    found = api.rule_named(name)
+    page = f"# {found.name}\n\n{found.summary}\n\n{found.documentation}"
+    if sys.stdout.isatty():
+        Console().print(Markdown(page))
+    else:
+        print(page)
