@@ -37,6 +37,16 @@ class Severity(StrEnum):
     NOTE = "note"
 
 
+class Grade(StrEnum):
+    """Red: an error. Amber: lesser findings. Green: none, in code that the category is about."""
+
+    RED = "red"
+    AMBER = "amber"
+    GREEN = "green"
+    NOT_APPLICABLE = "not-applicable"
+    NOT_CHECKED = "not-checked"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Cost:
     """What the observed code cost on one side of a rewrite."""
@@ -118,10 +128,22 @@ class FileError:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Score:
+    """One category's line of the scorecard. `note` says what the grade does not cover."""
+
+    category: str
+    grade: Grade
+    blocking: bool = False
+    findings: int = 0
+    note: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Report:
     """The outcome of a command. `patch` holds the accepted rewrites, as `git apply` takes them.
 
-    `notices` say why something that was asked for was not done.
+    `notices` say why something that was asked for was not done. `scorecard` grades the
+    findings that are still in the files.
     """
 
     findings: tuple[Finding, ...]
@@ -129,6 +151,7 @@ class Report:
     files_checked: int
     patch: bytes = b""
     notices: tuple[str, ...] = ()
+    scorecard: tuple[Score, ...] = ()
 
     @property
     def clean(self) -> bool:

@@ -1,0 +1,106 @@
+"""Grades each category of rules, and never calls one green that had nothing to look at."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from isomod.engine.rules import Rule, all_rules, selected_rules
+from isomod.engine.targets import Targets
+from isomod.project.settings import Settings
+from isomod.project.source import UnreadableSource
+from isomod.results import Finding, Grade, Report, Score, Severity
+
+_BLOCKING = ("purity", "randomness", "static", "benchmarks")
+# What a file must hold for a language's rules, and then a category's, to have a subject.
+_LANGUAGES = {
+    "python": (
+        "JAX code",
+        r"(?m)^[ \t]*(import|from)\b[^#\n]*\b(jax|flax|equinox|haiku|optax|jnp)\b",
+    ),
+    "cuda": ("CUDA code", r"__global__|__device__|<<<|\b(cuda|hip)[A-Z_]\w+"),
+}
+_SUBJECTS = {
+    "randomness": ("random keys", r"random\b|PRNG|[rR]ngs?\b"),
+    "loops": ("loops", r"\bfor\b[^\n]*\bin\b|\bwhile\b|\b(scan|fori_loop|while_loop)\("),
+    "benchmarks": (
+        "timing code",
+        r"\b(time|perf_counter|monotonic|process_time|timer|default_timer|now)(_ns)?\(|timeit",
+    ),
+    "sharding": (
+        "code for several devices",
+        r"pmap|pjit|shard|Sharding|Mesh|mesh|PartitionSpec|axis_name|axis_index"
+        r"|\b(psum|pmean|pmax|pmin|ppermute|all_gather|all_to_all)\b",
+    ),
+    "cuda-device": ("device code", r"__global__|__device__"),
+}
+
+
+def graded(report: Report, projects: Targets, settings: Settings) -> Report:
+    selected = selected_rules(settings)
+    texts = {language: list(_texts(projects, language)) for language in _LANGUAGES}
+    left = [found for found in report.findings if not (found.fix and found.fix.applied)]
+    scores = []
+    for category in _categories():
+        rules = [rule for rule in all_rules() if rule.category == category]
+        ran = [rule for rule in rules if rule in selected]
+        findings = [found for found in left if any(found.rule == rule.name for rule in rules)]
+        if not ran:
+            scores.append(Score(category=category, grade=Grade.NOT_CHECKED, note=_why_not(rules)))
+        elif not findings and (absent := _absent_subject(category, ran, texts)):
+            # What could not be read may well hold the subject.
+            grade = Grade.NOT_CHECKED if report.errors else Grade.NOT_APPLICABLE
+            where = " in the files that could be checked" if report.errors else ""
+            scores.append(Score(category=category, grade=grade, note=f"no {absent}{where}"))
+        else:
+            skipped = [rule for rule in rules if rule.is_default and rule not in ran]
+            scores.append(_score(category, findings, _gaps(skipped, report)))
+    return replace(report, scorecard=tuple(scores))
+
+
+def _categories() -> list[str]:
+    """Those that can block come first, and each language stays together."""
+    rules = sorted(all_rules(), key=lambda rule: (rule.language != "python", rule.category))
+    names = list(dict.fromkeys(rule.category for rule in rules))
+    return [name for name in _BLOCKING if name in names] + [n for n in names if n not in _BLOCKING]
+
+
+def _score(category: str, findings: Sequence[Finding], note: str | None) -> Score:
+    is_red = any(found.severity is Severity.ERROR for found in findings)
+    return Score(
+        category=category,
+        grade=Grade.RED if is_red else Grade.AMBER if findings else Grade.GREEN,
+        blocking=is_red and category in _BLOCKING,
+        findings=len(findings),
+        note=note,
+    )
+
+
+def _why_not(rules: Sequence[Rule]) -> str:
+    is_default = any(rule.is_default for rule in rules)
+    return "not selected" if is_default else "off unless selected"
+
+
+def _gaps(skipped: Sequence[Rule], report: Report) -> str | None:
+    gaps = [f"without {', '.join(rule.name for rule in skipped)}"] if skipped else []
+    gaps += ["some files could not be checked"] if report.errors else []
+    return "; ".join(gaps) or None
+
+
+def _absent_subject(
+    category: str, rules: Sequence[Rule], texts: dict[str, list[str]]
+) -> str | None:
+    languages = sorted({rule.language for rule in rules})
+    relevant = [text for language in languages for text in texts[language]]
+    if not relevant:
+        return " or ".join(_LANGUAGES[language][0] for language in languages)
+    subject, pattern = _SUBJECTS.get(category, ("", ""))
+    return None if any(re.search(pattern, text) for text in relevant) else subject
+
+
+def _texts(projects: Targets, language: str) -> Iterator[str]:
+    for project in projects.python if language == "python" else projects.cuda:
+        for path in project.checked:
+            with contextlib.suppress(UnreadableSource):
+                if re.search(_LANGUAGES[language][1], text := project.source(path).text):
+                    yield text
