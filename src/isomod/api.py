@@ -98,5 +98,6 @@ def _report(findings: Iterable[Finding], errors: Iterable[FileError], files: int
     )
 
 
-def _most_severe_first(found: Finding) -> tuple[int, Path, int, int, str]:
-    return list(Severity).index(found.severity), found.path, found.line, found.column, found.rule
+def _most_severe_first(found: Finding) -> tuple[int, Path, int, int, int, str]:
+    rank = list(Severity).index(found.severity)
+    return rank, found.path, found.cell or 0, found.line, found.column, found.rule

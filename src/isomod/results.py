@@ -105,6 +105,9 @@ class Finding:
 
     `message` says what goes wrong, `trigger` in which execution, `traced_by` how the code comes to
     be traced where that is not local, and `advice` what to do.
+
+    In a notebook, `cell` counts cells of every kind from 1, `line` counts within that cell, and
+    `json_line` is the line of the `.ipynb` file that holds it.
     """
 
     rule: str
@@ -119,6 +122,13 @@ class Finding:
     advice: str | None = None
     fix: Fix | None = None
     declined: str | None = None
+    cell: int | None = None
+    json_line: int | None = None
+
+    @property
+    def file_line(self) -> int:
+        """The line as git and code hosts count it."""
+        return self.json_line or self.line
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,6 +23,7 @@ def _finding(finding: Finding) -> dict[str, object]:
     return {
         "rule": finding.rule,
         "path": display_path(finding.path),
+        "cell": finding.cell,
         "line": finding.line,
         "column": finding.column,
         "message": finding.message,

@@ -29,7 +29,8 @@ def print_report(console: Console, report: Report, *, with_diffs: bool, is_previ
 
 
 def print_finding(console: Console, finding: Finding, *, with_diff: bool) -> None:
-    place = f"{display_path(finding.path)}:{finding.line}:{finding.column}: "
+    cell = f"cell {finding.cell}:" if finding.cell else ""
+    place = f"{display_path(finding.path)}:{cell}{finding.line}:{finding.column}: "
     _print_line(
         console,
         (place, "bold"),
