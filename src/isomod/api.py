@@ -8,6 +8,7 @@ from pathlib import Path
 from isomod.engine import cuda_checking
 from isomod.engine.checking import finding, matches
 from isomod.engine.rules import Rule, all_rules, rule_named, selected_rules
+from isomod.engine.scorecard import graded
 from isomod.engine.targets import targets
 from isomod.project.patch import unified_diff
 from isomod.project.settings import Settings, load_settings
@@ -36,7 +37,7 @@ def check(paths: Sequence[str | Path] = (".",), settings: Settings | None = None
         for project in projects.cuda
         for rule, match in cuda_checking.matches(project, cuda_rules, errors)
     ]
-    return _report(findings, errors, projects.file_count)
+    return graded(_report(findings, errors, projects.file_count), projects, settings)
 
 
 def fix(
@@ -71,7 +72,7 @@ def fix(
     if write:
         write_all(changes)
         findings = [_as_written(found) for found in findings]
-    report = _report(findings, errors, projects.file_count)
+    report = graded(_report(findings, errors, projects.file_count), projects, settings)
     return replace(report, patch=b"".join(unified_diff(c.path, c.before, c.after) for c in changes))
 
 
