@@ -71,15 +71,15 @@ def load_settings(path: str | Path = ".", **overrides: object) -> Settings:
     for key in ("python", "before-python"):
         if isinstance(python := table.get(key), str) and "/" in python:
             table[key] = str(file.parent / Path(python).expanduser())
-    stored = _validated(table, f"{file}: ")
+    stored = validated(table, f"{file}: ")
     table["include-dirs"] = [str(file.parent / folder) for folder in stored.include_dirs]
     if stored.compile_commands:
         table["compile-commands"] = str(file.parent / stored.compile_commands)
     given = {key.replace("_", "-"): value for key, value in overrides.items() if value is not None}
-    return _validated(table | given, "")
+    return validated(table | given, "")
 
 
-def _validated(table: Mapping[str, object], prefix: str) -> Settings:
+def validated(table: Mapping[str, object], prefix: str) -> Settings:
     valid = [field.encode_name for field in msgspec.structs.fields(Settings)]
     for key in table:
         if key not in valid:

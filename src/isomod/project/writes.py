@@ -39,7 +39,7 @@ def obstacle(change: Change) -> str | None:
 
 def write_all(changes: Sequence[Change]) -> None:
     """Stages new and old contents first, so that neither landing nor undoing needs disk space."""
-    with _interrupts_deferred(), contextlib.ExitStack() as cleanup:
+    with interrupts_deferred(), contextlib.ExitStack() as cleanup:
         landed: list[tuple[Path, Path | None]] = []
         try:
             staged = [
@@ -86,7 +86,7 @@ def _stage(path: Path, content: bytes, cleanup: contextlib.ExitStack) -> Path:
 
 
 @contextlib.contextmanager
-def _interrupts_deferred() -> Iterator[None]:
+def interrupts_deferred() -> Iterator[None]:
     """Handlers, not a signal mask: a mask covers one thread, and any thread can take a signal."""
     received: list[int] = []
     previous = {}
