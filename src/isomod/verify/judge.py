@@ -15,6 +15,7 @@ from isomod.verify.compare import (
 )
 from isomod.verify.costs import costs
 from isomod.verify.coverage import broken_assumption, shortfall, unreached_change
+from isomod.verify.excerpts import excerpts
 from isomod.verify.runs import Record, Run, type_of
 from isomod.verify.sides import Numbered, region_key
 from isomod.verify.trial import Trial
@@ -91,7 +92,8 @@ class _Case:
         if crash and (not plain or plain[0].path == "the code"):
             return self._failed(Verdict.DIFFERS, f"the rewritten code {crash}")
         if plain:
-            return self._failed(Verdict.DIFFERS, _explain(plain, self.comparison), plain[0].error)
+            reason = _explain(plain, self.comparison)
+            return self._failed(Verdict.DIFFERS, reason, plain[0].error, plain[0].record)
         compared = [_without(old, varying) for old, _ in self.comparison.pairs]
         missing = shortfall(self.number, self.rewrite, before, compared)
         if missing := missing or unreached_change(self.number, after):
@@ -99,7 +101,8 @@ class _Case:
         if doubtful := [found for found in differences if not _is_within(found, _SURELY_ROUNDING)]:
             verdict, reason = self._recheck(doubtful)
             if verdict is not Verdict.CLOSE:
-                return self._failed(verdict, reason, max(found.error or 0.0 for found in doubtful))
+                error = max(found.error or 0.0 for found in doubtful)
+                return self._failed(verdict, reason, error, _worst(doubtful).record)
             notes.append(reason)
         return self._passed(differences, notes)
 
@@ -114,7 +117,7 @@ class _Case:
 
     def _recheck(self, doubtful: list[Difference]) -> tuple[Verdict, str]:
         """Tells rounding from a small bug by running both sides again in 64 bits."""
-        worst = max(doubtful, key=lambda found: (found.error or 0.0) / found.epsilon)
+        worst = _worst(doubtful)
         error = worst.error or 0.0
         before, after = self.runs.wide()
         comparison = compare(before, after, self.group, wide=True)
@@ -147,7 +150,9 @@ class _Case:
             f"{worst}, and a rerun in float64 could not show that this is rounding",
         )
 
-    def _failed(self, verdict: Verdict, reason: str, error: float | None = None) -> Verification:
+    def _failed(
+        self, verdict: Verdict, reason: str, error: float | None = None, at: Record | None = None
+    ) -> Verification:
         evidence = self.trial.evidence if verdict is Verdict.DIFFERS else None
         return Verification(
             verdict=verdict,
@@ -155,6 +160,7 @@ class _Case:
             reason=reason,
             largest_error=error,
             source=self.trial.label,
+            inputs=excerpts(at.inputs) if at else (),
         )
 
     def _passed(self, differences: list[Difference], notes: list[str]) -> Verification:
@@ -215,6 +221,10 @@ class _Case:
             f"on both sides the run {before.trouble}": bool(before.trouble and after.trouble),
         }
         return [note for note, applies in cases.items() if applies]
+
+
+def _worst(differences: list[Difference]) -> Difference:
+    return max(differences, key=lambda found: (found.error or 0.0) / found.epsilon)
 
 
 def _is_within(difference: Difference, epsilons: int) -> bool:

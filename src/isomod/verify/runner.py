@@ -16,7 +16,7 @@ from isomod.verify.key_probes import KeyRun, add_key_probes
 from isomod.verify.process import Limits, run_limited
 from isomod.verify.rig import Rig
 from isomod.verify.runs import Run
-from isomod.verify.sides import Numbered, instrumented_side, region_key
+from isomod.verify.sides import Numbered, Side, instrumented_side, region_key
 from isomod.verify.staging import staged_files
 from isomod.verify.stepwise import add_step_probes
 from isomod.verify.trial import Program, Trial
@@ -38,7 +38,7 @@ class _Launch:
     python: Interpreter
     command: str
     folder: Path
-    files: Mapping[Path, bytes]
+    files: Mapping[Path, bytes | None]
     import_roots: Sequence[Path]
     config: Mapping[str, object]
     is_command: bool
@@ -67,8 +67,7 @@ class Runner:
         root, is_after = self.codebase.root, applied is not None
         workspace = Workspace(root, self._folder)
         python = self.rig.after if is_after else self.rig.before
-        revision = self._render(list(observed.values()) if applied is None else applied)
-        side = instrumented_side(self.codebase, observed, revision, is_after=is_after)
+        side = self.side(observed, applied)
         add_key_probes(side, observed, applied or (), keys)
         add_step_probes(side, observed if stepwise else {})
         program = trial.action if isinstance(trial.action, Program) else None
@@ -94,6 +93,10 @@ class Runner:
             wide=wide,
         )
         return self._launch(launch, side.changed)
+
+    def side(self, observed: Numbered, applied: Sequence[Rewrite] | None) -> Side:
+        revision = self._render(list(observed.values()) if applied is None else applied)
+        return instrumented_side(self.codebase, observed, revision, is_after=applied is not None)
 
     def run_patterns(
         self, patterns: Sequence[Pattern], *, is_after: bool, wide: bool = False

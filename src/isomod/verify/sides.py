@@ -35,6 +35,7 @@ class Side:
     instrumenters: dict[Path, Instrumenter] = field(default_factory=dict)
     regions: dict[str, dict[str, object]] = field(default_factory=dict)
     changed: dict[int, dict[str, str]] = field(default_factory=dict)
+    absent: frozenset[Path] = frozenset()
 
     def instrumenter(self, path: Path) -> Instrumenter:
         if path not in self.instrumenters:

@@ -12,7 +12,7 @@ from isomod.verify.trial import Program
 
 def staged_files(
     side: Side, program: Program | None, support: Path
-) -> tuple[dict[Path, bytes], list[str]]:
+) -> tuple[dict[Path, bytes | None], list[str]]:
     """The files, and the `__main__` code that a program runs once its module is loaded."""
     if program is not None:
         _keep_only_needed(side, program)
@@ -27,7 +27,7 @@ def staged_files(
             snippets = [ast.unparse(ast.Module(guard.body, [])) for guard in guards]
         shebang = source.line(1) if source.text.startswith("#!") else ""
         files[path] = f"{shebang}\n{ast.unparse(tree)}\n".encode()
-    return files, snippets
+    return {**dict.fromkeys(side.absent), **files}, snippets
 
 
 def _keep_only_needed(side: Side, program: Program) -> None:

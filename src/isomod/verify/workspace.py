@@ -32,7 +32,8 @@ class Workspace:
     def copy_of(self, path: Path) -> Path:
         return self.project / path.relative_to(self.root)
 
-    def prepare(self, files: Mapping[Path, bytes], config: Mapping[str, object]) -> None:
+    def prepare(self, files: Mapping[Path, bytes | None], config: Mapping[str, object]) -> None:
+        """A file whose content is None is left out of the copy."""
         shutil.rmtree(self.folder, ignore_errors=True)
         self._bytes_copied = 0
         self._copy_folder(self.root, self.project)
@@ -40,6 +41,8 @@ class Workspace:
             copy = self.copy_of(path)
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.unlink(missing_ok=True)
+            if content is None:
+                continue
             copy.write_bytes(content)
             if path.exists():
                 shutil.copymode(path, copy)
