@@ -80,10 +80,21 @@ class Verification:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Replacement:
+    """`start` and `end` are a line and a column in the file as it was read. `end` is not part."""
+
+    path: Path
+    start: tuple[int, int]
+    end: tuple[int, int]
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Fix:
     """A rewrite and its fate.
 
     An `accepted` rewrite is part of the patch. It is `applied` once the patch has been written.
+    `replacements` make this rewrite alone, and are empty where it builds on another.
     """
 
     diff: str
@@ -93,6 +104,7 @@ class Fix:
     verification: Verification
     held_back: str | None = None
     applied: bool = False
+    replacements: tuple[Replacement, ...] = ()
 
     @property
     def accepted(self) -> bool:
