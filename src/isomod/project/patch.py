@@ -5,11 +5,31 @@ import io
 import os
 from pathlib import Path
 
+from isomod.project.source import Source
+
 _NO_FINAL_NEWLINE = b"\n\\ No newline at end of file\n"
 
 
 def display_path(path: Path) -> str:
     return Path(os.path.relpath(path)).as_posix()
+
+
+def preview(before: Source | None, after: Source) -> str:
+    """A diff for people: that of a notebook shows its cells, and not their JSON."""
+    if before is None or after.notebook is None:
+        old = None if before is None else before.text.encode()
+        return unified_diff(after.path, old, after.text.encode()).decode(errors="replace")
+    earlier, diffs = after.notebook.sources(before.text), []
+    for number, source in after.notebook.sources(after.text):
+        if (number, source) not in earlier:
+            label = Path(f"{after.path}:cell {number}" if number else f"{after.path}:new cell")
+            old = _as_lines(dict(earlier)[number]) if number else None
+            diffs.append(unified_diff(label, old, _as_lines(source)))
+    return b"".join(diffs).decode(errors="replace")
+
+
+def _as_lines(source: str) -> bytes:
+    return (source and source.removesuffix("\n") + "\n").encode(errors="replace")
 
 
 def unified_diff(path: Path, before: bytes | None, after: bytes) -> bytes:

@@ -1,14 +1,20 @@
-"""A Python file's text, decoded so that it can be written back byte for byte."""
+"""A file's text, decoded so that it can be written back byte for byte."""
 
 import ast
 import bisect
+import codecs
 import io
 import re
 import tokenize
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+
+from isomod.project.notebooks.document import NotebookError
+from isomod.project.notebooks.notebook import Notebook, Place, Section
+
+NOTEBOOK_SUFFIX = ".ipynb"
 
 # `str.splitlines` also splits at form feeds and Unicode separators, which Python's parser does not.
 _LINE_END = re.compile(r"\r\n|\r|\n")
@@ -20,9 +26,12 @@ class UnreadableSource(Exception):
 
 @dataclass(frozen=True)
 class Source:
+    """The `text` of a notebook is all of its code as Python, and `encode` gives its JSON."""
+
     path: Path
     text: str
     encoding: str = "utf-8"
+    notebook: Notebook | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def read(cls, path: Path) -> "Source":
@@ -30,17 +39,32 @@ class Source:
             content = path.read_bytes()
         except OSError as error:
             raise UnreadableSource(f"cannot read the file: {error.strerror}") from error
+        return cls.decode(path, content)
+
+    @classmethod
+    def decode(cls, path: Path, content: bytes) -> "Source":
         try:
+            if is_notebook(path):
+                encoding = "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
+                notebook = Notebook(content.decode(encoding))
+                return cls(path, notebook.text, encoding, notebook)
             encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
             return cls(path, content.decode(encoding), encoding)
         except (SyntaxError, UnicodeError, LookupError) as error:
             raise UnreadableSource(f"cannot decode the file: {error}") from error
+        except NotebookError as error:
+            raise UnreadableSource(str(error)) from error
 
     def with_text(self, text: str) -> "Source":
         return replace(self, text=text)
 
     def encode(self) -> bytes:
-        return self.text.encode(self.encoding)
+        """Raises `UnreadableSource` for a text that its notebook cannot hold."""
+        try:
+            text = self.notebook.json_text(self.text) if self.notebook else self.text
+        except NotebookError as error:
+            raise UnreadableSource(str(error)) from error
+        return text.encode(self.encoding)
 
     def parse(self) -> ast.Module:
         """A fresh tree, which the caller may change."""
@@ -81,3 +105,38 @@ class Source:
         """Line and character column, both from 1."""
         line = bisect.bisect_right(self._line_starts, offset)
         return line, offset - self.line_start(line) + 1
+
+    def place(self, offset: int) -> Place:
+        """Where the user finds an offset of the text as it was read."""
+        line, column = self.position(offset)
+        section = self.section_at(offset)
+        if self.notebook and section and section.number:
+            return self.notebook.place(section.number, line - section.line, column)
+        return Place(line, column, self.line(line))
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        """The cells of a notebook. Other files have none."""
+        return self.notebook.sections(self.text) if self.notebook else []
+
+    def section_at(self, offset: int) -> Section | None:
+        """The offset just past a cell's last line counts as that cell's."""
+        position = bisect.bisect_left(self.sections, offset, key=lambda section: section.end)
+        return self.sections[position] if position < len(self.sections) else None
+
+    @cached_property
+    def stand_ins(self) -> list[tuple[int, int, str]]:
+        """The start and end of each stand-in for a notebook's magics, and what it hides."""
+        return [
+            (found.start(), found.end(), original)
+            for section in self.sections
+            if self.notebook and section.number
+            for stand_in, original in self.notebook.masked[section.number].originals.items()
+            for found in re.compile(re.escape(stand_in)).finditer(
+                self.text, section.start, section.end
+            )
+        ]
+
+
+def is_notebook(path: Path) -> bool:
+    return path.suffix.lower() == NOTEBOOK_SUFFIX

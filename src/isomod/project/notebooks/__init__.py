@@ -1,0 +1,1 @@
+"""Jupyter notebooks, presented to the rest of isomod as one Python text."""
