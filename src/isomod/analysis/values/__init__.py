@@ -1,0 +1,148 @@
+"""Which values are traced, which are concrete JAX arrays and which live on the host.
+
+The checked files are run once on abstract values, through calls, closures and imports. An answer
+holds for at least one path through the code. Where nothing is known, nothing is claimed.
+"""
+
+import ast
+from dataclasses import dataclass
+
+from isomod.analysis.module import Function, Module
+from isomod.analysis.values.domain import (
+    UNKNOWN,
+    Bound,
+    Const,
+    Data,
+    Form,
+    Level,
+    Transformed,
+    Value,
+    is_host,
+    level_of,
+)
+from isomod.analysis.values.frames import Frame, Trace
+from isomod.analysis.values.program import program_for
+from isomod.analysis.values.signatures import signature_of
+from isomod.analysis.values.transformations import ACTIONS, static_parameters
+
+__all__ = [
+    *("CompiledCall", "Fact", "Level", "Trace"),
+    *("compiled_call", "sightings", "trace_at", "value_of"),
+]
+
+
+@dataclass(frozen=True)
+class Fact:
+    """What an expression held in one run, under `trace`."""
+
+    value: Value = UNKNOWN
+    trace: Trace | None = None
+    frame: Frame | None = None
+
+    @property
+    def level(self) -> Level:
+        return level_of(self.value)
+
+    @property
+    def holds_tracers(self) -> bool:
+        """Also true of a list, a dict or an object with tracers inside."""
+        return self.level > Level.NONE
+
+    @property
+    def is_traced(self) -> bool:
+        return isinstance(self.value, Data) and self.holds_tracers
+
+    @property
+    def is_abstract(self) -> bool:
+        """Traced so that Python cannot have its value. Under `grad` alone it can."""
+        return self.is_traced and self.level >= Level.BATCHED
+
+    @property
+    def is_array(self) -> bool:
+        """One JAX array. A bare parameter of a traced function may be any pytree."""
+        return isinstance(self.value, Data) and self.value.form >= Form.ARRAY
+
+    is_jax_array = is_array
+
+    @property
+    def is_mask(self) -> bool:
+        return isinstance(self.value, Data) and self.value.form is Form.MASK
+
+    @property
+    def is_device(self) -> bool:
+        value = self.value
+        is_concrete = isinstance(value, Data) and not value.level and value.form >= Form.TREE
+        return is_concrete and self.trace is None
+
+    @property
+    def is_host(self) -> bool:
+        return is_host(self.value)
+
+    @property
+    def traced_by(self) -> str | None:
+        """For a closure that is run by unknown code, this explains the function around it."""
+        trace, frame = self.trace, self.frame
+        while trace is None and frame is not None:
+            trace, frame = frame.trace, frame.parent
+        return trace.at(self.level).sentence if trace and self.holds_tracers else None
+
+
+@dataclass(frozen=True)
+class CompiledCall:
+    """`static` pairs each argument in a static position with its parameter's name."""
+
+    by: str
+    function: Function | None
+    static: list[tuple[str, ast.expr]]
+    wrapper: Transformed
+
+
+def sightings(module: Module, node: ast.AST) -> list[Fact]:
+    """One fact for each time that a node was run. A stored target holds what was assigned."""
+    if isinstance(node, ast.Constant):
+        return [Fact(Const(node.value))]
+    return [Fact(*sighting) for sighting in program_for(module).seen.get(node, [])]
+
+
+def value_of(module: Module, node: ast.AST) -> Fact:
+    """The most abstract thing that an expression is seen to hold."""
+
+    def weight(fact: Fact) -> tuple[int, ...]:
+        return fact.level, fact.is_traced, fact.is_array, fact.is_device, not fact.is_host
+
+    return max(sightings(module, node), key=weight, default=Fact())
+
+
+def trace_at(module: Module, node: ast.AST) -> Trace | None:
+    """The transformation that hides most, of those under which an expression or statement runs."""
+    traces = (fact.trace for fact in sightings(module, node) if fact.trace)
+    strongest = max(traces, key=lambda trace: trace.level, default=None)
+    return strongest and strongest.at(strongest.level)
+
+
+def compiled_call(module: Module, call: ast.Call) -> CompiledCall | None:
+    """Set where a call runs a function that `jit` or `pmap` compiles."""
+    for fact in sightings(module, call.func):
+        callee, skipped = fact.value, 0
+        while isinstance(callee, Bound) and callee.given.rest is None:
+            skipped += len(callee.given.positional)
+            callee = callee.callee
+        if isinstance(callee, Transformed) and ACTIONS.get(callee.by) == "compile":
+            signature = signature_of(callee)
+            function = signature.function if signature else None
+            return CompiledCall(callee.by, function, _static(callee, call, skipped), callee)
+    return None
+
+
+def _static(wrapper: Transformed, call: ast.Call, skipped: int) -> list[tuple[str, ast.expr]]:
+    static, signature = static_parameters(wrapper), signature_of(wrapper)
+    if static is None:
+        return []
+    names = dict(enumerate(signature.positional if signature else ()))
+    found = []
+    for position, argument in enumerate(call.args, skipped):
+        if isinstance(argument, ast.Starred):
+            break
+        if position in static.positions:
+            found.append((names.get(position, str(position)), argument))
+    return found + [(k.arg, k.value) for k in call.keywords if k.arg and k.arg in static.names]

@@ -1,0 +1,129 @@
+"""One run of a body, and the transformations under which it runs."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from isomod.analysis.module import Function, Module
+from isomod.analysis.scopes import Scope
+from isomod.analysis.values.domain import Cls, Level, Value, join
+
+if TYPE_CHECKING:
+    from isomod.analysis.values.program import Program
+
+Variables = dict[tuple[Scope, str], Value]
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """An open transformation. `path` holds the functions called since, from the one it was given.
+
+    `site` is its call or decorator, and `outer` the trace that was open there.
+    """
+
+    by: str
+    own_level: Level
+    module: Module
+    site: ast.expr
+    outer: Trace | None
+    path: tuple[Function, ...] = ()
+
+    @property
+    def chain(self) -> list[Trace]:
+        """Innermost first."""
+        return [self, *self.outer.chain] if self.outer else [self]
+
+    @property
+    def level(self) -> Level:
+        return max(self.own_level, self.outer.level) if self.outer else self.own_level
+
+    @property
+    def stages(self) -> bool:
+        return self.level is Level.STAGED
+
+    @property
+    def function(self) -> Function | None:
+        return self.path[0] if self.path else None
+
+    def at(self, level: Level) -> Trace:
+        """The innermost transformation that hides this much, with the whole path from it."""
+        path: tuple[Function, ...] = ()
+        for trace in self.chain:
+            path = trace.path + path
+            if trace.own_level >= level:
+                return Trace(trace.by, trace.own_level, trace.module, trace.site, trace.outer, path)
+        return self
+
+    @property
+    def sentence(self) -> str:
+        """Such as "`jax.jit` on line 3 traces `step`, which calls `clip`"."""
+        place = f"on line {self.site.lineno}"
+        if self.path and self.path[-1].module is not self.module:
+            root = self.module.codebase.root
+            path = self.module.path
+            shown = path.relative_to(root) if path.is_relative_to(root) else path
+            place = f"at {shown.as_posix()}:{self.site.lineno}"
+        names = [f"`{f.name}`" if f.name != "<lambda>" else "a lambda" for f in self.path]
+        if len(names) > 3:
+            return f"`{self.by}` {place} traces {names[0]}, which leads to {names[-1]}"
+        return f"`{self.by}` {place} traces {', which calls '.join(names) or 'it'}"
+
+
+@dataclass(eq=False)
+class Frame:
+    """`parent` ran the code around this body. `is_blind` marks code that expects tracers."""
+
+    program: Program
+    module: Module
+    scope: Scope
+    parent: Frame | None
+    trace: Trace | None
+    variables: Variables = field(default_factory=dict)
+    exits: list[tuple[Value, Variables]] = field(default_factory=list)
+    jumps: list[Variables] = field(default_factory=list)
+    is_blind: bool = False
+    repeats: int = 0
+    cls: Cls | None = None
+
+    @property
+    def level(self) -> Level:
+        return self.trace.level if self.trace else Level.NONE
+
+    @property
+    def depth(self) -> int:
+        return len(self.trace.chain) if self.trace else 0
+
+    def level_of_result(self, operands: Level) -> Level:
+        return Level.STAGED if self.level is Level.STAGED else operands
+
+    def note(self, node: ast.AST, value: Value) -> Value:
+        self.program.seen[node].append((value, self.trace, self))
+        return value
+
+    def blind(self) -> None:
+        self.is_blind, self.trace = True, None
+
+    @contextmanager
+    def blinded(self, is_needed: bool) -> Iterator[None]:
+        before = self.is_blind, self.trace
+        if is_needed:
+            self.blind()
+        try:
+            yield
+        finally:
+            if is_needed:
+                self.is_blind, self.trace = before
+
+
+def merged(paths: list[Variables]) -> Variables:
+    variables = dict(paths[0])
+    for path in paths[1:]:
+        for key, value in path.items():
+            known = variables.get(key)
+            if known is not value:
+                variables[key] = value if known is None else join(known, value)
+    return variables

@@ -1,0 +1,71 @@
+"""What a test says about the code under it."""
+
+import ast
+import re
+
+from isomod.analysis.syntax import last_name
+from isomod.analysis.values.domain import NONE, UNKNOWN, Const, Data, Form, Value
+from isomod.analysis.values.frames import Frame
+from isomod.analysis.values.variables import read, write
+
+_ABOUT_TRACING = re.compile(r"(?i)tracer|concret|traced|tracing|is_?jit|jitted|is_?static|eager")
+_ARRAY_TYPE = re.compile(r"\b(Array|DeviceArray|(jnp|jp|jax\.numpy)\.ndarray)\b")
+_CATCHES_TRACERS = re.compile(r"(?i)tracer|concret|\b(Base)?Exception\b|TypeError|IndexError")
+
+
+def truth(value: Value) -> bool | None:
+    return bool(value.value) if isinstance(value, Const) else None
+
+
+def asks_about_tracing(frame: Frame, test: ast.expr) -> bool:
+    """Code under such a test knows what it is doing, so nothing is claimed of it."""
+    if frame.trace is None:
+        return False
+    facts, key = frame.module.codebase.facts, (asks_about_tracing, test)
+    if key not in facts:
+        flags = (frame.module.only_value(n) for n in ast.walk(test) if isinstance(n, ast.Name))
+        calls = [flag for flag in flags if isinstance(flag, ast.Call | ast.UnaryOp)]
+        names = (last_name(node) for part in [test, *calls] for node in ast.walk(part))
+        facts[key] = any(_ABOUT_TRACING.search(name) for name in names if name)
+    return bool(facts[key])
+
+
+def expects_tracer_errors(node: ast.Try | ast.TryStar) -> bool:
+    return any(
+        h.type is None or _CATCHES_TRACERS.search(ast.unparse(h.type)) for h in node.handlers
+    )
+
+
+def runs_eagerly(node: ast.With | ast.AsyncWith) -> bool:
+    names = {last_name(getattr(item.context_expr, "func", item)) for item in node.items}
+    return bool(names & {"ensure_compile_time_eval", "disable_jit", "eval_context", "suppress"})
+
+
+def assume(frame: Frame, test: ast.expr, holds: bool) -> None:
+    """Narrows variables to what they can be where a test came out this way."""
+    match test:
+        case ast.UnaryOp(op=ast.Not(), operand=inner):
+            assume(frame, inner, not holds)
+        case ast.BoolOp(op=operator, values=parts) if isinstance(operator, ast.And) == holds:
+            for part in parts:
+                assume(frame, part, holds)
+        case ast.Compare(ast.Name() as name, [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]):
+            if isinstance(op, ast.Is) == holds and name.id in frame.scope.bindings:
+                write(frame, name, NONE)
+        case ast.Compare(left=ast.Call(func=ast.Name(id="type"), args=[subject])):
+            _forget(frame, subject)
+        case ast.Call(func=ast.Name(id="isinstance"), args=[subject, types]):
+            if bool(_ARRAY_TYPE.search(ast.unparse(types))) != holds:
+                _forget(frame, subject)
+        case ast.Call(func=callee, args=[subject, *_]):
+            called = last_name(callee) or ""
+            if called in (("isscalar", "callable") if holds else ("hasattr", "is_array")):
+                _forget(frame, subject)
+
+
+def _forget(frame: Frame, subject: ast.expr) -> None:
+    while isinstance(subject, ast.Subscript | ast.Attribute):
+        subject = subject.value
+    if isinstance(subject, ast.Name) and isinstance(value := read(frame, subject), Data):
+        is_tree = value.form is Form.TREE
+        write(frame, subject, Data(value.level, Form.PART) if is_tree else UNKNOWN)

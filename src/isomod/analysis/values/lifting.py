@@ -1,0 +1,63 @@
+"""What becomes of a value on its way into a transformation, and out of it."""
+
+from dataclasses import replace
+
+from isomod.analysis.values.domain import (
+    NONE,
+    UNKNOWN,
+    Callable,
+    Const,
+    Container,
+    Data,
+    Form,
+    Level,
+    Library,
+    Object,
+    Opaque,
+    Value,
+    is_host,
+)
+
+
+def lifted(value: Value, level: Level, depth: int) -> Value:
+    """The same structure, rebuilt with data of this level for leaves."""
+    match value:
+        case Data():
+            return Data(max(level, value.level), max(value.form, Form.TREE))
+        case Container():
+            leaves = tuple(lifted(part, level, depth) for part in value.values)
+            return replace(value, values=leaves, depth=depth)
+        case Object():
+            return replace(value, depth=depth, level=level)
+        case Const(value=constant):
+            is_number = isinstance(constant, int | float | complex)
+            return Data(level, Form.ARRAY) if is_number else value
+    return value if isinstance(value, Callable | Library) else Data(level, Form.TREE)
+
+
+def filtered(value: Value, level: Level, depth: int) -> Value:
+    """For an argument of which only the arrays are traced, or which may be static."""
+    match value:
+        case Data():
+            return replace(value, level=max(level, value.level))
+        case Container():
+            leaves = tuple(filtered(part, level, depth) for part in value.values)
+            return replace(value, values=leaves, depth=depth)
+        case Object():
+            return replace(value, depth=depth, level=level)
+    return Data(level, Form.PART) if isinstance(value, Opaque) and not is_host(value) else value
+
+
+def returned(value: Value, level: Level, depth: int, is_compiled: bool) -> Value:
+    """A transformed function's result, where `level` is that of the code that called it."""
+    match value:
+        case Data():
+            return Data(level, max(value.form, Form.TREE), is_compiled or value.is_result)
+        case Container():
+            leaves = tuple(returned(part, level, depth, is_compiled) for part in value.values)
+            return replace(value, values=leaves, depth=depth)
+        case Object():
+            return Object(value.cls, (), depth, level)
+    if isinstance(value, Callable):
+        return UNKNOWN
+    return value if value == NONE else Data(level, Form.TREE, is_compiled)

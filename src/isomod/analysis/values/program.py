@@ -1,0 +1,215 @@
+"""Runs a whole project on abstract values, and keeps what each expression was seen to hold."""
+
+import ast
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from isomod.analysis.codebase import Codebase, per_module
+from isomod.analysis.module import Module
+from isomod.analysis.values import calls, classes, expressions, statements
+from isomod.analysis.values.domain import (
+    ANY_ARGUMENTS,
+    NONE,
+    OUTER,
+    UNKNOWN,
+    Arguments,
+    Bound,
+    Callable,
+    Closure,
+    Cls,
+    Data,
+    Object,
+    Transformed,
+    Value,
+    bounded,
+    join,
+    parts,
+)
+from isomod.analysis.values.frames import Frame, Trace, merged
+from isomod.analysis.values.signatures import bind, signature_of
+
+Sighting = tuple[Value, Trace | None, Frame]
+
+# How often one function is run with different arguments, under a trace and outside one.
+_MAX_RUNS = 12
+_MAX_STACK = 24
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`receiver` is the first parameter as the function leaves it."""
+
+    result: Value = UNKNOWN
+    receiver: Value | None = None
+
+
+class Program:
+    """Code is run from its callers where they are in sight, and otherwise on unknown arguments."""
+
+    evaluate = staticmethod(expressions.evaluate)
+    execute = staticmethod(statements.execute)
+    call = staticmethod(calls.call)
+
+    def __init__(self, codebase: Codebase) -> None:
+        self.seen: dict[ast.AST, list[Sighting]] = defaultdict(list)
+        self.imports: dict[ast.alias, Value] = {}
+        self._tops: dict[Module, Frame] = {}
+        self._outcomes: dict[Hashable, Outcome] = {}
+        self._runs: Counter[tuple[ast.AST, bool]] = Counter()
+        self._stack: list[ast.AST] = []
+        self._covered: set[Module] = set()
+        self._closures: dict[Module, deque[Closure]] = defaultdict(deque)
+        self._wrappers: dict[Module, deque[tuple[Transformed, Cls | None]]] = defaultdict(deque)
+        self._called: set[Hashable] = set()
+        modules = filter(None, map(codebase.readable, codebase.checked))
+        self.cover([module for module in modules if not module.is_test])
+
+    def cover(self, modules: list[Module]) -> None:
+        """Runs all the code of these modules. A wrapper that nothing calls is called last."""
+        modules = [module for module in modules if module not in self._covered]
+        self._covered.update(modules)
+        for module in modules:
+            self.top_frame(module)
+        while any(self._closures[module] or self._wrappers[module] for module in modules):
+            for module in modules:
+                while self._closures[module]:
+                    self._run_unseen(self._closures[module].popleft())
+            for module in modules:
+                # The last one made is the outermost, and its call may be the others' too.
+                while self._wrappers[module]:
+                    self._call_unseen(*self._wrappers[module].pop())
+
+    def top_frame(self, module: Module) -> Frame:
+        if module not in self._tops:
+            self._tops[module] = Frame(self, module, module.scopes.top, None, None)
+            self._execute(self._tops[module], module.tree)
+        return self._tops[module]
+
+    def shared(self, module: Module) -> frozenset[str]:
+        return _declared_names(module)
+
+    def defined(self, closure: Closure) -> None:
+        self._closures[closure.function.module].append(closure)
+
+    def defined_class(self, cls: Cls) -> None:
+        """A compiled method of a base class traces the methods that a subclass supplies."""
+        for ancestor in cls.ancestors:
+            for (_, name), value in ancestor.frame.variables.items():
+                if isinstance(value, Transformed) and classes.member(cls.lineage, name) is value:
+                    self._wrappers[cls.frame.module].append((value, cls))
+
+    def wrapped(self, wrapper: Transformed) -> None:
+        self._wrappers[wrapper.module].append((wrapper, None))
+
+    def was_called(self, wrapper: Transformed) -> None:
+        self._called.add(_identity(wrapper))
+
+    def run(self, caller: Frame | None, closure: Closure, given: Arguments) -> Outcome:
+        function, trace = closure.function, caller.trace if caller else None
+        # How a test calls a function says nothing of how the product does.
+        is_from_test = caller and caller.module.is_test and not function.module.is_test
+        if is_from_test:
+            trace, given = None, _any_call(closure)
+        elif trace is None and not _is_worth_following(closure, given):
+            given = _any_call(closure)
+        depth = len(trace.chain) if trace else 0
+        key = (closure, given, trace and (trace.level, depth, trace.chain[-1].by))
+        if key not in self._outcomes:
+            count = (function.node, trace is None)
+            is_spent = self._runs[count] >= _MAX_RUNS and (trace or given != _any_call(closure))
+            if is_spent or function.node in self._stack or len(self._stack) > _MAX_STACK:
+                return Outcome()
+            self._runs[count] += 1
+            self._outcomes[key] = self._enter(closure, given, trace, depth)
+        return self._outcomes[key]
+
+    def _enter(
+        self, closure: Closure, given: Arguments, trace: Trace | None, depth: int
+    ) -> Outcome:
+        function, scope = closure.function, closure.function.scope
+        trace = trace and replace(trace, path=(*trace.path, function))
+        frame = Frame(self, function.module, scope, closure.frame, trace)
+        for parameter, value in bind(closure, given, depth).items():
+            value = classes.as_annotated(closure.frame, value, parameter.annotation, depth)
+            frame.variables[scope, parameter.arg] = frame.note(parameter, value)
+        self._execute(frame, function.node)
+        if not frame.exits:
+            return Outcome()
+        frame.variables = merged([variables for _, variables in frame.exits])
+        result = bounded(reduce(join, (value for value, _ in frame.exits)))
+        frame.exits.clear()
+        is_stub = result == NONE and closure.frame.cls is not None
+        return Outcome(UNKNOWN if is_stub else result, next(iter(frame.variables.values()), None))
+
+    def _execute(self, frame: Frame, node: ast.AST) -> None:
+        self._stack.append(node)
+        try:
+            if isinstance(node, ast.Lambda):
+                frame.exits.append((self.evaluate(frame, node.body), frame.variables))
+            elif self.execute(frame, getattr(node, "body", [])):
+                frame.exits.append((NONE, frame.variables))
+        except RecursionError:
+            frame.exits.clear()  # Generated code can nest deeper than Python's stack.
+        finally:
+            self._stack.pop()
+
+    def _run_unseen(self, closure: Closure) -> None:
+        node = closure.function.node
+        is_local = closure.function.module.function(node) is not None and not closure.frame.cls
+        if not (is_local and (self._runs[node, True] or self._runs[node, False])):
+            if not self._runs[node, True] or closure.frame.parent is None or closure.frame.cls:
+                self.run(None, closure, _any_call(closure))
+
+    def _call_unseen(self, wrapper: Transformed, subclass: Cls | None) -> None:
+        signature = signature_of(wrapper)
+        if subclass is None and _identity(wrapper) in self._called:
+            return
+        callee: Value = wrapper
+        if signature and signature.function.receiver and signature.closure.frame.cls:
+            if signature.positional[:1] == (signature.function.receiver.arg,):
+                receiver = Object(subclass or signature.closure.frame.cls)
+                callee = Bound(wrapper, Arguments((receiver,)))
+        frame = Frame(self, wrapper.module, wrapper.module.scopes.top, None, None)
+        self.call(frame, callee, ANY_ARGUMENTS, wrapper.site)
+
+
+def program_for(module: Module) -> Program:
+    facts, key = module.codebase.facts, (Program,)
+    if key not in facts:
+        facts[key] = Program(module.codebase)
+    program: Program = facts[key]
+    program.cover([module])
+    return program
+
+
+def _identity(wrapper: Transformed) -> Hashable:
+    signature = signature_of(wrapper)
+    return wrapper.site, signature and signature.function
+
+
+def _any_call(closure: Closure) -> Arguments:
+    function, cls = closure.function, closure.frame.cls
+    if cls is None or function.receiver is None:
+        return ANY_ARGUMENTS
+    return Arguments((cls if function.receiver.arg == "cls" else Object(cls),), (), OUTER, True)
+
+
+def _is_worth_following(closure: Closure, given: Arguments) -> bool:
+    """Outside a trace, only functions, objects and JAX data tell more than any call would."""
+    values = given.values
+    if closure.frame.cls and values and values[0] == Object(closure.frame.cls):
+        values = values[1:]
+    while values:
+        value = values.pop()
+        if isinstance(value, Callable | Data | Object | Cls):
+            return True
+        values += parts(value)
+    return False
+
+
+@per_module
+def _declared_names(module: Module) -> frozenset[str]:
+    """Variables that some function declares `global` or `nonlocal`."""
+    return frozenset(name for s in module.scopes.opened_by.values() for name in s.declared)
