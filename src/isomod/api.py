@@ -8,8 +8,9 @@ from pathlib import Path
 from isomod.engine import cuda_checking
 from isomod.engine.checking import finding, matches
 from isomod.engine.rules import Rule, all_rules, rule_named, selected_rules
+from isomod.engine.scope import Scope
 from isomod.engine.scorecard import graded
-from isomod.engine.targets import targets
+from isomod.engine.targets import Targets, targets
 from isomod.project.patch import unified_diff
 from isomod.project.settings import Settings, load_settings
 from isomod.project.writes import Change, write_all
@@ -25,8 +26,14 @@ def check(paths: Sequence[str | Path] = (".",), settings: Settings | None = None
     """
     settings = settings or load_settings(*paths[:1])
     errors: list[FileError] = []
-    rules, cuda_rules = _rules_by_language(settings)
     projects = targets(paths, settings, errors)
+    scope = Scope(projects, settings)
+    findings = scope.sift(_findings(projects, settings, errors))
+    return graded(_report(findings, errors, projects.file_count), projects, settings, scope)
+
+
+def _findings(projects: Targets, settings: Settings, errors: list[FileError]) -> list[Finding]:
+    rules, cuda_rules = _rules_by_language(settings)
     findings = [
         finding(rule, match, match.module.source, match.module.span(match.node).start)
         for project in projects.python
@@ -37,7 +44,7 @@ def check(paths: Sequence[str | Path] = (".",), settings: Settings | None = None
         for project in projects.cuda
         for rule, match in cuda_checking.matches(project, cuda_rules, errors)
     ]
-    return graded(_report(findings, errors, projects.file_count), projects, settings)
+    return findings
 
 
 def fix(
@@ -62,9 +69,12 @@ def fix(
     findings: list[Finding] = []
     changes: list[Change] = []
     projects = targets(paths, settings, errors)
+    scope = Scope(projects, settings)
+    if scope.is_narrow:
+        scope.sift(_findings(projects, settings, []))
     with tempfile.TemporaryDirectory(prefix="isomod-", ignore_cleanup_errors=True) as folder:
         for project in projects.python:
-            fixer = Fixer(project, Path(folder).resolve(), progress or _quiet, confirm)
+            fixer = Fixer(project, scope, Path(folder).resolve(), progress or _quiet, confirm)
             fixer.run(rules)
             findings += fixer.findings
             errors += fixer.errors
@@ -72,7 +82,7 @@ def fix(
     if write:
         write_all(changes)
         findings = [_as_written(found) for found in findings]
-    report = graded(_report(findings, errors, projects.file_count), projects, settings)
+    report = graded(_report(findings, errors, projects.file_count), projects, settings, scope)
     return replace(report, patch=b"".join(unified_diff(c.path, c.before, c.after) for c in changes))
 
 

@@ -15,6 +15,7 @@ from isomod.engine.checking import crash, finding, matches
 from isomod.engine.gate import objection
 from isomod.engine.proposals import Proposal, propose
 from isomod.engine.rules import Rule, stage_of
+from isomod.engine.scope import Scope
 from isomod.matchers import Fixes
 from isomod.project.revision import Revision
 from isomod.project.writes import Change
@@ -33,6 +34,7 @@ class Fixer:
     def __init__(
         self,
         codebase: Codebase,
+        scope: Scope,
         folder: Path,
         progress: Callable[[str], None],
         confirm: Callable[[Finding], bool] | None,
@@ -41,6 +43,7 @@ class Fixer:
         self._original = self._current = codebase
         self._revision = Revision()
         self._settings = codebase.settings
+        self._scope = scope
         self._folder = folder
         self._progress = progress
         self._confirm = confirm
@@ -94,6 +97,8 @@ class Fixer:
                 continue
             offset = self._revision.backward(path, start)
             found = finding(rule, match, self._original.source(path), offset)
+            if not self._scope.admits(found):
+                continue
             if rule.fixes == Fixes.NEVER:
                 self._waiting.append(found)
                 continue
@@ -117,8 +122,9 @@ class Fixer:
     def _rejected_places(self) -> dict[tuple[str, Path], list[Span]]:
         """Where rejected findings are now. One that another edit covered may be anywhere in it."""
         places = defaultdict(list)
-        for found in self._settled:
-            if found.fix and not found.fix.accepted:
+        hidden = [found for found in self._scope.hidden if found.path in self._revision.sources]
+        for found in [*self._settled, *hidden]:
+            if not (found.fix and found.fix.accepted):
                 offset = self._original.source(found.path).line_start(found.line) + found.column - 1
                 place = self._revision.forward(Span(found.path, offset, offset + 1))
                 places[found.rule, found.path].append(place)

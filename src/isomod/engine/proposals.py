@@ -8,8 +8,9 @@ from isomod.codemods.render import render_checked
 from isomod.engine.rules import Rule, codemod_of
 from isomod.matchers import Match
 from isomod.project.patch import unified_diff
+from isomod.project.replacements import replacements
 from isomod.project.revision import conflict
-from isomod.results import Finding, Fix, Verification
+from isomod.results import Finding, Fix, Replacement, Verification
 from isomod.rewrite import Rewrite
 
 
@@ -18,6 +19,7 @@ class Proposal:
     finding: Finding
     rewrite: Rewrite
     diff: str
+    replacements: tuple[Replacement, ...] = ()
 
     def fix(self, verification: Verification, held_back: str | None) -> Fix:
         return Fix(
@@ -27,6 +29,7 @@ class Proposal:
             assumptions=self.rewrite.assumptions,
             verification=verification,
             held_back=held_back,
+            replacements=self.replacements,
         )
 
     def collides_with(self, other: "Proposal") -> bool:
@@ -38,12 +41,14 @@ def propose(
 ) -> Proposal:
     """Raises `Declined`. `reserved` gains the names that the attempt chose."""
     rewrite: Rewrite = codemod_of(rule).rewrite(match, Editor(match.module, reserved))
+    sources = render_checked(codebase, rewrite).sources
     diff = b"".join(
         unified_diff(
             path,
             codebase.source(path).text.encode() if codebase.exists(path) else None,
             source.text.encode(),
         )
-        for path, source in render_checked(codebase, rewrite).sources.items()
+        for path, source in sources.items()
     )
-    return Proposal(found, rewrite, diff.decode(errors="replace"))
+    replaced = replacements(codebase.sources_read, codebase.overlay, sources)
+    return Proposal(found, rewrite, diff.decode(errors="replace"), replaced)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from isomod.engine.rules import Rule, all_rules, selected_rules
+from isomod.engine.scope import Scope
 from isomod.engine.targets import Targets
 from isomod.project.settings import Settings
 from isomod.project.source import UnreadableSource
@@ -36,15 +37,19 @@ _SUBJECTS = {
 }
 
 
-def graded(report: Report, projects: Targets, settings: Settings) -> Report:
+def graded(report: Report, projects: Targets, settings: Settings, scope: Scope) -> Report:
+    """The report with its scorecard, and with word of what `scope` left out."""
+    errors, notices = scope.errors_among(report.errors), (*report.notices, *scope.notices)
+    report = replace(report, errors=errors, notices=notices)
     selected = selected_rules(settings)
-    texts = {language: list(_texts(projects, language)) for language in _LANGUAGES}
+    texts = {language: list(_texts(projects, language, scope)) for language in _LANGUAGES}
     left = [found for found in report.findings if not (found.fix and found.fix.applied)]
     scores = []
     for category in _categories():
         rules = [rule for rule in all_rules() if rule.category == category]
         ran = [rule for rule in rules if rule in selected]
-        findings = [found for found in left if any(found.rule == rule.name for rule in rules)]
+        names = {rule.name for rule in rules}
+        findings = [found for found in left if found.rule in names]
         if not ran:
             scores.append(Score(category=category, grade=Grade.NOT_CHECKED, note=_why_not(rules)))
         elif not findings and (absent := _absent_subject(category, ran, texts)):
@@ -54,7 +59,8 @@ def graded(report: Report, projects: Targets, settings: Settings) -> Report:
             scores.append(Score(category=category, grade=grade, note=f"no {absent}{where}"))
         else:
             skipped = [rule for rule in rules if rule.is_default and rule not in ran]
-            scores.append(_score(category, findings, _gaps(skipped, report)))
+            hidden = sum(found.rule in names for found in scope.hidden)
+            scores.append(_score(category, findings, _gaps(skipped, hidden, report)))
     return replace(report, scorecard=tuple(scores))
 
 
@@ -81,8 +87,9 @@ def _why_not(rules: Sequence[Rule]) -> str:
     return "not selected" if is_default else "off unless selected"
 
 
-def _gaps(skipped: Sequence[Rule], report: Report) -> str | None:
+def _gaps(skipped: Sequence[Rule], hidden: int, report: Report) -> str | None:
     gaps = [f"without {', '.join(rule.name for rule in skipped)}"] if skipped else []
+    gaps += [f"{hidden} older left out"] if hidden else []
     gaps += ["some files could not be checked"] if report.errors else []
     return "; ".join(gaps) or None
 
@@ -98,9 +105,9 @@ def _absent_subject(
     return None if any(re.search(pattern, text) for text in relevant) else subject
 
 
-def _texts(projects: Targets, language: str) -> Iterator[str]:
+def _texts(projects: Targets, language: str, scope: Scope) -> Iterator[str]:
     for project in projects.python if language == "python" else projects.cuda:
-        for path in project.checked:
+        for path in filter(scope.covers, project.checked):
             with contextlib.suppress(UnreadableSource):
                 if re.search(_LANGUAGES[language][1], text := project.source(path).text):
                     yield text

@@ -20,6 +20,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     select: tuple[str, ...] | None = None
     ignore: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    since: str | None = None
+    baseline: str | None = None
     run: tuple[str, ...] = ()
     python: str | None = None
     before_python: str | None = None
@@ -75,6 +77,8 @@ def load_settings(path: str | Path = ".", **overrides: object) -> Settings:
     table["include-dirs"] = [str(file.parent / folder) for folder in stored.include_dirs]
     if stored.compile_commands:
         table["compile-commands"] = str(file.parent / stored.compile_commands)
+    if stored.baseline:
+        table["baseline"] = str(file.parent / stored.baseline)
     given = {key.replace("_", "-"): value for key, value in overrides.items() if value is not None}
     return validated(table | given, "")
 
