@@ -33,7 +33,9 @@ _ACTIONS = {
         Action.PRINT: words(
             "builtins.print pprint logging absl.logging warnings tqdm rich sys.stdout sys.stderr"
         ),
-        Action.IO: words("open input exec eval exit quit breakpoint __import__", "builtins.")
+        Action.IO: words(
+            "open input exec eval exit quit breakpoint __import__ __magic__", "builtins."
+        )
         | words("save savez savez_compressed savetxt load loadtxt genfromtxt", "numpy.")
         | words("fromfile memmap", "numpy.")
         | words("numpy.save numpy.savez numpy.load distributed profiler", "jax.")

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
 
+from isomod.analysis.rebinding import Rebinding
 from isomod.analysis.scopes import Scope, ScopeTree
 from isomod.analysis.syntax import (
     Comprehension,
@@ -20,6 +21,7 @@ from isomod.analysis.syntax import (
     body_of,
     positional_parameters,
 )
+from isomod.project.notebooks.notebook import Section
 from isomod.project.source import Source
 from isomod.rewrite import Span
 
@@ -110,8 +112,19 @@ class Module:
         return self.scope(name).owner(name.id)
 
     def bindings(self, name: ast.Name) -> list[ast.AST]:
+        """In a notebook, a name that a later cell binds afresh is another variable."""
         owner = self.owner(name)
+        if self.source.notebook and owner is self.scopes.top:
+            return self.rebinding.bindings(name)
         return owner.bindings[name.id] if owner else []
+
+    @cached_property
+    def rebinding(self) -> Rebinding:
+        return Rebinding(self)
+
+    def cell(self, node: ast.AST) -> Section | None:
+        """The notebook cell that holds a node. None in any other file."""
+        return self.source.section_at(self.source.line_start(self.statement(node).lineno))
 
     def reads(self, scope: Scope, name: str) -> list[ast.Name]:
         """Every read of one variable, also from nested scopes."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from isomod.analysis.codebase import per_module
 from isomod.analysis.module import Function, Module
 from isomod.analysis.syntax import FunctionNode, positional_parameters
+from isomod.project.notebooks.stand_ins import MAGIC
 
 # Alias chains are short in real code, and cyclic in broken code.
 _MAX_HOPS = 16
@@ -50,6 +51,8 @@ def refers_to(module: Module, node: ast.AST, hops: int = _MAX_HOPS) -> Referent 
         return Instance(made) if isinstance(made, Class) else None
     if not isinstance(node, ast.Name):
         return None
+    if node.id == MAGIC:
+        return f"builtins.{MAGIC}"
     if bindings := module.bindings(node):
         return _agreed(module, bindings, hops - 1)
     if starred := _from_star_import(module, node.id, hops - 1):

@@ -7,7 +7,9 @@ from isomod.analysis.module import Module
 from isomod.analysis.syntax import is_docstring
 from isomod.rewrite import Declined
 
-_NOT_ABOUT_THE_NEXT_LINE = re.compile(r"#!|#.*coding[:=]|#\s*%%|#\s*(fmt|yapf|pylint):")
+_NOT_ABOUT_THE_NEXT_LINE = re.compile(
+    r"#!|#.*coding[:=]|#\s*%%|#\s*(fmt|yapf|pylint):|#\s*@(title|markdown)|#\|"
+)
 
 
 def with_plain_newlines(text: str) -> str:

@@ -107,7 +107,9 @@ def _imported(module: Module, alias: ast.alias) -> Imported | None:
         return None
     name = bound_name(alias) or ""
     scope, bound = module.scope(alias), imported_name(module, alias)
-    reads = module.reads(scope.owner(name) or scope, name)
+    reads = [
+        r for r in module.reads(scope.owner(name) or scope, name) if alias in module.bindings(r)
+    ]
     if bound != full_name(module, alias):
         # `import jax.util` binds all of `jax`, but stands only for what is inside `jax.util`.
         found = [_longest_use(module, read, bound) for read in reads]

@@ -81,8 +81,10 @@ def insert_line_below(editor: Editor, statement: ast.stmt, code: str) -> None:
 
 
 def adjacent_imports(module: Module, statement: ast.stmt) -> list[ast.stmt]:
-    """The imports around one, up to the nearest other statement on either side."""
-    runs = itertools.groupby(module.block(statement), lambda other: isinstance(other, Import))
+    """The imports around one, up to the nearest other statement or cell on either side."""
+    runs = itertools.groupby(
+        module.block(statement), lambda other: (isinstance(other, Import), module.cell(other))
+    )
     return next(run for run in (list(group) for _, group in runs) if statement in run)
 
 

@@ -26,7 +26,9 @@ class Home:
 
 @per_module
 def shared_home(module: Module) -> Home | None:
-    """None where the helper belongs in the module itself."""
+    """None where the helper belongs in the module itself. A notebook is often run on its own."""
+    if module.source.notebook:
+        return None
     codebase, choices = module.codebase, []
     for folder, prefix in sorted(_routes(module).items()):
         path, dotted = folder / FILE_NAME, prefix + Path(FILE_NAME).stem
@@ -45,7 +47,8 @@ def _modules_with_sites(codebase: Codebase) -> list[Module]:
         codebase.facts[key] = [
             module
             for module in codebase.modules_matching("pmap")
-            if any(not why_deliberate(site) for site in pmap_sites(module))
+            if not module.source.notebook
+            and any(not why_deliberate(site) for site in pmap_sites(module))
         ]
     return list(codebase.facts[key])
 
