@@ -3,6 +3,7 @@
 import difflib
 import io
 import os
+import re
 from pathlib import Path
 
 from isomod.project.source import Source
@@ -35,13 +36,18 @@ def _as_lines(source: str) -> bytes:
 def unified_diff(path: Path, before: bytes | None, after: bytes) -> bytes:
     """`before` is None for a new file."""
     name = os.fsencode(display_path(path))
-    # Git ends a name that holds spaces with a tab.
-    name += b"\t" if b" " in name else b""
     lines = difflib.diff_bytes(
         difflib.unified_diff,
         io.BytesIO(before or b"").readlines(),
         io.BytesIO(after).readlines(),
-        b"/dev/null" if before is None else b"a/" + name,
-        b"b/" + name,
+        b"/dev/null" if before is None else _header(b"a/" + name),
+        _header(b"b/" + name),
     )
     return b"".join(line if line.endswith(b"\n") else line + _NO_FINAL_NEWLINE for line in lines)
+
+
+def _header(name: bytes) -> bytes:
+    """Git quotes a name with control characters, and ends one with spaces with a tab."""
+    if re.search(rb"[\x00-\x1f]", name):
+        return b'"%s"' % re.sub(rb'[\x00-\x1f"\\]', lambda odd: b"\\%03o" % odd[0][0], name)
+    return name + b"\t" if b" " in name else name
