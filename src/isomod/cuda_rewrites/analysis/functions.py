@@ -6,8 +6,8 @@ from enum import Enum
 
 from tree_sitter import Node
 
-from isomod.cuda_rewrites.reading.specifiers import expansions
-from isomod.cuda_rewrites.reading.unit import Unit, ancestors
+from isomod.cuda_rewrites.reading.specifiers import always_expands_to, expansions
+from isomod.cuda_rewrites.reading.unit import Unit, ancestors, is_damaged
 
 
 class Space(Enum):
@@ -46,6 +46,33 @@ class Function:
         return any(parent.type == "template_declaration" for parent in ancestors(self.node))
 
     @property
+    def is_member(self) -> bool:
+        is_qualified = "::" in self.unit.text(self.declarator.child_by_field_name("declarator"))
+        return is_qualified or any(p.type == "field_declaration_list" for p in ancestors(self.node))
+
+    @property
+    def namespace(self) -> str:
+        around = [p for p in ancestors(self.node) if p.type == "namespace_definition"]
+        return "::".join(self.unit.text(p.child_by_field_name("name")) for p in reversed(around))
+
+    @property
+    def is_device_only(self) -> bool:
+        """Whether no build lets the host reach it. nvcc says nothing where a template does."""
+        file, end = self.unit.file, self.declarator.start_byte
+        # From the last declaration on, since another `#if` arm may add `__host__`.
+        start = max(self.unit.code.rfind(mark, 0, self.start) for mark in ";{}") + 1
+        everywhere = file.without_directives[start:end]
+        words = {
+            w for name in re.findall(r"\w+", everywhere) for w in expansions(name, file.macros)
+        }
+        arms = file.branches_at(end)
+        return words.isdisjoint({"__host__", "constexpr"}) and any(
+            always_expands_to(word.group(), {"__device__", "__global__"}, file.macros)
+            and file.branches_at(word.start()) == arms
+            for word in re.compile(r"\w+").finditer(self.unit.code, self.start, end)
+        )
+
+    @property
     def space(self) -> Space:
         head = re.findall(r"\w+", self.unit.code[self.start : self.declarator.start_byte])
         words = {word for name in head for word in expansions(name, self.unit.file.macros)}
@@ -63,6 +90,11 @@ def functions(unit: Unit) -> list[Function]:
         unit.facts[functions] = [function for function in found if function]
     known: list[Function] = unit.facts[functions]
     return known
+
+
+def device_only_functions(unit: Unit) -> list[Function]:
+    """Those in which a device-only helper may be used, and whose parse can be trusted."""
+    return [f for f in functions(unit) if f.is_device_only and not is_damaged(f.node)]
 
 
 def function_at(unit: Unit, offset: int) -> Function | None:

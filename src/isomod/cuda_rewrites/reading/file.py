@@ -44,6 +44,11 @@ class CppFile:
         return directives_of(self.code, self.with_literals)
 
     @cached_property
+    def without_directives(self) -> str:
+        """The code of every `#if` arm."""
+        return blanked(self.code, ((found.start, found.end) for found in self.directives))
+
+    @cached_property
     def branches(self) -> Branch:
         return branch_tree(self.directives, len(self.code))
 

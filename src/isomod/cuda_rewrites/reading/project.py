@@ -88,6 +88,11 @@ class CppProject:
         built = (a for builds in self.builds.values() for b in builds for a in b.architectures)
         return self.settings.arch or tuple(dict.fromkeys(built))
 
+    def includers(self, path: Path) -> list[CppFile]:
+        """The project's files that are this one, or include it at any depth."""
+        target = self.file(path)
+        return [file for file in map(self.readable, self.paths) if file and target in file.closure]
+
     def locate(self, includer: Path, name: str) -> Path | None:
         """The file that an `#include` loads. Failing the named folders, the nearest of its name."""
         key = (includer.parent, name)

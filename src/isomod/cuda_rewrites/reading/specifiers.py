@@ -43,6 +43,18 @@ def expansions(name: str, macros: Macros, depth: int = _MOST_EXPANSIONS) -> set[
     return {part for word in words for part in expansions(word, macros, depth - 1)}
 
 
+def always_expands_to(
+    name: str, wanted: set[str], macros: Macros, depth: int = _MOST_EXPANSIONS
+) -> bool:
+    """Whether each definition of a name holds one of the wanted words."""
+    if name in wanted or name not in macros or depth == 0:
+        return name in wanted
+    return all(
+        any(always_expands_to(w, wanted, macros, depth - 1) for w in re.findall(r"\w+", macro.body))
+        for macro in macros[name]
+    )
+
+
 def _is_decoration(name: str, macros: Macros) -> bool:
     if name in macros:
         return expansions(name, macros) <= _KEYWORDS

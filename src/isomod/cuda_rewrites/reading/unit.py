@@ -60,6 +60,10 @@ def walk(node: Node) -> Iterator[Node]:
         pending += reversed(current.named_children)
 
 
+def range_of(node: Node) -> Range:
+    return node.start_byte, node.end_byte
+
+
 def ancestors(node: Node) -> Iterator[Node]:
     while (parent := node.parent) is not None:
         yield (node := parent)
