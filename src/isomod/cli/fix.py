@@ -9,9 +9,9 @@ from rich.console import Console
 from isomod import api
 from isomod.cli import options
 from isomod.cli.dialogue import Dialogue
+from isomod.cli.formats import formatted
 from isomod.cli.options import Format
 from isomod.cli.settings import settings_from
-from isomod.report.as_json import json_report
 from isomod.report.terminal import print_report
 
 
@@ -23,6 +23,8 @@ def fix(
     select: options.Select = None,
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
+    since: options.Since = None,
+    baseline: options.Baseline = None,
     target_jax: options.TargetJax = None,
     output_format: options.OutputFormat = Format.TEXT,
     unsafe_fixes: options.UnsafeFixes = False,
@@ -48,8 +50,8 @@ def fix(
         report = api.fix(
             paths, settings, write=not diff, progress=dialogue.progress, confirm=confirm
         )
-    if output_format is Format.JSON:
-        print(json_report(report))
+    if output_format is not Format.TEXT:
+        print(formatted(report, output_format, is_preview=diff))
     elif diff and not sys.stdout.isatty():
         sys.stdout.buffer.write(report.patch)
         sys.stdout.flush()

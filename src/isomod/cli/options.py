@@ -10,6 +10,9 @@ from typer import Argument, Option
 class Format(StrEnum):
     TEXT = "text"
     JSON = "json"
+    SARIF = "sarif"
+    GITHUB = "github"
+    MARKDOWN = "markdown"
 
 
 _RUNS = "Verification"
@@ -28,6 +31,18 @@ Exclude = Annotated[
     list[str] | None, Option(metavar="PATTERNS", help="Paths to skip, written as in .gitignore.")
 ]
 OutputFormat = Annotated[Format, Option(help="How to print the report.")]
+Scorecard = Annotated[
+    bool, Option("--scorecard", help="Also grade each category green, amber or red.")
+]
+Since = Annotated[
+    str | None, Option(metavar="REF", help="Keep to the lines changed since this git ref.")
+]
+Baseline = Annotated[
+    str | None, Option(metavar="FILE", help="Leave out the findings that this file records.")
+]
+WriteBaseline = Annotated[
+    Path | None, Option(metavar="FILE", help="Record the findings in this file, as a baseline.")
+]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write the cache.")]
 Diff = Annotated[
     bool, Option("--diff", help="Write nothing, and show the changes. Still runs your code.")

@@ -4,22 +4,25 @@ import json
 from dataclasses import asdict
 
 from isomod.project.patch import display_path
+from isomod.report.scorecard import scorecard_json
 from isomod.results import Finding, Fix, Report
 
 FORMAT_VERSION = 1
 
 
-def json_report(report: Report) -> str:
-    document = {
+def json_report(report: Report, *, with_scorecard: bool = False) -> str:
+    document: dict[str, object] = {
         "version": FORMAT_VERSION,
-        "findings": [_finding(finding) for finding in report.findings],
+        "findings": [finding_json(finding) for finding in report.findings],
         "errors": [{"path": display_path(e.path), "message": e.message} for e in report.errors],
         "notices": report.notices,
     }
+    if with_scorecard:
+        document["scorecard"] = scorecard_json(report.scorecard)
     return json.dumps(document, indent=2)
 
 
-def _finding(finding: Finding) -> dict[str, object]:
+def finding_json(finding: Finding) -> dict[str, object]:
     return {
         "rule": finding.rule,
         "path": display_path(finding.path),

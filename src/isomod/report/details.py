@@ -1,0 +1,94 @@
+"""What there is to say of a finding or a report, as plain text for each format to lay out."""
+
+from isomod.project.patch import display_path
+from isomod.report.text import count
+from isomod.results import Cost, Finding, Fix, Report, Verdict, Verification
+
+
+def place(finding: Finding) -> str:
+    cell = f"cell {finding.cell}:" if finding.cell else ""
+    return f"{display_path(finding.path)}:{cell}{finding.line}:{finding.column}"
+
+
+def finding_rows(finding: Finding) -> dict[str, str]:
+    """Labels and their texts, in reading order."""
+    rows = {
+        "When": finding.trigger,
+        "Traced by": finding.traced_by,
+        "What to do": None if is_fixed(finding) else finding.advice,
+        **(fix_rows(finding.fix) if finding.fix else {}),
+        "No fix": finding.declined,
+    }
+    return {label: text for label, text in rows.items() if text}
+
+
+def is_fixed(finding: Finding) -> bool:
+    """Whether its rewrite is part of the patch."""
+    return bool(finding.fix and finding.fix.accepted)
+
+
+def fix_rows(fix: Fix) -> dict[str, str]:
+    result = fix.verification
+    rows = {
+        "Verdict": verdict_words(result),
+        "Why it holds": fix.explanation if result.verdict is not Verdict.DIFFERS else "",
+        "Assumes": "; ".join(fix.assumptions),
+        **evidence_rows(result),
+        "Measure next": fix.measure_next if result.passed else "",
+        "Not written": fix.held_back,
+    }
+    return {label: text for label, text in rows.items() if text}
+
+
+def verdict_words(result: Verification) -> str:
+    if result.reason:
+        return f"{result.verdict}: {result.reason}"
+    if result.largest_error is None:
+        return result.verdict.value
+    return f"{result.verdict}, largest error {result.largest_error:.2g}"
+
+
+def evidence_rows(result: Verification) -> dict[str, str]:
+    if result.evidence is None:
+        return {}
+    count = f", {result.records} records compared" if result.records else ""
+    rows = {
+        "Evidence": f"{result.evidence.value}: {result.source}{count}",
+        "Inputs": ", ".join(result.inputs),
+        "Ran on": _machine(result) if result.passed else "",
+    }
+    if result.before and result.after:
+        rows |= _cost_rows(result.before, result.after)
+    rows["Notes"] = "; ".join(result.notes)
+    return {label: text for label, text in rows.items() if text}
+
+
+def _machine(result: Verification) -> str:
+    if result.jax_version is None:
+        return result.device or ""
+    return f"{result.device or 'the host'}, JAX {result.jax_version}"
+
+
+def _cost_rows(before: Cost, after: Cost) -> dict[str, str]:
+    rows = {
+        "Compilations": f"{before.compilations} -> {after.compilations}",
+        "First call": f"{_time(before.first_call_seconds)} -> {_time(after.first_call_seconds)}",
+    }
+    if before.repeat_seconds is not None and after.repeat_seconds is not None:
+        rows["Repeat call"] = f"{_time(before.repeat_seconds)} -> {_time(after.repeat_seconds)}"
+    return rows
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+
+
+def summary(report: Report, *, is_preview: bool) -> str:
+    accepted = sum(map(is_fixed, report.findings))
+    parts = [f"{count(len(report.findings), 'finding')} in {count(report.files_checked, 'file')}"]
+    if accepted:
+        parts.append(f"{accepted} {'would be fixed' if is_preview else 'fixed'}")
+        parts.append(f"{len(report.findings) - accepted} left")
+    if report.errors:
+        parts.append(count(len(report.errors), "error"))
+    return ", ".join(parts) + "."
