@@ -10,8 +10,10 @@ from isomod.analysis.library import Action
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import function_of, imported_name, qualified_name
 from isomod.analysis.syntax import Def, LoopStatement, is_main_guard, root_name, walk_executed
+from isomod.project.notebooks.stand_ins import MAGIC
 from isomod.project.revision import Revision
 from isomod.verify.instrument import overlaps
+from isomod.verify.notebook_slices import notebook_slice
 from isomod.verify.trial import Program
 
 _SETS_UP = re.compile(r"jax\.config\.|os\.environ|sys\.path\.|(numpy\.)?random\.seed")
@@ -34,12 +36,16 @@ def needed_units(
     every = units(module)
     spans = [(revision or Revision()).forward(span) for span in program.statements]
     seeds = [unit for unit in every if any(overlaps(module.span(unit), span) for span in spans)]
+    names = {*program.names, *re.findall(r"\w+", " ".join(program.snippets))}
+    if module.source.notebook:
+        return notebook_slice(
+            module, every, seeds, [u for u in every if _sets_up(module, u)], names
+        )
     kept = {*seeds, *(unit for unit in every if _sets_up(module, unit))}
     if module.codebase.import_root(module.path) != module.path.parent and not is_script(module):
         # The rest of the package may import any of its names.
         kept |= {unit for unit in every if unit in module.tree.body}
     earlier = every[: every.index(seeds[-1])] if seeds else []
-    names = {*program.names, *re.findall(r"\w+", " ".join(program.snippets))}
     while True:
         names |= {read.id for read in free_reads(module, list(kept))}
         more = {
@@ -79,6 +85,8 @@ def obstacle(module: Module, program: Program) -> str | None:
 def outside_effect(module: Module, code: list[ast.AST]) -> str | None:
     for effect in reach_of(module, code).effects():
         library = qualified_name(effect.module, effect.target) if effect.target else None
+        if library == f"builtins.{MAGIC}":
+            continue  # A notebook's shell lines and magics are never run.
         is_foreign = library is not None and not library.startswith(_COMPUTING_LIBRARIES)
         if effect.action is Action.IO or (effect.action is Action.UNKNOWN and is_foreign):
             return str(effect)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from isomod.analysis.syntax import is_main_guard
 from isomod.verify.inputs.entries import definition_named
+from isomod.verify.notebook_files import notebook_files
 from isomod.verify.sides import Side
 from isomod.verify.slicing import needed_units, units
 from isomod.verify.trial import Program
@@ -18,8 +19,9 @@ def staged_files(
         _keep_only_needed(side, program)
     files = {path: source.encode() for path, source in side.codebase.overlay.items()}
     snippets = []
-    for path, instrumenter in side.instrumenters.items():
-        tree, source = instrumenter.finish(str(support)), instrumenter.source
+    trees = {path: found.finish(str(support)) for path, found in side.instrumenters.items()}
+    for path, tree in trees.items():
+        source = side.instrumenters[path].source
         if program is not None and path == program.path:
             guards = (
                 node for node in tree.body if isinstance(node, ast.If) and is_main_guard(node)
@@ -27,6 +29,7 @@ def staged_files(
             snippets = [ast.unparse(ast.Module(guard.body, [])) for guard in guards]
         shebang = source.line(1) if source.text.startswith("#!") else ""
         files[path] = f"{shebang}\n{ast.unparse(tree)}\n".encode()
+    files |= notebook_files(side.codebase, trees)
     return {**dict.fromkeys(side.absent), **files}, snippets
 
 
@@ -36,5 +39,6 @@ def _keep_only_needed(side: Side, program: Program) -> None:
     side.instrumenter(program.path).drop([unit for unit in units(module) if unit not in needed])
     if program.entry is not None:
         path, dotted = program.entry
-        if definition := definition_named(side.codebase.module(path), dotted):
+        among = needed if path == program.path else None
+        if definition := definition_named(side.codebase.module(path), dotted, among):
             side.instrumenter(path).remember_calls(definition)

@@ -9,7 +9,7 @@ from isomod.analysis.module import Function, Module
 from isomod.analysis.names import function_of
 from isomod.analysis.syntax import Def, last_name
 from isomod.analysis.transforms import wrapped_by
-from isomod.rewrite import Calls, Rewrite
+from isomod.rewrite import Calls, Rewrite, Span
 from isomod.verify.instrument import overlaps
 from isomod.verify.slicing import units
 
@@ -19,11 +19,13 @@ class Entry:
     """The outermost function or method around a site, or else its top-level statement.
 
     With `makes_function`, the site only builds a function, and shows nothing until that is called.
+    `rest` are the further top-level statements of a site in a notebook.
     """
 
     module: Module
     node: ast.stmt
     makes_function: bool = False
+    rest: tuple[ast.stmt, ...] = ()
 
     @property
     def function(self) -> Function | None:
@@ -49,9 +51,21 @@ class Entry:
 
     def is_reached_by(self, module: Module, code: ast.AST) -> bool:
         return any(
-            node is self.node or last_name(node) == self.mention
-            for _, node in reach_of(module, [code]).nodes()
+            node is self.node or (last_name(node) == self.mention and self._may_be(holder, node))
+            for holder, node in reach_of(module, [code]).nodes()
         )
+
+    @property
+    def anchors(self) -> tuple[Span, ...]:
+        """Statements that tell a notebook's slice which definition of a name is meant."""
+        return (self.module.span(self.node),) if self.module.source.notebook else ()
+
+    def _may_be(self, module: Module, mention: ast.AST) -> bool:
+        if module is not self.module or not module.source.notebook:
+            return True
+        bindings = module.bindings(mention) if isinstance(mention, ast.Name) else []
+        home = module.top_statement(self.node)
+        return not bindings or any(module.top_statement(found) is home for found in bindings)
 
     def callers(self) -> list["Entry"]:
         """The functions and methods of its module that lead to it, or use what it builds."""
@@ -73,7 +87,9 @@ def entry_of(codebase: Codebase, rewrite: Rewrite) -> Entry:
     module = codebase.module(region.span.path)
     holders = [*definitions(module), *units(module), *module.tree.body]
     node = next(node for node in holders if overlaps(module.span(node), region.span))
-    return Entry(module, node, makes_function=isinstance(region, Calls))
+    covered = [unit for unit in units(module) if overlaps(module.span(unit), region.span)]
+    rest = tuple(covered[1:]) if module.source.notebook else ()
+    return Entry(module, node, makes_function=isinstance(region, Calls), rest=rest)
 
 
 def definitions(module: Module) -> list[ast.stmt]:
@@ -86,8 +102,13 @@ def definitions(module: Module) -> list[ast.stmt]:
     ]
 
 
-def definition_named(module: Module, dotted: str) -> ast.stmt | None:
+def definition_named(
+    module: Module, dotted: str, among: list[ast.stmt] | None = None
+) -> ast.stmt | None:
+    """A notebook may define a name many times. The last one `among` those that run counts."""
     candidates = [*definitions(module), *module.tree.body]
+    if module.source.notebook and among:
+        candidates = [node for node in candidates[::-1] if module.top_statement(node) in among]
     return next((node for node in candidates if _dotted_name(module, node) == dotted), None)
 
 

@@ -44,14 +44,14 @@ def _program(entry: Entry, module: Module, refusals: list[str]) -> Program | Non
     snippets = [
         text
         for text in list(dict.fromkeys(texts))[:_MAX_SNIPPETS]
-        if is_allowed(Program(path=module.path, snippets=(text,)))
+        if is_allowed(Program(path=module.path, statements=entry.anchors, snippets=(text,)))
     ]
     if not statements and not snippets:
         return None
     can_vary = bool(entry.dotted) and not outside_effect(entry.module, [entry.node])
     return Program(
         path=module.path,
-        statements=tuple(statements),
+        statements=(*statements, *(entry.anchors if snippets else ())),
         snippets=tuple(snippets),
         entry=(entry.module.path, entry.dotted) if can_vary else None,
     )
@@ -65,7 +65,7 @@ def _example_units(entry: Entry, module: Module) -> Iterator[ast.stmt]:
         if isinstance(unit, Def | ast.ClassDef) or (unit is entry.node and entry.dotted):
             continue
         if (
-            unit is entry.node
+            unit in (entry.node, *entry.rest)
             or any(entry.is_reached_by(module, call) for call in calls)
             or any(read.id in made for read in free_reads(module, calls))
         ):

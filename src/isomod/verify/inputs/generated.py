@@ -44,7 +44,7 @@ def trials_from_search(entry: Entry, refusals: list[str]) -> Iterator[Trial]:
             refusals.append(f"no inputs were made up for `{target.dotted}`, because {reason}")
     if targets := targets[:_MAX_TARGETS]:
         needed = tuple(str(target["name"]).partition(".")[0] for target in targets)
-        program = Program(path=module.path, names=needed, targets=targets)
+        program = Program(path=module.path, statements=entry.anchors, names=needed, targets=targets)
         yield Trial(Evidence.GENERATED, "made-up arguments", program, module.path.parent)
 
 
@@ -57,9 +57,8 @@ def _candidates(entry: Entry) -> dict[str, list[Recipe]]:
     found = member(Class(module, owner), "__init__") if owner else None
     parts = {"self.": found, "": function} if isinstance(found, Function) else {"": function}
     reasons = [outside_effect(part.module, [part.node]) for part in parts.values()]
-    for reason in filter(
-        None, [*reasons, obstacle(module, Program(path=module.path, names=(holder,)))]
-    ):
+    program = Program(path=module.path, statements=entry.anchors, names=(holder,))
+    for reason in filter(None, [*reasons, obstacle(module, program)]):
         raise _NeedsRealObject(reason)
     return {
         prefix + name: recipes
