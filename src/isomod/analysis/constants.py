@@ -1,0 +1,137 @@
+"""Integers, names and array shapes, where the project spells them out."""
+
+import ast
+import itertools
+import math
+import operator
+from collections.abc import Callable
+
+from isomod.analysis.keys.calls import argument
+from isomod.analysis.library import words
+from isomod.analysis.module import Module
+from isomod.analysis.names import qualified_name
+from isomod.analysis.origins import origins
+from isomod.analysis.syntax import last_name
+from isomod.analysis.tracing import how_traced
+from isomod.analysis.transforms import ROW_HELPER
+
+# None stands for an axis whose size is not known.
+Shape = tuple[int | None, ...]
+
+_MAX_DEPTH = 6
+_MAX_VALUES = 8
+_OPERATORS: dict[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: lambda a, b: a // b if b else 0,
+    ast.Pow: lambda a, b: a**b if 0 <= b < 64 else 0,
+}
+_FILLED = words("zeros ones empty full", "jax.numpy.") | words("zeros ones empty full", "numpy.")
+_SAMPLED = words("normal uniform randint", "jax.random.")
+_SAME_SHAPE = words("jax.device_put jax.numpy.asarray jax.numpy.zeros_like jax.numpy.ones_like")
+
+
+def integers(module: Module, node: ast.AST, depth: int = _MAX_DEPTH) -> set[int | None]:
+    """The values that an expression is seen to take. None stands for any that are not."""
+    found: set[int | None] = set()
+    for origin in origins(module, node) if depth else ():
+        found |= _integers(origin.module, origin.node, depth - 1)
+    return found or {None}
+
+
+def integer(module: Module, node: ast.AST, depth: int = _MAX_DEPTH) -> int | None:
+    values = integers(module, node, depth)
+    return values.pop() if len(values) == 1 else None
+
+
+def _integers(module: Module, node: ast.AST, depth: int) -> set[int | None]:
+    match node:
+        case ast.Constant(value=int(value)):
+            return {value}
+        case ast.UnaryOp(op=ast.USub(), operand=inner):
+            return {value and -value for value in integers(module, inner, depth)}
+        case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+            pairs = itertools.product(integers(module, left, depth), integers(module, right, depth))
+            return {
+                None if a is None or b is None else _OPERATORS[type(op)](a, b)
+                for a, b in itertools.islice(pairs, _MAX_VALUES**2)
+            }
+        case ast.Call(func=ast.Name(id="int"), args=[ast.Constant(value=float(value))]):
+            return {int(value) if math.isfinite(value) else None}
+        case ast.Call(func=ast.Name(id="len"), args=[whole]):
+            return {(shape_of(module, whole, depth) or (None,))[0]}
+        case ast.Subscript(value=ast.Attribute(value=whole, attr="shape"), slice=index):
+            axis, shape = integer(module, index, depth), shape_of(module, whole, depth) or ()
+            return {shape[axis] if axis is not None and -len(shape) <= axis < len(shape) else None}
+    return {None}
+
+
+def strings(module: Module, node: ast.AST, depth: int = _MAX_DEPTH) -> set[str | None]:
+    """The strings in a name or a sequence of names. None stands for any that cannot be read."""
+    found: set[str | None] = set()
+    if isinstance(node, ast.Constant):
+        return {node.value} if isinstance(node.value, str) else set()
+    for origin in origins(module, node):
+        parts = getattr(origin.node, "elts", None)
+        if isinstance(origin.node, ast.Constant):
+            parts = [origin.node]
+        if parts is None or not depth:
+            found.add(None)
+        else:
+            found.update(*(strings(origin.module, part, depth - 1) for part in parts))
+    return found
+
+
+def sizes(module: Module, node: ast.AST, depth: int = _MAX_DEPTH) -> Shape | None:
+    """What a `shape` argument says."""
+    match origins(module, node):
+        case [origin] if isinstance(origin.node, ast.Tuple | ast.List):
+            return _sizes(origin.module, origin.node.elts, depth)
+    size = integer(module, node, depth)
+    return None if size is None else (size,)
+
+
+def _sizes(module: Module, items: list[ast.expr], depth: int) -> Shape | None:
+    if any(isinstance(item, ast.Starred) for item in items):
+        return None
+    found = (integer(module, item, depth) for item in items)
+    return tuple(None if size == -1 else size for size in found)
+
+
+def shape_of(module: Module, node: ast.AST, depth: int = _MAX_DEPTH) -> Shape | None:
+    """The shape of an array, if all that it may come from agree."""
+    sources = origins(module, node) if depth else []
+    # `vmap` and `shard_map` hand a function less than what its caller passed.
+    function = module.function(node)
+    how = how_traced(function) if function else None
+    if how and how.by.endswith(("map", ROW_HELPER)):
+        sources = [found for found in sources if found.module.function(found.node) == function]
+    found = {_shape(source.module, source.node, depth - 1) for source in sources}
+    return next(iter(found)) if len(found) == 1 else None
+
+
+def _shape(module: Module, node: ast.AST, depth: int) -> Shape | None:
+    if not isinstance(node, ast.Call):
+        return None
+    name = qualified_name(module, node.func)
+    if name in _FILLED | _SAMPLED or name == "jax.numpy.reshape":
+        given = argument(node, int(name not in _FILLED), "shape")
+        return sizes(module, given, depth) if given else None
+    if name in _SAME_SHAPE and node.args:
+        return shape_of(module, node.args[0], depth)
+    if name in ("jax.numpy.arange", "numpy.arange"):
+        return (integer(module, node.args[0], depth) if len(node.args) == 1 else None,)
+    if name in ("jax.numpy.linspace", "numpy.linspace"):
+        is_flat = all(isinstance(end, ast.Constant | ast.UnaryOp) for end in node.args[:2])
+        given = argument(node, 2, "num")
+        return (integer(module, given, depth),) if given and is_flat else None
+    if name is None and isinstance(node.func, ast.Attribute):
+        if last_name(node.func) == "astype":
+            return shape_of(module, node.func.value, depth)
+        if last_name(node.func) == "reshape" and len(node.args) == 1:
+            shape = sizes(module, node.args[0], depth)
+            return (None,) if shape == (-1,) else shape
+        if last_name(node.func) == "reshape" and node.args:
+            return _sizes(module, node.args, depth)
+    return None

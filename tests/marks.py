@@ -1,0 +1,18 @@
+"""For cases that mark each line to be reported with `# <- here`."""
+
+import textwrap
+
+from support import findings
+
+
+def assert_marked(code, rule):
+    """Returns the findings."""
+    lines = textwrap.dedent(code).lstrip("\n").splitlines()
+    marked = [number for number, line in enumerate(lines, 1) if line.endswith("# <- here")]
+    found = findings(code, rule)
+    assert [finding.line for finding in found] == marked, [finding.message for finding in found]
+    return found
+
+
+def program(head, case):
+    return textwrap.dedent(head) + textwrap.dedent(case)
