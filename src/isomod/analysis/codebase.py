@@ -10,7 +10,7 @@ from isomod.analysis.module import Module
 from isomod.project.discovery import PYTHON_SUFFIXES, source_files
 from isomod.project.environment import Version, target_jax
 from isomod.project.settings import Settings
-from isomod.project.source import Source, UnreadableSource
+from isomod.project.source import NOTEBOOK_SUFFIX, Source, UnreadableSource, is_notebook
 
 FactT = TypeVar("FactT")
 
@@ -71,7 +71,7 @@ class Codebase:
 
     @cached_property
     def files(self) -> list[Path]:
-        """Every Python file of the project, under review or not."""
+        """Every Python file and notebook of the project, under review or not."""
         found = source_files(self.root, self.root, PYTHON_SUFFIXES)
         return sorted({*found, *self.checked, *self.overlay})
 
@@ -88,17 +88,22 @@ class Codebase:
     def import_root(self, path: Path) -> Path:
         """The folder that must be on `sys.path` for a file to be imported."""
         folder = path.parent
+        if is_notebook(path):
+            return folder
         while self.exists(folder / "__init__.py") and folder != folder.parent:
             folder = folder.parent
         return folder
 
     def dotted_name(self, path: Path) -> str:
+        """That of a notebook is the name of the module that verification makes of it."""
+        if is_notebook(path):
+            return "notebook_" + re.sub(r"\W", "_", path.stem)
         parts = path.relative_to(self.import_root(path)).with_suffix("").parts
         return ".".join(parts[:-1] if parts[-1] == "__init__" else parts)
 
     def imported_by(self, importer: Module, dotted: str) -> Module | None:
         """The project module that `import dotted` loads. Leading dots make it relative."""
-        key = (importer.path.parent, dotted)
+        key = (importer.path if importer.source.notebook else importer.path.parent, dotted)
         if key not in self._imports:
             self._imports[key] = self._locate(importer.path, dotted)
         path = self._imports[key]
@@ -113,6 +118,10 @@ class Codebase:
         for base in bases:
             stem = base.joinpath(*name.split("."))
             candidates = [stem / "__init__.py", *([stem.with_suffix(".py")] if name else [])]
+            if name and is_notebook(importer) and stem != importer.with_suffix(""):
+                # `%run` takes a notebook too, and is read as an import.
+                is_run = re.search(rf"%run\b.*\b{stem.name}\.ipynb", self.source(importer).text)
+                candidates += [stem.with_suffix(NOTEBOOK_SUFFIX)] if is_run else []
             for candidate in candidates:
                 if self.exists(candidate):
                     return candidate

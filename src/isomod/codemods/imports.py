@@ -9,8 +9,9 @@ from difflib import SequenceMatcher
 from isomod.analysis.module import Module
 from isomod.analysis.names import imported_name
 from isomod.analysis.scopes import bound_name
-from isomod.analysis.syntax import is_docstring
+from isomod.analysis.syntax import Def, is_docstring
 from isomod.codemods import fragments, layout
+from isomod.project.notebooks.stand_ins import MAGIC
 from isomod.rewrite import Edit, Span
 
 _Import = ast.Import | ast.ImportFrom
@@ -47,6 +48,10 @@ def import_insertion(module: Module, package: str, at: ast.AST) -> tuple[int, st
     imports = [
         node for node in above if isinstance(node, _Import) and _origin(node) != "__future__"
     ]
+    if source.notebook:
+        imports = _of_import_cell(module, imports)
+        if not imports:
+            return _top_of_cell(module, at), f"{line}\n"
     is_standard = package in sys.stdlib_module_names
     group = [node for node in imports if _is_standard(node) == is_standard]
     for node in group:
@@ -58,12 +63,40 @@ def import_insertion(module: Module, package: str, at: ast.AST) -> tuple[int, st
         return source.line_start(layout.last_line(imports[-1]) + 1), f"\n{line}"
     first = next(
         node
-        for node in module.tree.body
+        for node in (imports if source.notebook else module.tree.body)
         if not is_docstring(node)
         and not (isinstance(node, _Import) and _origin(node) == "__future__")
     )
     gap = "\n" if isinstance(first, _Import) else "\n\n"
     return source.line_start(layout.first_commented_line(module, first)), line + gap
+
+
+def _of_import_cell(module: Module, imports: list[_Import]) -> list[_Import]:
+    """Those of the main one. Cells above the first import of JAX may install or configure it."""
+    masked = module.source.notebook.masked if module.source.notebook else {}
+    by_cell: dict[object, list[_Import]] = {}
+    for node in imports:
+        cell = module.cell(node)
+        is_read = cell is None or cell.number is None or masked[cell.number].is_read
+        if is_read and node.names[0].name != "*":
+            by_cell.setdefault(cell, []).append(node)
+    groups = list(by_cell.values())
+    has_jax = (any(_origin(node).split(".")[0] == "jax" for node in group) for group in groups)
+    first, *later = groups[next((n for n, found in enumerate(has_jax) if found), -1) :] or [[]]
+    # Past the first definition, imports belong to one section of the notebook.
+    definitions = (n.lineno for n in module.tree.body if isinstance(n, Def | ast.ClassDef))
+    end = next(definitions, sys.maxsize)
+    return max([first, *(group for group in later if group[0].lineno < end)], key=len)
+
+
+def _top_of_cell(module: Module, at: ast.AST) -> int:
+    """Below the cell's magics, which may install the package or have to come first."""
+    statement = module.top_statement(at)
+    own = [node for node in module.tree.body if module.cell(node) == module.cell(statement)]
+    earlier = own[: own.index(statement) + 1]
+    magics = [n for n, node in enumerate(earlier[:-1]) if MAGIC in module.code(node)]
+    first = earlier[magics[-1] + 1 if magics else 0]
+    return module.source.line_start(layout.first_commented_line(module, first))
 
 
 def orphan_removals(before: Module, after: Module) -> list[Edit]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from isomod.analysis.codebase import Codebase
+from isomod.engine.citations import in_cells
 from isomod.engine.rules import Rule, matcher_of
 from isomod.errors import IsomodError
 from isomod.matchers import Match
@@ -21,6 +22,8 @@ def matches(
         except UnreadableSource as error:
             errors.append(FileError(path=path, message=str(error)))
             continue
+        if notebook := module.source.notebook:
+            errors += [FileError(path=path, message=problem) for problem in notebook.problems]
         found: list[tuple[Rule, Match[object]]] = []
         for rule in rules:
             try:
@@ -32,7 +35,7 @@ def matches(
         reported = {(rule.name, match.node) for rule, match in found}
         for rule, match in found:
             is_said = any((other, match.node) in reported for other in match.yields_to)
-            if not is_said and not _is_silenced(rule, match):
+            if not is_said and not _is_silenced(rule, match) and not _is_in_magic(match):
                 yield rule, match
 
 
@@ -43,18 +46,27 @@ def crash(rule: Rule, path: Path, error: Exception) -> FileError:
 
 
 def finding(rule: Rule, match: Match[object], source: Source, offset: int) -> Finding:
-    line, column = source.position(offset)
+    place, module = source.place(offset), match.module
+    advice = match.advice or getattr(matcher_of(rule), "ADVICE", None)
     return Finding(
         rule=rule.name,
         path=source.path,
-        line=line,
-        column=column,
-        message=match.message,
-        source_line=source.line(line),
+        cell=place.cell,
+        line=place.line,
+        column=place.column,
+        json_line=place.json_line,
+        message=in_cells(module, match.message),
+        source_line=place.source_line,
         severity=match.severity or rule.severity,
-        traced_by=match.traced_by,
-        advice=match.advice or getattr(matcher_of(rule), "ADVICE", None),
+        traced_by=match.traced_by and in_cells(module, match.traced_by),
+        advice=advice and in_cells(module, advice),
     )
+
+
+def _is_in_magic(match: Match[object]) -> bool:
+    """The names in a stand-in are guesses at what a magic reads, and no code to find fault with."""
+    span = match.module.span(match.node)
+    return any(start <= span.start < end for start, end, _ in match.module.source.stand_ins)
 
 
 def _is_silenced(rule: Rule, match: Match[object]) -> bool:

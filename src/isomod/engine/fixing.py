@@ -12,6 +12,7 @@ from isomod.analysis.codebase import Codebase
 from isomod.codemods.editor import Reservations
 from isomod.codemods.render import render
 from isomod.engine.checking import crash, finding, matches
+from isomod.engine.citations import in_cells
 from isomod.engine.gate import objection
 from isomod.engine.proposals import Proposal, propose
 from isomod.engine.rules import Rule, stage_of
@@ -49,6 +50,7 @@ class Fixer:
         self._confirm = confirm
         self._settled: list[Finding] = []
         self._waiting: list[Finding] = []
+        self._offsets: dict[tuple[Path, int | None, int, int], int] = {}
 
     @property
     def findings(self) -> list[Finding]:
@@ -97,6 +99,7 @@ class Fixer:
                 continue
             offset = self._revision.backward(path, start)
             found = finding(rule, match, self._original.source(path), offset)
+            self._offsets[path, found.cell, found.line, found.column] = offset
             if not self._scope.admits(found):
                 continue
             if rule.fixes == Fixes.NEVER:
@@ -106,7 +109,7 @@ class Fixer:
             try:
                 proposal = propose(self._current, rule, match, found, names)
             except Declined as reason:
-                self._waiting.append(replace(found, declined=str(reason)))
+                self._waiting.append(replace(found, declined=in_cells(match.module, str(reason))))
             except Exception as error:
                 errors.append(crash(rule, path, error))
                 self._waiting.append(found)
@@ -125,7 +128,7 @@ class Fixer:
         hidden = [found for found in self._scope.hidden if found.path in self._revision.sources]
         for found in [*self._settled, *hidden]:
             if not (found.fix and found.fix.accepted):
-                offset = self._original.source(found.path).line_start(found.line) + found.column - 1
+                offset = self._offsets[found.path, found.cell, found.line, found.column]
                 place = self._revision.forward(Span(found.path, offset, offset + 1))
                 places[found.rule, found.path].append(place)
         return places

@@ -1,13 +1,15 @@
 """Asks the codemods for rewrites that can be made side by side."""
 
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, replace
 
 from isomod.analysis.codebase import Codebase
 from isomod.codemods.editor import Editor, Reservations
 from isomod.codemods.render import render_checked
+from isomod.engine.citations import in_cells
 from isomod.engine.rules import Rule, codemod_of
 from isomod.matchers import Match
-from isomod.project.patch import unified_diff
+from isomod.project.patch import preview
 from isomod.project.replacements import replacements
 from isomod.project.revision import conflict
 from isomod.results import Finding, Fix, Replacement, Verification
@@ -42,13 +44,12 @@ def propose(
     """Raises `Declined`. `reserved` gains the names that the attempt chose."""
     rewrite: Rewrite = codemod_of(rule).rewrite(match, Editor(match.module, reserved))
     sources = render_checked(codebase, rewrite).sources
-    diff = b"".join(
-        unified_diff(
-            path,
-            codebase.source(path).text.encode() if codebase.exists(path) else None,
-            source.text.encode(),
-        )
+    diff = "".join(
+        preview(codebase.source(path) if codebase.exists(path) else None, source)
         for path, source in sources.items()
     )
+    cite = functools.partial(in_cells, match.module)
+    explanation, assumptions = cite(rewrite.explanation), tuple(map(cite, rewrite.assumptions))
+    rewrite = replace(rewrite, explanation=explanation, assumptions=assumptions)
     replaced = replacements(codebase.sources_read, codebase.overlay, sources)
-    return Proposal(found, rewrite, diff.decode(errors="replace"), replaced)
+    return Proposal(found, rewrite, diff, replaced)

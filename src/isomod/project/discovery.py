@@ -7,13 +7,15 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from isomod.errors import IsomodError
+from isomod.project.source import NOTEBOOK_SUFFIX
 
 _TOOL_FOLDERS = frozenset(
     {".git", ".hg", ".svn", ".tox", ".nox", ".eggs", ".ipynb_checkpoints", "__pycache__"}
     | {".mypy_cache", ".pytest_cache", ".ruff_cache", "node_modules", "site-packages"}
+    | {".virtual_documents", ".jupyter_cache"}
 )
 
-PYTHON_SUFFIXES = (".py",)
+PYTHON_SUFFIXES = (".py", NOTEBOOK_SUFFIX)
 CUDA_SUFFIXES = (".cu", ".cuh", ".hip", ".cpp", ".cc", ".cxx", ".hpp", ".hh", ".hxx", ".h", ".inl")
 
 _Ignores = list[tuple[Path, GitIgnoreSpec]]

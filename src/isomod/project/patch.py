@@ -25,7 +25,8 @@ def preview(before: Source | None, after: Source) -> str:
         if (number, source) not in earlier:
             label = Path(f"{after.path}:cell {number}" if number else f"{after.path}:new cell")
             old = _as_lines(dict(earlier)[number]) if number else None
-            diffs.append(unified_diff(label, old, _as_lines(source)))
+            diff = unified_diff(label, old, _as_lines(source))
+            diffs.append(diff.replace(b"\t\n", b"\n", 2 if number else 1))
     return b"".join(diffs).decode(errors="replace")
 
 
