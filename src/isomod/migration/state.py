@@ -1,0 +1,124 @@
+"""What is kept of a repository between runs: its lock, and the rules that are finished."""
+
+import contextlib
+import fcntl
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from isomod.api import all_rules
+from isomod.errors import IsomodError
+from isomod.migration import scratch
+from isomod.migration.records import Commit, Problem, Site
+from isomod.migration.storage import Damaged, digest, read_versioned, to_json, write_whole
+from isomod.project.environment import default_environments, locate_python
+from isomod.project.settings import Settings
+from isomod.results import Score
+
+_LIST_PACKAGES = """
+import os, sys
+for folder in filter(os.path.isdir, sys.path):
+    print(*sorted(n for n in os.listdir(folder) if n.endswith(("-info", ".egg-link", ".pth"))))
+"""
+_SECONDS_TO_LIST = 120
+_COMPILERS = ("nvcc", "hipcc", "clang++")
+
+
+class Review(Struct, frozen=True, kw_only=True):
+    """What `check` says of one commit."""
+
+    findings: list[Site]
+    scorecard: list[Score]
+    errors: list[Problem]
+
+
+class Turn(Struct, frozen=True, kw_only=True):
+    """What `fix` did for one rule."""
+
+    rule: str
+    commit: Commit | None = None
+    left: list[Site] = []
+    errors: list[Problem] = []
+    notices: list[str] = []
+    failure: str | None = None
+
+
+class Progress(Struct, frozen=True, kw_only=True):
+    before: list[Score]
+    latest: Review
+    turns: list[Turn] = []
+
+    @property
+    def commits(self) -> list[Commit]:
+        return [turn.commit for turn in self.turns if turn.commit]
+
+    @property
+    def tip(self) -> str | None:
+        return self.commits[-1].hash if self.commits else None
+
+
+@contextlib.contextmanager
+def claimed(folder: Path, own_scratch: Path, tell: Callable[[str], None]) -> Iterator[None]:
+    """Waits for other runs, and tidies up after a killed one. The lock ends with its process."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            tell("waiting for another run")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        record = folder / "scratch"
+        with contextlib.suppress(FileNotFoundError):
+            scratch.clear(Path(os.fsdecode(record.read_bytes())))
+        for leftover in folder.glob(".*.part"):
+            leftover.unlink()
+        write_whole(record, str(own_scratch))
+        try:
+            yield
+        finally:
+            scratch.clear(own_scratch)
+            record.unlink(missing_ok=True)
+
+
+def load_progress(file: Path) -> Progress | None:
+    """Damaged state costs only the time to make it again. That of a newer isomod is an error."""
+    try:
+        return read_versioned(file, Progress) if file.exists() else None
+    except Damaged:
+        return None
+
+
+def fingerprint(base: str, paths: Sequence[str], settings: Settings, root: Path) -> str:
+    """Stands for all that results depend on. Installing a package is a reason to try again."""
+    defaults = [str(folder) for folder in default_environments(root)]
+    pythons = [settings.python] if settings.python else [*defaults, sys.executable]
+    pythons += filter(None, [settings.before_python])
+    # The checkout is in another place in each run.
+    placed = re.escape(to_json(str(root))[1:-1])
+    return digest(
+        [
+            base,
+            paths,
+            re.sub(placed, "", to_json(structs.replace(settings, cache=True))),
+            version("isomod"),
+            [rule.name for rule in all_rules()],
+            sorted(set(filter(None, map(_packages, pythons)))),
+            [bool(shutil.which(compiler)) for compiler in _COMPILERS],
+        ]
+    )
+
+
+def _packages(python: str) -> str | None:
+    try:
+        command = [str(locate_python(python)), "-c", _LIST_PACKAGES]
+        done = subprocess.run(command, capture_output=True, timeout=_SECONDS_TO_LIST)
+    except (IsomodError, OSError, subprocess.TimeoutExpired):
+        return None
+    return " ".join(done.stdout.decode(errors="replace").split())

@@ -1,0 +1,111 @@
+"""Gives each rule one turn in a checkout, and commits what it could verify.
+
+A turn starts from the commit before it, so every commit is a state that was run.
+"""
+
+import gc
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import structs
+
+from isomod import api
+from isomod.engine.rules import Rule, selected_rules, stage_of
+from isomod.errors import IsomodError
+from isomod.migration.checkout import Checkout
+from isomod.migration.home import Home
+from isomod.migration.message import commit_message
+from isomod.migration.records import Commit, Fate
+from isomod.migration.sites import Recorder
+from isomod.migration.state import Progress, Review, Turn
+from isomod.migration.storage import versioned, write_whole
+from isomod.project.settings import Settings
+from isomod.results import Fixes
+
+
+def next_rule(progress: Progress, settings: Settings) -> Rule | None:
+    due = {site.rule for site in progress.latest.findings} - {turn.rule for turn in progress.turns}
+    rules = [r for r in selected_rules(settings) if r.name in due and r.fixes != Fixes.NEVER]
+    return min(rules, key=lambda rule: (stage_of(rule), rule.name), default=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Turns:
+    """The working folder is the checkout's root."""
+
+    home: Home
+    base: str
+    checkout: Checkout
+    paths: Sequence[str]
+    settings: Settings
+    recorder: Recorder
+    checkpoint: Path
+    tell: Callable[[str], None]
+
+    def finish(self, progress: Progress | None) -> Progress:
+        if progress is None:
+            review = self._review()
+            progress = self._saved(Progress(before=review.scorecard, latest=review))
+        elif progress.tip:
+            self.checkout.advance(progress.tip)
+        while rule := next_rule(progress, self.settings):
+            turn = self._take(rule, progress.tip or self.base)
+            latest = self._review() if turn.commit else progress.latest
+            turns = [*progress.turns, turn]
+            progress = self._saved(structs.replace(progress, latest=latest, turns=turns))
+        return progress
+
+    def _saved(self, progress: Progress) -> Progress:
+        """Nothing from a failed turn on is kept, so that the next run tries that turn again."""
+        if not any(turn.failure for turn in progress.turns):
+            write_whole(self.checkpoint, versioned(progress))
+        # A turn's syntax trees are cyclic, and automatic collection is all but off.
+        gc.collect()
+        return progress
+
+    def _review(self) -> Review:
+        self.tell("checking")
+        report = api.check(self.paths, self.settings)
+        return Review(
+            findings=[self.recorder.site(found) for found in report.findings],
+            scorecard=list(report.scorecard),
+            errors=self.recorder.problems(report.errors),
+        )
+
+    def _take(self, rule: Rule, parent: str) -> Turn:
+        def tell(message: str) -> None:
+            self.tell(f"{rule.name}: {self.recorder.clean(message)}")
+
+        tell("rewriting")
+        alone = structs.replace(self.settings, select=(rule.name,), ignore=())
+        try:
+            report = api.fix(self.paths, alone, write=False, progress=tell)
+            tree = self.checkout.apply(report.patch) if report.patch else None
+        except Exception as error:
+            return Turn(rule=rule.name, failure=self.recorder.clean(failure_of(error)))
+        sites = [self.recorder.site(found) for found in report.findings]
+        commit = None
+        if tree:
+            message = commit_message(rule, report.findings, self.recorder.clean)
+            commit = Commit(
+                rule=rule.name,
+                hash=self.home.commit(tree, parent, message),
+                rewrites=[site for site in sites if site.fate is Fate.COMMITTED],
+            )
+        return Turn(
+            rule=rule.name,
+            commit=commit,
+            left=[site for site in sites if site.fate is not Fate.COMMITTED],
+            errors=self.recorder.problems(report.errors),
+            notices=[self.recorder.clean(notice) for notice in report.notices],
+        )
+
+
+def failure_of(error: Exception) -> str:
+    """A fault of isomod's own also leaves its traceback in the repository's log."""
+    if isinstance(error, IsomodError | OSError):
+        return str(error)
+    traceback.print_exception(error)
+    return f"isomod crashed: {type(error).__name__}: {error}"
