@@ -42,13 +42,13 @@ def plain_type(text: str) -> str:
     return " ".join(re.sub(r"\bconst\b", " ", text).split())
 
 
-def layout_of(name: str, header: Header) -> Layout | None:
+def layout_of(name: str, header: Header | None) -> Layout | None:
     name = name.removeprefix("std::")
     for size, pattern in _SCALARS.items():
         if re.fullmatch(pattern, name):
             return Layout(name, size)
     packed = [(e, int(m[1])) for form, e in _PACKED.items() if (m := re.fullmatch(form, name))]
-    if vector := header.vectors.get(name.removeprefix(f"{NAMESPACE}::")):
+    if header and (vector := header.vectors.get(name.removeprefix(f"{NAMESPACE}::"))):
         # A two-byte vector without a storage type of its own occupies sixteen.
         packed += [(vector.element, vector.lanes)] if vector.storage else []
     lane = layout_of(packed[0][0], header) if packed else None

@@ -93,15 +93,16 @@ def variables(function: Function) -> list[Variable]:
 
 
 def variable_of(function: Function, node: Node | None) -> Variable | None:
-    if node is None or node.type != "identifier":
+    # The parser takes `n` in `dim3 block(n)` and in `kernel<n>` for a type.
+    if node is None or node.type not in ("identifier", "type_identifier"):
         return None
-    name = function.unit.text(node)
-    visible = [
-        found
-        for found in variables(function)
-        if found.identifier.start_byte <= node.start_byte < found.scope.end_byte
-        and found.name == name
-    ]
+    facts, key = function.unit.facts, (variable_of, function.node)
+    if key not in facts:
+        facts[key] = {}
+        for found in variables(function):
+            facts[key].setdefault(found.name, []).append(found)
+    named: list[Variable] = facts[key].get(function.unit.text(node), [])
+    visible = [v for v in named if v.identifier.start_byte <= node.start_byte < v.scope.end_byte]
     return max(visible, key=lambda found: found.identifier.start_byte, default=None)
 
 
