@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
 
+from isomod.engine.plugins import installed_rules
 from isomod.errors import IsomodError, unknown_name
 from isomod.project.settings import Settings
 from isomod.results import Fixes, Severity
@@ -40,6 +41,11 @@ def all_rules() -> tuple[Rule, ...]:
         for found in pkgutil.iter_modules(importlib.import_module(f"{home}.matchers").__path__):
             matcher = importlib.import_module(f"{home}.matchers.{found.name}")
             rules.append(_described(found.name.replace("_", "-"), matcher, language))
+    taken = {word for rule in rules for word in (rule.name, rule.category)}
+    for name, matcher in installed_rules().items():
+        if name in taken:
+            raise IsomodError(f"a package adds a rule `{name}`, but isomod has that name already")
+        rules.append(_described(name, matcher, "python"))
     return tuple(rules)
 
 
@@ -66,6 +72,8 @@ def codemod_of(rule: Rule) -> ModuleType:
 
 
 def _module_of(rule: Rule, package: str) -> ModuleType:
+    if rule.name in installed_rules():
+        return installed_rules()[rule.name]
     name = rule.name.replace("-", "_")
     return importlib.import_module(f"{_HOMES[rule.language]}.{package}.{name}")
 

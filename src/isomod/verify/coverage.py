@@ -86,6 +86,8 @@ def _fingerprint(record: Record) -> str:
 
 
 def _is_informative(path: str, leaf: Leaf) -> bool:
+    if leaf.get("is_telling"):
+        return True
     if "data" in leaf:
         values = values_of(leaf)
         return bool((np.isfinite(values) & (values != 0)).any())
