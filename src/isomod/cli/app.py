@@ -6,6 +6,7 @@ import typer
 
 from isomod.cli.check import check
 from isomod.cli.fix import fix
+from isomod.cli.migrate import migrate
 from isomod.cli.rule import rule
 
 app = typer.Typer(
@@ -38,4 +39,5 @@ def _global_options(
 
 app.command()(check)
 app.command()(fix)
+app.command()(migrate)
 app.command()(rule)
