@@ -104,6 +104,52 @@ class KeyParameter:
     name: str
 
 
+@dataclass(frozen=True)
+class InPlace:
+    """The reference is the original with jit off, and with an update made as NumPy would make it.
+
+    `statement` assigns to items of `variable`, or discards an updated copy of it. Whatever else
+    holds the array sees the change, unless it `is_private`: the function then has its own copy.
+    """
+
+    statement: Span
+    variable: str
+    is_private: bool = False
+
+
+@dataclass(frozen=True)
+class Eager:
+    """The reference is the original with jit off, where each of `decisions` must go both ways.
+
+    The rewritten code must then also work with jit on.
+    """
+
+    decisions: tuple[Span, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Formula:
+    """An expression that is replaced. `original` is a lambda that computes it from `operands`.
+
+    `new_operands` are the texts that stand for the operands in the new expression.
+    """
+
+    expression: Span
+    original: str
+    operands: tuple[Span, ...]
+    new_operands: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Stable:
+    """The reference is the original where that is accurate, and in float64 at extreme operands."""
+
+    formulas: tuple[Formula, ...]
+
+
+Reference = InPlace | Eager | Stable
+
+
 @dataclass(frozen=True, kw_only=True)
 class Rewrite:
     """One self-contained change, in one file or several.
@@ -113,7 +159,7 @@ class Rewrite:
     not prove, so that made-up inputs are no evidence. `unsafe` says why the change needs
     `--unsafe-fixes`. With `spans_devices`, only a run on several devices that hold different
     data counts. With `needs_old_jax`, the original runs only in `--before-python`. `pattern` is the
-    evidence of last resort.
+    evidence of last resort. A repair of code that fails names the `reference` to compare it with.
     """
 
     edits: tuple[Edit, ...]
@@ -130,3 +176,4 @@ class Rewrite:
     pattern: Pattern | None = None
     new_keys: NewKeys | None = None
     key_parameters: tuple[KeyParameter, ...] = ()
+    reference: Reference | None = None

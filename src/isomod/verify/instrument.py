@@ -1,7 +1,7 @@
 """Adds probes to a copy of a module's tree."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from isomod.analysis.module import Module, span_of
 from isomod.analysis.syntax import Comprehension, Def, blocks_of, is_docstring, walk_executed
@@ -50,6 +50,7 @@ class Instrumenter:
         self._regions: list[tuple[str, list[ast.AST]]] = []
         self._dropped: list[ast.AST] = []
         self._marks: list[tuple[str, ast.AST]] = []
+        self._exchanges: dict[ast.AST, Callable[[ast.stmt], ast.stmt]] = {}
 
     def drop(self, statements: list[ast.stmt]) -> None:
         """Leaves statements out, with the probes inside them."""
@@ -101,6 +102,10 @@ class Instrumenter:
     def run_before(self, statement: ast.stmt, code: str) -> None:
         self._insert_above(self._twin[statement], code)
 
+    def exchange(self, statement: ast.stmt, change: Callable[[ast.stmt], ast.stmt]) -> None:
+        """Puts what `change` makes of a statement, probes and all, in its place."""
+        self._exchanges[self._twin[statement]] = change
+
     def finish(self, support: str) -> ast.Module:
         """The tree with all probes. `support` is the folder that holds the runtime."""
         for fact, statement in dict.fromkeys(self._marks):
@@ -110,6 +115,7 @@ class Instrumenter:
             self._enclose(key, f"isomod_region_{number}_", statements)
         for block in list(self._blocks()):
             block[:] = [ast.Pass() if node in self._dropped else node for node in block]
+            block[:] = [self._exchanges.get(node, lambda same: same)(node) for node in block]
         body = self.tree.body
         start = next((n for n, node in enumerate(body) if not _must_come_first(node)), len(body))
         body[start:start] = ast.parse(

@@ -8,8 +8,9 @@ from isomod.results import Evidence, Verdict, Verification
 from isomod.rewrite import Rewrite
 from isomod.verify.compare import compare
 from isomod.verify.coverage import unreached_change
+from isomod.verify.inquiry import Inquiry, Results, refuted, unverified
 from isomod.verify.judge import Runs
-from isomod.verify.key_probes import KeyRun
+from isomod.verify.key_probes import KeyRun, key_setup
 from isomod.verify.runs import Run
 from isomod.verify.sides import Numbered, region_key
 
@@ -25,10 +26,14 @@ class KeyRuns:
     rewritten: Callable[[KeyRun], Run]
 
 
-def check_keys(
-    results: dict[int, Verification], rewrites: Numbered, runs: Runs, more: KeyRuns
-) -> dict[int, Verification]:
-    more = KeyRuns(functools.cache(more.original), functools.cache(more.rewritten))
+def check_keys(results: Results, inquiry: Inquiry) -> Results:
+    rewrites, runs = inquiry.rewrites, inquiry.runs
+    more = KeyRuns(
+        original=functools.cache(lambda purpose: inquiry.original(key_setup(purpose))),
+        rewritten=functools.cache(lambda purpose: inquiry.rewritten(key_setup(purpose))),
+    )
+    if inquiry.is_recheck:
+        return _recheck(results, rewrites, more)
     checked = dict(results)
     for number, result in results.items():
         rewrite = rewrites[number]
@@ -37,7 +42,7 @@ def check_keys(
         elif not result.passed or not (rewrite.new_keys or rewrite.key_parameters):
             continue
         elif result.verdict is not Verdict.IDENTICAL:
-            checked[number] = _unverified(result, "gave close results, but not the old bits")
+            checked[number] = unverified(result, "gave close results, but not the old bits")
         elif rewrite.new_keys:
             checked[number] = _check_distinct(number, result, more, KeyRun.WATCH)
             is_open = checked[number].verdict is Verdict.UNVERIFIED
@@ -48,9 +53,7 @@ def check_keys(
     return checked
 
 
-def recheck_keys(
-    results: dict[int, Verification], rewrites: Numbered, more: KeyRuns
-) -> dict[int, Verification]:
+def _recheck(results: Results, rewrites: Numbered, more: KeyRuns) -> Results:
     """Fixes that each give distinct keys may together derive one key twice."""
     changing = [n for n, result in results.items() if result.passed and rewrites[n].new_keys]
     if not changing:
@@ -62,12 +65,7 @@ def recheck_keys(
 def _repeat_in(number: int, result: Verification, run: Run) -> Verification | None:
     for name, keys in _watched(number, run).items():
         if repeat := _first_repeat(keys):
-            return Verification(
-                verdict=Verdict.DIFFERS,
-                evidence=result.evidence,
-                source=result.source,
-                reason=f"a key still goes to both {repeat[0]} and {repeat[1]} ({name})",
-            )
+            return refuted(result, f"a key still goes to both {repeat[0]} and {repeat[1]} ({name})")
     return None
 
 
@@ -79,15 +77,13 @@ def _check_distinct(
         return failure
     new = _watched(number, run)
     if not any(new.values()):
-        return _unverified(
-            result, run.trouble or "consumed no key that could be seen, with jit off"
-        )
+        return unverified(result, run.trouble or "consumed no key that could be seen, with jit off")
     if missed := unreached_change(number, run):
-        return _unverified(result, f"{missed} with the new keys")
+        return unverified(result, f"{missed} with the new keys")
     old = _watched(number, more.original(watch))
     # Distinct keys prove nothing on a run where the original's were distinct too.
     if not any(_first_repeat(keys) and new.get(name) for name, keys in old.items()):
-        return _unverified(result, "never made the original consume a key twice")
+        return unverified(result, "never made the original consume a key twice")
     count = sum(map(len, new.values()))
     notes = (
         "with the old keys replayed, the new code gave the old bits",
@@ -104,19 +100,19 @@ def _check_other_key(
 ) -> Verification:
     other = more.rewritten(KeyRun.OTHER_KEY)
     if lost := _names(other, f"{number}/lost "):
-        return _unverified(result, f"did not bring a caller's key to `{lost[0]}`")
+        return unverified(result, f"did not bring a caller's key to `{lost[0]}`")
     comparison = compare(runs.after, other, [number])
     if any(new.error and not old.error for old, new in comparison.pairs) or (
         other.trouble and not runs.after.trouble
     ):
-        return _unverified(result, "failed when it was given another key")
+        return unverified(result, "failed when it was given another key")
     varying = {found.path for found in compare(runs.before, runs.after, [number]).differences}
     if not any(
         found.record.owner == number and not found.is_input and found.path not in varying
         for found in comparison.differences
         if found.path != "the code"
     ):
-        return _unverified(result, "gave the same results with another key")
+        return unverified(result, "gave the same results with another key")
     notes = ["another key changed the draws"]
     if idle := len(rewrite.key_parameters) - len(_names(other, f"{number}/took ")):
         notes.append(f"{idle} of the callers that pass the key on did not run")
@@ -143,8 +139,3 @@ def _first_repeat(keys: list[list[str]]) -> tuple[str, str] | None:
             return seen[key], place
         seen[key] = place
     return None
-
-
-def _unverified(result: Verification, problem: str) -> Verification:
-    reason = f"{result.source} {problem}"
-    return Verification(verdict=Verdict.UNVERIFIED, reason=reason, source=result.source)

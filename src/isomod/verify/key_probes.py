@@ -1,6 +1,7 @@
 """Probes for rewrites that change or expose PRNG keys."""
 
 import ast
+import functools
 from collections.abc import Sequence
 from enum import Enum, auto
 
@@ -8,6 +9,7 @@ from isomod.analysis.keys.calls import random_function
 from isomod.analysis.syntax import Def, is_docstring
 from isomod.rewrite import Rewrite, Span
 from isomod.verify.instrument import PROBES, Unobservable
+from isomod.verify.setup import Setup
 from isomod.verify.sides import Numbered, Side, region_key
 
 
@@ -24,8 +26,16 @@ class KeyRun(Enum):
         return self in (KeyRun.WATCH, KeyRun.WATCH_VARIATIONS)
 
 
-def add_key_probes(
-    side: Side, observed: Numbered, applied: Sequence[Rewrite], purpose: KeyRun
+def key_setup(purpose: KeyRun) -> Setup:
+    return Setup(
+        probes=(functools.partial(_add_key_probes, purpose),),
+        without_jit=purpose.watches,
+        config={"brief": purpose is KeyRun.WATCH},
+    )
+
+
+def _add_key_probes(
+    purpose: KeyRun, side: Side, observed: Numbered, applied: Sequence[Rewrite]
 ) -> None:
     if purpose.watches:
         for number, rewrite in observed.items():

@@ -12,13 +12,12 @@ from isomod.errors import IsomodError
 from isomod.project.revision import Revision
 from isomod.rewrite import Pattern, Rewrite
 from isomod.verify.interpreter import Interpreter, child_environment
-from isomod.verify.key_probes import KeyRun, add_key_probes
 from isomod.verify.process import Limits, run_limited
 from isomod.verify.rig import Rig
 from isomod.verify.runs import Run
+from isomod.verify.setup import Setup
 from isomod.verify.sides import Numbered, Side, instrumented_side, region_key
 from isomod.verify.staging import staged_files
-from isomod.verify.stepwise import add_step_probes
 from isomod.verify.trial import Program, Trial
 from isomod.verify.workspace import RUNTIME_PACKAGE, Workspace
 
@@ -30,6 +29,7 @@ PROGRAM_GRACE_SECONDS = 60.0
 # A real batch is most likely to divide by two. Generated arrays have four rows.
 _DEVICES_FOR_COMMANDS = 2
 _DEVICES_FOR_PROGRAMS = 4
+_PLAIN = Setup()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,16 +60,16 @@ class Runner:
         *,
         applied: Sequence[Rewrite] | None = None,
         wide: bool = False,
-        keys: KeyRun = KeyRun.REPLAY,
-        stepwise: bool = False,
+        setup: Setup = _PLAIN,
     ) -> Run:
         """Runs the original if `applied` is None. `wide` turns on 64-bit floats."""
         root, is_after = self.codebase.root, applied is not None
         workspace = Workspace(root, self._folder)
         python = self.rig.after if is_after else self.rig.before
+        applied = None if applied is None else [*applied, *setup.also_applied]
         side = self.side(observed, applied)
-        add_key_probes(side, observed, applied or (), keys)
-        add_step_probes(side, observed if stepwise else {})
+        for add_probes in setup.probes:
+            add_probes(side, observed, applied or [])
         program = trial.action if isinstance(trial.action, Program) else None
         files, snippets = staged_files(side, program, workspace.support)
         # The same on both sides, so that imports resolve alike.
@@ -83,13 +83,13 @@ class Runner:
             files=files,
             import_roots=[*map(self.codebase.import_root, sites), root, root / "src"],
             config={
+                **setup.config,
                 "regions": side.regions,
-                "brief": keys is KeyRun.WATCH,
                 "awaited": [region_key(number) for number in observed],
                 "program": program and self._plan(program, snippets, workspace),
             },
             is_command=program is None,
-            without_jit=keys.watches,
+            without_jit=setup.without_jit,
             wide=wide,
         )
         return self._launch(launch, side.changed)

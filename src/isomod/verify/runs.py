@@ -34,6 +34,8 @@ class Record:
     traced: bool = False
     witness: str | None = None
     error: str | None = None
+    # What probes inside the region had to say of this run.
+    marks: list[str] = field(default_factory=list)
 
     @property
     def identity(self) -> tuple[int, str, str, int]:

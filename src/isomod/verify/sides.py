@@ -4,6 +4,7 @@ import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from isomod.analysis.codebase import Codebase
 from isomod.analysis.dataflow import live_after, live_before, written_names
@@ -33,7 +34,7 @@ class Side:
     codebase: Codebase
     revision: Revision
     instrumenters: dict[Path, Instrumenter] = field(default_factory=dict)
-    regions: dict[str, dict[str, object]] = field(default_factory=dict)
+    regions: dict[str, dict[str, Any]] = field(default_factory=dict)
     changed: dict[int, dict[str, str]] = field(default_factory=dict)
     absent: frozenset[Path] = frozenset()
 

@@ -1,25 +1,24 @@
 """A second look at a recurrence whose end differs, since many steps can magnify rounding."""
 
 import ast
-from collections.abc import Callable
 from dataclasses import replace
 
 from isomod.analysis.names import qualified_name
-from isomod.results import Verdict, Verification
+from isomod.results import Verdict
+from isomod.rewrite import Rewrite
 from isomod.verify.compare import compare
 from isomod.verify.costs import costs
+from isomod.verify.inquiry import Inquiry, Results
 from isomod.verify.instrument import overlaps
-from isomod.verify.judge import Runs, judge
-from isomod.verify.runs import Run
+from isomod.verify.judge import judge
 from isomod.verify.sides import Numbered, Side, region_key
-from isomod.verify.trial import Trial
 from isomod.verify.workspace import RUNTIME_PACKAGE
 
 # Both sides of a step run the same lines, so only fusion can tell them apart.
 _MAX_STEP_EPSILONS = 16
 
 
-def add_step_probes(side: Side, rewrites: Numbered) -> None:
+def _add_step_probes(side: Side, rewrites: Numbered, _applied: list[Rewrite]) -> None:
     """Puts the replay in the place of the `scan` that each recurrence became."""
     for number, rewrite in rewrites.items():
         span = side.revision.forward(rewrite.regions[0].span)
@@ -37,14 +36,9 @@ def add_step_probes(side: Side, rewrites: Numbered) -> None:
             )
 
 
-def check_steps(
-    results: dict[int, Verification],
-    trial: Trial,
-    rewrites: Numbered,
-    runs: Runs,
-    replay: Callable[[], Run],
-) -> dict[int, Verification]:
+def check_steps(results: Results, inquiry: Inquiry) -> Results:
     """Passes a recurrence if its replay matches the original and each single step is rounding."""
+    trial, rewrites, runs, setup = inquiry.trial, inquiry.rewrites, inquiry.runs, inquiry.setup
     drifted = [
         number
         for number, result in results.items()
@@ -52,7 +46,7 @@ def check_steps(
     ]
     if not drifted:
         return results
-    run = replay()
+    run = inquiry.rewritten(replace(setup, probes=(*setup.probes, _add_step_probes)))
     # A wide run of the real `scan` says nothing about the replay, which must match as it is.
     replayed = judge(trial, rewrites, replace(runs, after=run, wide=lambda: (runs.before, run)))
     pairs, settled = compare(runs.before, runs.after, rewrites).pairs, dict(results)

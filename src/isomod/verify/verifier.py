@@ -15,17 +15,25 @@ from isomod.verify.inputs.entries import Entry, entry_of
 from isomod.verify.inputs.examples import trials_from_examples
 from isomod.verify.inputs.generated import trials_from_search
 from isomod.verify.inputs.tests import trials_from_tests
+from isomod.verify.inquiry import Check, Inquiry
 from isomod.verify.instrument import Unobservable
 from isomod.verify.judge import Runs, judge
-from isomod.verify.key_checks import KeyRuns, check_keys, recheck_keys
+from isomod.verify.key_checks import check_keys
+from isomod.verify.key_probes import KeyRun, key_setup
 from isomod.verify.patterns import verify_patterns
+from isomod.verify.references.alignment import aligned_runs
+from isomod.verify.references.eager import check_eager
+from isomod.verify.references.extremes import check_extremes
+from isomod.verify.references.probes import reference_setup, runs_eagerly
 from isomod.verify.runner import Runner
 from isomod.verify.runs import Run
+from isomod.verify.setup import Setup
 from isomod.verify.sides import Numbered
 from isomod.verify.stepwise import check_steps
 from isomod.verify.trial import Program, Trial
 
 _REASONS_SHOWN = 3
+_CHECKS: tuple[Check, ...] = (check_steps, check_keys, check_eager, check_extremes)
 
 
 class Verifier:
@@ -155,11 +163,19 @@ class Verifier:
             group = {
                 number: rewrite for number, rewrite in group.items() if not rewrite.assumptions
             }
-        found = self._with_recipes(trial, group) if group else None
+        kinds: dict[tuple[bool, bool], dict[int, Rewrite]] = {}
+        for number, rewrite in group.items():
+            kinds.setdefault((runs_eagerly(rewrite), not rewrite.reference), {})[number] = rewrite
+        for alike in kinds.values():
+            # Each kind has an original of its own, which is remembered by the trial's identity.
+            self._attempt_alike(replace(trial), alike)
+
+    def _attempt_alike(self, trial: Trial, group: Numbered) -> None:
+        found = self._with_recipes(trial, group)
         if found is None:
             return
         self._progress(f"running the original with {found.label}")
-        run = functools.partial(self._runner.run, found, group)
+        run = functools.partial(self._runner.run, found, group, setup=self._setup(group))
         before = run()
         self._originals[found] = (
             before,
@@ -185,7 +201,7 @@ class Verifier:
         if not isinstance(trial.action, Program) or not trial.action.targets:
             return trial
         self._progress("searching for arguments")
-        run = self._runner.run(trial, group)
+        run = self._runner.run(trial, group, setup=self._setup(group))
         if found := run.messages.get("recipes"):
             program = replace(trial.action, targets=[], **found)
             return replace(trial, label=f"made-up arguments for `{found['name']}`", action=program)
@@ -217,21 +233,26 @@ class Verifier:
             f"running {len(chosen)} of {len(self._rewrites)} rewrites with {trial.label}"
         )
         applied = [self._rewrites[number] for number in sorted(chosen)]
-        run = functools.partial(self._runner.run, trial, observed, applied=applied)
+        setup = self._setup(observed)
+        original = functools.partial(self._runner.run, trial, observed)
+        run = functools.partial(original, applied=applied, setup=setup)
         before, before_again, wide_before = self._originals[trial]
         try:
             wide = functools.cache(lambda: (wide_before(), run(wide=True)))
             runs = Runs(before, run(), before_again, wide, self._runner.rig.crosses_versions)
-            more = KeyRuns(
-                original=lambda keys: self._runner.run(trial, observed, keys=keys),
-                rewritten=lambda keys: run(keys=keys),
+            inquiry = Inquiry(
+                trial=trial,
+                rewrites=observed,
+                unapplied=tuple(found for n, found in self._rewrites.items() if n not in chosen),
+                runs=aligned_runs(runs, observed),
+                setup=setup,
+                original=lambda other: original(setup=other),
+                rewritten=lambda other: run(setup=other),
+                is_recheck=is_recheck,
             )
-            results = judge(trial, observed, runs)
-            results = check_steps(results, trial, observed, runs, lambda: run(stepwise=True))
-            if is_recheck:
-                results = recheck_keys(results, observed, more)
-            else:
-                results = check_keys(results, observed, runs, more)
+            results = judge(trial, observed, inquiry.runs)
+            for check in _CHECKS:
+                results = check(results, inquiry)
         except Unobservable as error:
             return dict.fromkeys(
                 observed, Verification(verdict=Verdict.UNVERIFIED, reason=str(error))
@@ -239,6 +260,10 @@ class Verifier:
         if all(result.passed for result in results.values()) or runs.crosses_versions:
             self._passed_with.setdefault(trial, set()).add(frozenset(chosen))
         return results
+
+    def _setup(self, observed: Numbered) -> Setup:
+        setup = reference_setup(observed, self._rewrites.values())
+        return replace(setup, probes=(*key_setup(KeyRun.REPLAY).probes, *setup.probes))
 
     def _result(self, number: int) -> Verification:
         if result := self._results.get(number):

@@ -15,11 +15,13 @@ import numpy as np
 from . import journal, probes
 from .observation import Progress
 from .search import Recipes, build, search
+from .thresholds import across_thresholds, under_jit
 from .variations import Call, gradient_of, is_float, variations, widened
 
 _SECONDS_PER_CALL = 20
 _SECONDS_PER_SEARCH = 40
 _CONSTRUCTOR_PREFIX = "self."
+_NOTHING = Call((), {})
 
 
 class TookTooLong(BaseException):
@@ -68,11 +70,18 @@ def prepared(module: ModuleType, name: str, recipes: Recipes) -> tuple[Any, Call
 def exercise(label: str, function: Any, call: Call, *, vary: bool) -> None:
     if journal.config()["wide"]:
         call = call.mapped(widened)
+    Progress.is_varying = True
     for variation, inputs in variations(function, call):
         _observe(f"{label}, {variation}", "call", function, inputs)
         if not vary or journal.config().get("brief"):
             return
-    _observe(f"{label}, gradient", "gradient", gradient_of(function, call), Call((), {}))
+    _observe(f"{label}, gradient", "gradient", gradient_of(function, call), _NOTHING)
+    if journal.config().get("branches"):
+        _observe(f"{label}, under jit", "call", under_jit(function, call), _NOTHING)
+        for variation, inputs in across_thresholds(call):
+            episode = f"{label}, {variation}"
+            _observe(episode, "call", function, inputs.copy())
+            _observe(f"{episode}, gradient", "gradient", gradient_of(function, inputs), _NOTHING)
 
 
 def _as_call(values: dict[str, Any]) -> Call:

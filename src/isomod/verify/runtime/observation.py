@@ -30,6 +30,9 @@ class Progress:
     kept: Counter[str] = Counter()  # noqa: RUF012
     useful: Counter[str] = Counter()  # noqa: RUF012
     overhead = 0.0
+    is_varying = False
+    # The marks of each region's latest run, if that run is recorded.
+    marks: dict[str, list[str]] = {}  # noqa: RUF012
 
 
 class Observation:
@@ -43,11 +46,13 @@ class Observation:
             Progress.kept[key] < _MAX_RECORDS
         )
         if not self.is_kept:
+            Progress.marks.pop(key, None)
             return
         began = time.perf_counter()
         Progress.kept[key] += 1
         self._frame, self._inputs = frame, dict(inputs)
         self._header = {"key": key, "episode": episode, "run": run, **extra}
+        self._header["marks"] = Progress.marks[key] = []
         self._before = snapshot_of(inputs)
         self._random_states = _random_states()
         self._printed = sys.stdout = _Tee(sys.stdout)
@@ -69,6 +74,9 @@ class Observation:
         if self._before.has_tracers or after.has_tracers or mutated.has_tracers:
             if error is None:
                 self._record_from_outside()
+            else:
+                where = f"{self._header['key']} {self._header['episode']}"
+                journal.write(f"raised {where}", error=_summary(error))
         else:
             leaves = {**after.leaves, **_changes(self._before.leaves, mutated.leaves)}
             self._header["devices"] = after.devices
@@ -86,7 +94,7 @@ class Observation:
             leaves["the global random state"] = {"text": "advanced"}
         if error is not None:
             leaves["the exception"] = {"text": _describe(error)}
-            self._header["error"] = f"{type(error).__name__}: {error}"[:300]
+            self._header["error"] = _summary(error)
         return leaves
 
     def _record(self, outputs: Leaves, **fields: Any) -> None:
@@ -163,6 +171,10 @@ def _wait_for(outputs: Mapping[str, Any]) -> None:
         if jax and isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer):
             if not leaf.is_deleted():
                 leaf.block_until_ready()
+
+
+def _summary(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"[:300]
 
 
 def _describe(error: BaseException) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
@@ -10,11 +11,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FrameType, MethodType
 from typing import Any
 
-from . import journal, keys
+from . import extremes, journal, keys, references
 from .observation import Observation, snapshot_of
 from .snapshot import is_function
 
 note = journal.note
+operand, stressed = extremes.operand, extremes.stressed
 
 _loop_starts: Counter[str] = Counter()
 _loop_passes: Counter[str] = Counter()
@@ -40,9 +42,13 @@ class Region:
             frozen=self._frozen_state(frame),
             loop=_loop_starts[self._plan["loop"]],
         )
+        self._contexts = contextlib.ExitStack()
+        if self._plan.get("with_jit"):
+            self._contexts.enter_context(references.jit_on())
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        self._contexts.close()
         if "keys" in self._plan:
             self._watch.finish(self._handed_on(), failed=error is not None)
         written = {} if error or self._returned else _variables(self._frame, self._plan["writes"])

@@ -1,0 +1,1 @@
+"""Verifies repairs, whose plain original fails or is unstable, against what `Rewrite` declares."""
