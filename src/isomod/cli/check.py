@@ -11,7 +11,7 @@ from isomod import api
 from isomod.cli import options
 from isomod.cli.formats import formatted
 from isomod.cli.options import Format
-from isomod.cli.settings import settings_from
+from isomod.cli.paths import paths_and_settings
 from isomod.engine.rules import selected_rules
 from isomod.errors import IsomodError
 from isomod.project import baseline as baselines
@@ -27,6 +27,7 @@ def check(
     select: options.Select = None,
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
+    force_exclude: options.ForceExclude = False,
     since: options.Since = None,
     baseline: options.Baseline = None,
     write_baseline: options.WriteBaseline = None,
@@ -40,8 +41,7 @@ def check(
     compile_commands: options.CompileCommands = None,
 ) -> None:
     """Report findings. Never runs your project's code."""
-    paths = paths or [Path()]
-    settings = settings_from(context, paths[0])
+    paths, settings = paths_and_settings(context, paths, force_exclude=force_exclude)
     if write_baseline is None:
         report = api.check(paths, settings)
     elif since:

@@ -1,7 +1,6 @@
 """`isomod fix`."""
 
 import sys
-from pathlib import Path
 
 import typer
 from rich.console import Console
@@ -11,7 +10,7 @@ from isomod.cli import options
 from isomod.cli.dialogue import Dialogue
 from isomod.cli.formats import formatted
 from isomod.cli.options import Format
-from isomod.cli.settings import settings_from
+from isomod.cli.paths import paths_and_settings
 from isomod.report.terminal import print_report
 
 
@@ -23,6 +22,7 @@ def fix(
     select: options.Select = None,
     ignore: options.Ignore = None,
     exclude: options.Exclude = None,
+    force_exclude: options.ForceExclude = False,
     since: options.Since = None,
     baseline: options.Baseline = None,
     target_jax: options.TargetJax = None,
@@ -43,8 +43,7 @@ def fix(
     compile_commands: options.CompileCommands = None,
 ) -> None:
     """Rewrite, verify and write. Runs your project's code, before and after each rewrite."""
-    paths = paths or [Path()]
-    settings = settings_from(context, paths[0])
+    paths, settings = paths_and_settings(context, paths, force_exclude=force_exclude)
     with Dialogue() as dialogue:
         confirm = dialogue.confirm if interactive else None
         report = api.fix(

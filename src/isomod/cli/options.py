@@ -30,6 +30,9 @@ Ignore = Annotated[
 Exclude = Annotated[
     list[str] | None, Option(metavar="PATTERNS", help="Paths to skip, written as in .gitignore.")
 ]
+ForceExclude = Annotated[
+    bool, Option("--force-exclude", help="Skip excluded paths even if they are named.")
+]
 OutputFormat = Annotated[Format, Option(help="How to print the report.")]
 Scorecard = Annotated[
     bool, Option("--scorecard", help="Also grade each category green, amber or red.")
