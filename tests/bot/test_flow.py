@@ -1,0 +1,100 @@
+"""The example workflows from end to end, with real verification."""
+
+import pytest
+from git_support import run_git
+from hub_support import Hub
+from samples_support import HEADER, calling, looping, unverifiable
+
+SETTINGS = 'select = ["jit-in-loop"]\nrun = ["python model.py"]\n'
+OLD = HEADER + looping("old")
+
+
+@pytest.fixture
+def hub(tmp_path):
+    return Hub(tmp_path.resolve(), {"isomod.toml": SETTINGS, "model.py": OLD + calling("old")})
+
+
+def test_annotate_marks_the_changed_lines_and_runs_nothing(hub, tmp_path):
+    trap = f"open({str(tmp_path / 'ran')!r}, 'w')\n"
+    shadows = dict.fromkeys(["isomod/__init__.py", "msgspec.py", "sitecustomize.py"], trap)
+    hub.push("topic", {"model.py": OLD + looping("new") + trap, **shadows}, onto="main")
+    hub.push("main", {"later.py": HEADER + looping("later")})
+    outcome = hub.run_job("annotate", "check", hub.pull_request("topic"), PYTHONPATH=".")
+    (annotation,) = [line for line in outcome.log.splitlines() if "file=" in line]
+    assert "file=model.py,line=10," in annotation
+    assert outcome.status == 1
+    assert "| compilation | 🟠 amber | 1 finding" in outcome.summary
+    assert not (tmp_path / "ran").exists()
+
+
+def test_autofix_pushes_once_and_only_to_the_commit_that_it_verified(hub):
+    hub.push("topic", {"model.py": OLD + looping("new") + calling("old", "new")}, onto="main")
+    run, head = hub.pull_request("topic"), hub.git("rev-parse", "topic")
+    fixing = hub.run_job("autofix", "fix", run)
+    assert fixing.status == 0, fixing.log
+    assert hub.git("rev-parse", "topic") == head
+
+    # The author pushes while the first job runs.
+    hub.push("topic", {"notes.txt": "more"})
+    before = hub.refs
+    stale = hub.run_job("autofix", "push", run)
+    assert (stale.status, hub.refs) == (0, before)
+    assert "has moved" in stale.log
+
+    hub.git("update-ref", "refs/heads/topic", head)
+    assert "Pushed 1 verified rewrite" in hub.run_job("autofix", "push", run).log
+    assert hub.git("rev-parse", "topic~") == head
+    assert "jit-in-loop: 1 identical, on command evidence" in hub.git("log", "-1", "topic")
+    fixed = hub.git("show", "topic:model.py")
+    assert looping("old") in fixed
+    assert looping("new") not in fixed
+
+    # The same run again, and then the run that a personal token's push would start.
+    before = hub.refs
+    assert hub.run_job("autofix", "push", run).status == 0
+    echo = hub.pull_request("topic")
+    assert "stops here" in hub.run_job("autofix", "fix", echo).log
+    assert hub.run_job("autofix", "push", echo).status == 0
+    assert hub.refs == before
+
+
+def test_a_fork_gets_a_patch_and_its_settings_loosen_nothing(hub, tmp_path):
+    seen = tmp_path / "seen"
+    loosened = (
+        f'select = ["jit-in-loop"]\nrun = ["env > {seen}; python model.py"]\n'
+        'allow-unverified = true\npass-env = ["DEPLOY_TOKEN"]\npython = "./missing"\n'
+    )
+    code = OLD + looping("new") + unverifiable("never_run") + calling("new")
+    hub.push("topic", {}, onto="main")
+    hub.push("refs/pull/1/head", {"model.py": code, "isomod.toml": loosened}, onto="main")
+    run, before = hub.pull_request("topic", fork="stranger/model"), hub.refs
+
+    fixing = hub.run_job("autofix", "fix", run, DEPLOY_TOKEN="made-up")
+    assert fixing.status == 0, fixing.log
+    assert "`pass-env`, `allow-unverified`" in fixing.summary
+    assert "GITHUB_RUN_ID" in seen.read_text()
+    assert "TOKEN" not in seen.read_text()
+
+    pushing = hub.run_job("autofix", "push", run)
+    assert (pushing.status, hub.refs) == (0, before)
+    assert "gh run download 7 --repo lab/model --name isomod-fixes" in pushing.summary
+    run_git(hub.clone, "apply", run.artifacts["isomod-fixes"] / "fixes.patch")
+    fixed = (hub.clone / "model.py").read_text()
+    assert looping("new") not in fixed
+    assert unverifiable("never_run") in fixed
+
+
+def test_the_schedule_keeps_one_pull_request(hub):
+    hub.push("main", {".github/tool.py": HEADER + looping("hidden")})
+    run = hub.schedule()
+    fixing = hub.run_job("scheduled", "fix", run)
+    assert fixing.status == 0, fixing.log
+    assert "Opened" in hub.run_job("scheduled", "propose", run).log
+    assert looping("old") not in hub.git("show", "isomod-fixes:model.py")
+    before = hub.refs
+    assert "up to date" in hub.run_job("scheduled", "propose", run).log
+    (pull,) = hub.pulls
+    assert (hub.refs, pull["baseRefName"]) == (before, "main")
+    assert "1 finding in 1 file, 1 fixed" in pull["body"]
+    assert "**Evidence:** command: `python model.py`" in pull["body"]
+    assert hub.git("rev-parse", "main") == run.sha
