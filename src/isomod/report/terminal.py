@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from isomod.project.patch import display_path
 from isomod.report.details import finding_rows, place, summary
 from isomod.report.scorecard import grade_details, grade_words
-from isomod.report.text import printable
+from isomod.report.text import clipped, printable
 from isomod.results import Finding, Grade, Report, Score, Severity, Verdict
 
 _LABEL_WIDTH = 14
+_LONGEST_SOURCE = 200
 _VERDICT_STYLES = {Verdict.UNVERIFIED: "bold yellow", Verdict.DIFFERS: "bold red"}
 _SEVERITY_STYLES = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _GRADE_STYLES = {Grade.RED: "bold red", Grade.AMBER: "yellow", Grade.GREEN: "green"}
@@ -43,7 +45,7 @@ def print_finding(console: Console, finding: Finding, *, with_diff: bool) -> Non
             style = next((s for start, s in _DIFF_STYLES.items() if line.startswith(start)), "")
             _print_line(console, (line.removesuffix("\r"), style))
     else:
-        _print_line(console, (f"  {finding.line} | ", "dim"), (finding.source_line.strip(), ""))
+        _print_source(console, finding)
     for label, words in finding_rows(finding).items():
         text = Text(printable(words))
         if finding.fix and label == "Verdict":
@@ -56,6 +58,21 @@ def print_finding(console: Console, finding: Finding, *, with_diff: bool) -> Non
             heading = f"  {'' if number else label:{_LABEL_WIDTH}}"
             console.print(Text.assemble((heading, "dim"), part), soft_wrap=True)
     console.print()
+
+
+def _print_source(console: Console, finding: Finding) -> None:
+    """Cut to fit, since the mark would be misplaced under a line that wraps."""
+    gutter = f"  {finding.line} | "
+    room = max(console.width - len(gutter), 20) if console.is_terminal else _LONGEST_SOURCE
+    line, at = printable(finding.source_line).replace("\t", " "), finding.column - 1
+    before, after = line[:at].lstrip(), line[at:].rstrip()
+    if len(before) + len(after) > room and len(before) > room // 2:
+        before = "…" + before[-max(room // 2, room - len(after) - 1) :]
+    _print_line(console, (gutter, "dim"), (clipped(before + after, room), ""))
+    mark = " " * cell_len(before) + "^"
+    _print_line(
+        console, ("| ".rjust(len(gutter)), "dim"), (mark, _SEVERITY_STYLES[finding.severity])
+    )
 
 
 def print_scorecard(console: Console, scorecard: Sequence[Score]) -> None:
