@@ -94,7 +94,8 @@ class Fix:
     """A rewrite and its fate.
 
     An `accepted` rewrite is part of the patch. It is `applied` once the patch has been written.
-    `replacements` make this rewrite alone, and are empty where it builds on another.
+    Its `replacements` also make the number of other rewrites that it `carries`, which cannot be
+    made apart from it and have none of their own.
     """
 
     diff: str
@@ -105,6 +106,7 @@ class Fix:
     held_back: str | None = None
     applied: bool = False
     replacements: tuple[Replacement, ...] = ()
+    carries: int = 0
 
     @property
     def accepted(self) -> bool:

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from isomod.report.details import verdict_words
 from isomod.report.hosted import full_message, source_root
 from isomod.report.scorecard import scorecard_json
-from isomod.report.text import clipped, printable
+from isomod.report.text import clipped, count, printable
 from isomod.results import Finding, Fix, Replacement, Report, Severity
 
 _SCHEMA = (
@@ -121,8 +121,12 @@ def _fix(fix: Fix, root: Path) -> _Object:
     by_path = defaultdict(list)
     for replacement in fix.replacements:
         by_path[replacement.path].append(_replacement(replacement))
+    lines = [fix.explanation, f"Verdict: {verdict_words(fix.verification)}"]
+    if fix.carries:
+        others = count(fix.carries, "other accepted rewrite")
+        lines.append(f"This also makes {others}, which cannot be applied separately.")
     return {
-        "description": _message(f"{fix.explanation}\nVerdict: {verdict_words(fix.verification)}"),
+        "description": _message("\n".join(lines)),
         "artifactChanges": [
             {"artifactLocation": _file(path, root), "replacements": replacements}
             for path, replacements in by_path.items()
