@@ -29,6 +29,8 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 }
 _FILLED = words("zeros ones empty full", "jax.numpy.") | words("zeros ones empty full", "numpy.")
 _SAMPLED = words("normal uniform randint", "jax.random.")
+_RANGES = words("builtins.range tqdm.trange")
+_SAME_LENGTH = words("builtins.enumerate builtins.reversed builtins.list tqdm.tqdm tqdm.auto.tqdm")
 _SAME_SHAPE = words("jax.device_put jax.numpy.asarray jax.numpy.zeros_like jax.numpy.ones_like")
 
 
@@ -65,6 +67,26 @@ def _integers(module: Module, node: ast.AST, depth: int) -> set[int | None]:
             axis, shape = integer(module, index, depth), shape_of(module, whole, depth) or ()
             return {shape[axis] if axis is not None and -len(shape) <= axis < len(shape) else None}
     return {None}
+
+
+def passes(module: Module, items: ast.expr) -> set[int | None]:
+    """How often a loop over an expression is seen to run."""
+    name = qualified_name(module, items.func) if isinstance(items, ast.Call) else None
+    if isinstance(items, ast.Call) and items.args:
+        if name in _RANGES and len(items.args) <= 3:
+            bounds = itertools.product(*(integers(module, bound) for bound in items.args))
+            return {_length(found) for found in itertools.islice(bounds, _MAX_VALUES**2)}
+        if name in _SAME_LENGTH:
+            return passes(module, items.args[0])
+        if name == "builtins.zip":
+            each = [passes(module, part) for part in items.args]
+            return min(each, key=lambda found: min(count or 0 for count in found))
+    return {(shape_of(module, items) or (None,))[0]}
+
+
+def _length(bounds: tuple[int | None, ...]) -> int | None:
+    known = [bound for bound in bounds if bound is not None and abs(bound) < 2**31]
+    return len(range(*known)) if len(known) == len(bounds) and known[2:] != [0] else None
 
 
 def strings(module: Module, node: ast.AST, depth: int = _MAX_DEPTH) -> set[str | None]:

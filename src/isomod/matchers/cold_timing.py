@@ -1,0 +1,182 @@
+"""A benchmark times the first call of a compiled function, and so its compilation.
+
+`jit` compiles when it is first called with each shape. That often takes a thousand times as long
+as a run, and swamps a mean over many runs.
+
+The fix makes the same call once before the clock starts, and waits for it.
+
+Before:
+
+```python
+import time
+
+import jax
+
+
+@jax.jit
+def gram(x):
+    return x @ x.T
+
+
+def time_gram(x, repeats=10):
+    start = time.perf_counter()
+    for _ in range(repeats):
+        gram(x).block_until_ready()
+    return (time.perf_counter() - start) / repeats
+```
+
+After:
+
+```python
+import time
+
+import jax
+
+
+@jax.jit
+def gram(x):
+    return x @ x.T
+
+
+def time_gram(x, repeats=10):
+    jax.block_until_ready(gram(x))  # Compile before timing.
+    start = time.perf_counter()
+    for _ in range(repeats):
+        gram(x).block_until_ready()
+    return (time.perf_counter() - start) / repeats
+```
+
+The fix is refused where one more call could be noticed: where the function donates an argument,
+updates NNX objects or references, prints or calls back, or where its arguments come from a call.
+It is also refused where the call is conditional, or needs values that the timed code makes. It
+needs `--unsafe-fixes` where the function is a parameter, since other callers may pass any.
+
+Not reported: code that is not a benchmark, as `unblocked-timing` defines one; durations that are
+labelled as the first call's or as compilation; a call that is timed again later; and samples of
+which the first is dropped, or only the minimum or median is used.
+"""
+
+import ast
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+from isomod.analysis.module import Module
+from isomod.analysis.syntax import brief, last_name
+from isomod.analysis.timing.clocks import is_timing_magic
+from isomod.analysis.timing.intervals import callers, compiled_before, intervals
+from isomod.analysis.timing.purpose import (
+    description,
+    duration_uses,
+    is_benchmark,
+    is_counted,
+    is_deadline,
+    labels,
+)
+from isomod.analysis.timing.queue import Interval, Work
+from isomod.matchers import Fixes, Match, Severity
+
+CATEGORY = "benchmarks"
+FIXES = Fixes.SOMETIMES
+SEVERITY = Severity.ERROR
+ADVICE = "Make the same call once before the clock starts, and wait for its result."
+
+_COMPILING = r"compil(e(?!d)|ation|ing)|first[ _](call|run|step)|end.to.end|start.?up|cold.start"
+_OF_COMPILING = re.compile(f"(?i){_COMPILING}")
+_LABELLED_COLD = re.compile(f"(?i){_COMPILING}|first|cold|warm.?up|jit.time|tracing")
+_WHOLE_PROGRAM = re.compile(r"(^|_)(main|train|fit)(_|$)(?!step)")
+_MAX_PATH = 3
+_AVERAGES = frozenset({"mean", "fmean", "average", "sum"})
+
+
+@dataclass(frozen=True)
+class ColdStart:
+    interval: Interval
+    first_calls: tuple[Work, ...]
+
+
+def find(module: Module) -> Iterator[Match[ColdStart]]:
+    reported = set()
+    for interval in intervals(module):
+        first = [work for work in interval.work if work.is_first_call and _is_kept(module, work)]
+        if not first or not is_benchmark(module, interval) or _is_deliberate(module, interval):
+            continue
+        warm = compiled_before(module, module.function(interval.node))
+        cold = [
+            w for w in first if _program(w) not in warm and not _is_timed_again(module, interval, w)
+        ]
+        if cold and cold[0].site not in reported:
+            site = cold[0].site
+            reported.add(site)
+            message = (
+                f"{brief(site)} first runs after the clock starts on line "
+                f"{interval.start.node.lineno}, so the duration includes its compilation"
+            )
+            yield Match(module, site, message, ColdStart(interval, tuple(cold)))
+
+
+def _is_kept(module: Module, work: Work) -> bool:
+    """A whole program, or a helper that builds its own `jit`, is timed as users would run it."""
+    assert work.compiled and work.compiled.compiler
+    if work.site is work.node:
+        return True
+    made = work.compiled.compiler
+    is_built_outside = made.module.function(made.site) in (None, module.function(work.site))
+    name = last_name(getattr(work.site, "func", work.site)) or ""
+    return is_built_outside and len(work.path) <= _MAX_PATH and not _WHOLE_PROGRAM.search(name)
+
+
+def _program(work: Work) -> Hashable:
+    return work.compiled and work.compiled.program
+
+
+def _is_deliberate(module: Module, interval: Interval) -> bool:
+    # `%timeit` makes trial runs first, and `%time` is the usual way to see what a first call costs.
+    if is_timing_magic(interval.node):
+        return True
+    if is_deadline(module, interval) or _OF_COMPILING.search(description(module, interval)):
+        return True
+    if _LABELLED_COLD.search(labels(module, interval)):
+        return True
+    return _is_one_of_many(module, interval) and not _is_averaged(module, interval)
+
+
+def _is_one_of_many(module: Module, interval: Interval) -> bool:
+    """Whether the duration is one sample among several of the same function."""
+    if isinstance(interval.node, ast.Call):
+        if last_name(interval.node.func) in ("repeat", "autorange"):
+            return True
+    function = module.function(interval.node)
+    places = [(module, interval.start.node), *(callers(function) if function else ())]
+    return any(is_counted(loop) for home, node in places for loop in home.loops(node)[:1])
+
+
+def _is_averaged(module: Module, interval: Interval) -> bool:
+    """Whether the first sample is known to go into a sum with the others."""
+    if isinstance(module.parent(module.statement(interval.node)), ast.If):
+        return False
+    for use in duration_uses(module, interval):
+        statement = module.statement(use)
+        if isinstance(module.parent(statement), ast.If) and module.loops(statement):
+            return False
+        match module.parent(use):
+            case ast.Subscript() | ast.Attribute(attr="pop"):
+                return False
+            case ast.Call(func=callee) if last_name(callee) in _AVERAGES:
+                return True
+            case ast.Attribute(attr=name) if name in _AVERAGES:
+                return True
+            case ast.AugAssign(op=ast.Add()):
+                return True
+    return False
+
+
+def _is_timed_again(module: Module, interval: Interval, work: Work) -> bool:
+    """The usual way to show what compilation costs."""
+    return any(
+        _program(again) == _program(work) and not again.is_first_call
+        for other in intervals(module)
+        if other.node is not interval.node and module.frame(other.node) is module.frame(work.site)
+        if other.start.queued >= interval.stop.queued
+        for again in other.work
+    )

@@ -1,0 +1,113 @@
+"""The clock is read before the work that it times has finished.
+
+A JAX call returns as soon as its work is queued. Unless something waits for the result, the
+duration covers only the queueing, and the work is charged to whatever comes next.
+
+The fix waits for the result before the clock is read.
+
+Before:
+
+```python
+import time
+
+import jax
+
+
+@jax.jit
+def gram(x):
+    return x @ x.T
+
+
+def time_gram(x):
+    gram(x).block_until_ready()
+    start = time.perf_counter()
+    y = gram(x)
+    seconds = time.perf_counter() - start
+    return seconds, y
+```
+
+After:
+
+```python
+import time
+
+import jax
+
+
+@jax.jit
+def gram(x):
+    return x @ x.T
+
+
+def time_gram(x):
+    gram(x).block_until_ready()
+    start = time.perf_counter()
+    y = gram(x)
+    jax.block_until_ready(y)
+    seconds = time.perf_counter() - start
+    return seconds, y
+```
+
+`timeit`, `%time`, `%timeit` and the project's own timing context managers count as clocks. `float`,
+printing, NumPy and any function that isomod cannot see into count as waits, if they get the result.
+
+The finding is an error in a benchmark: code that is named as one, uses `timeit`, or throws the
+result away. Elsewhere it is a warning and the fix is refused, since a wait would stop the host from
+running ahead. The fix is also refused where the result does not reach the code that times it.
+
+Not reported: loops that wait on some of their passes, progress reports over many steps, deadlines,
+and durations that are labelled as dispatch or compilation time.
+"""
+
+import re
+from collections.abc import Iterator
+
+from isomod.analysis.module import Module
+from isomod.analysis.syntax import brief
+from isomod.analysis.timing.clocks import is_timing_magic
+from isomod.analysis.timing.intervals import intervals
+from isomod.analysis.timing.purpose import (
+    description,
+    is_benchmark,
+    is_deadline,
+    is_progress_report,
+    labels,
+)
+from isomod.analysis.timing.queue import Interval
+from isomod.matchers import Fixes, Match, Severity
+
+CATEGORY = "benchmarks"
+FIXES = Fixes.SOMETIMES
+SEVERITY = Severity.ERROR
+ADVICE = "Call `jax.block_until_ready` on the result before the clock is read."
+
+_OF_THE_HOST = re.compile(r"(?i)dispatch|enqueu|overhead|compil(e(?!d)|ation)|trac(e|ing)[ _]time")
+
+
+def find(module: Module) -> Iterator[Match[Interval]]:
+    reported = set()
+    for interval in intervals(module):
+        work, node = interval.unfinished, interval.stop.node
+        if work is None or node in reported or _is_deliberate(module, interval):
+            continue
+        is_error = is_benchmark(module, interval)
+        if is_error or (work.is_heavy and not is_progress_report(module, interval)):
+            reported.add(node)
+            message = (
+                f"the clock is read while the work of {brief(work.site)} on line "
+                f"{work.site.lineno} may still be running, so the duration is too short"
+            )
+            severity = SEVERITY if is_error else Severity.WARNING
+            place = work.site if is_timing_magic(node) else node
+            yield Match(module, place, message, interval, severity=severity)
+
+
+def _is_deliberate(module: Module, interval: Interval) -> bool:
+    # A second reading after the wait shows that the first was meant to leave it out.
+    is_first_of_two = any(
+        other.stop.queued == interval.stop.queued and other.stop.finished > interval.stop.finished
+        for other in intervals(module)
+        if module.frame(other.node) is module.frame(interval.node)
+    )
+    said = f"{labels(module, interval)} {description(module, interval)} {module.path.stem}"
+    return is_first_of_two or is_deadline(module, interval) or bool(_OF_THE_HOST.search(said))
