@@ -173,6 +173,8 @@ class Rewrite:
     needs_old_jax: bool = False
     # The first region now holds a `scan`, which may be checked step by step.
     is_recurrence: bool = False
+    # Durations are meant to change, so outside the regions only JAX arrays and errors are compared.
+    changes_durations: bool = False
     pattern: Pattern | None = None
     new_keys: NewKeys | None = None
     key_parameters: tuple[KeyParameter, ...] = ()

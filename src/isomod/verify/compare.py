@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -31,6 +32,8 @@ class Difference:
     is_last_digit: bool = False
     is_sampled: bool = False
     is_weak_type: bool = False
+    # A Python or NumPy number or a text on both sides, as a duration is.
+    is_on_host: bool = False
 
     def __str__(self) -> str:
         return f"{self.path} {self.text} ({self.record.place})"
@@ -132,20 +135,22 @@ def _at(
         yield Difference(record, name, text, is_array=True, is_input=is_input, is_weak_type=True)
         if (new := {**new, "kind": old["kind"]}) == old:
             return
+    is_on_host = path != "the exception" and not any(
+        "JAX" in leaf.get("kind", "") for leaf in (old, new)
+    )
+    found = partial(
+        Difference, record, name, is_array=is_array, is_input=is_input, is_on_host=is_on_host
+    )
     if "data" not in old or "data" not in new or _describe(old) != _describe(new):
         text = f"was {_describe(old)} and is now {_describe(new)}"
         is_last_digit = _differ_in_last_digits(old.get("text", ""), new.get("text", ""))
-        yield Difference(
-            record, name, text, is_array=is_array, is_input=is_input, is_last_digit=is_last_digit
-        )
+        yield found(text, is_last_digit=is_last_digit)
         return
     text, error = _numeric_difference(old, new)
     # Without x64, a wide float most likely holds the result of 32-bit arithmetic.
     is_widened = old["kind"] != "JAX array" and old["dtype"] == "float64" and not wide
     epsilon = _FLOAT32_EPSILON if is_widened else _EPSILONS.get(old["dtype"], _FLOAT32_EPSILON)
-    yield Difference(
-        record, name, text, error, epsilon, is_array, is_input, is_sampled=old["stride"] > 1
-    )
+    yield found(text, error, epsilon, is_sampled=old["stride"] > 1)
 
 
 def display_name(path: str) -> str:

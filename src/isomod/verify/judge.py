@@ -107,7 +107,10 @@ class _Case:
         return self._passed(differences, notes)
 
     def _own(self, comparison: Comparison) -> list[Difference]:
-        return [d for d in comparison.differences if d.record.owner in (None, self.number)]
+        own = [d for d in comparison.differences if d.record.owner in (None, self.number)]
+        if self.rewrite.changes_durations:
+            return [d for d in own if d.record.owner is not None or not d.is_on_host]
+        return own
 
     def _noise(self, differences: list[Difference]) -> list[Difference]:
         """How the original differs from itself, asked only where that could change the verdict."""
@@ -216,6 +219,9 @@ class _Case:
                 for old, new in self.comparison.pairs
                 if has_integer_inputs(old) and old.owner in (None, self.number)
                 for path, leaf in old.outputs.items()
+            ),
+            "host numbers and text away from the site may be durations, and were left out": (
+                self.rewrite.changes_durations
             ),
             "gradients were compared too": any(r.key == "gradient" for r in records),
             f"on both sides the run {before.trouble}": bool(before.trouble and after.trouble),
