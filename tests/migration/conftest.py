@@ -1,6 +1,7 @@
 import functools
 import os
 import sys
+from unittest import mock
 
 import pytest
 from git_support import commit
@@ -25,6 +26,12 @@ def no_git_settings(tmp_path, monkeypatch):
 def interpreter_described_once(monkeypatch):
     """Each description imports JAX in a child, and a migration asks for one per rule."""
     monkeypatch.setattr("isomod.engine.fixing.find_interpreter", lambda *_: _this_interpreter())
+
+
+@pytest.fixture(autouse=True)
+def no_collection(monkeypatch):
+    """Unlike a worker, the tests' process holds all of JAX, which takes long to scan."""
+    monkeypatch.setattr("isomod.migration.turns.gc", mock.Mock())
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """The kinds of repository that a migration meets."""
 
+import json
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,7 @@ from git_support import commit, run_git
 from migration_support import REMOVED, TWO_RULES, branches, migrate, subjects
 
 from isomod import api
+from isomod.cuda_rewrites.reading.project import CppProject
 from isomod.migration.storage import to_json
 
 
@@ -23,6 +26,7 @@ def seen(monkeypatch):
 
     def spy(paths, settings):
         found.update(settings=settings, root=Path.cwd(), files=set(map(str, Path().glob("*/*"))))
+        found.update(builds=CppProject(Path.cwd(), (), settings).builds)
         return check(paths, settings)
 
     monkeypatch.setattr(api, "check", spy)
@@ -86,6 +90,48 @@ def test_keeps_bytes_modes_and_odd_names(tmp_path):
     assert b"jax.tree_map" not in content
     assert run_git(repository, "diff", "--summary", "main", "isomod") == ""
     assert "\nSigned-off-by" not in run_git(repository, "log", "-1", "--format=%B", "isomod")
+
+
+def test_migrates_a_notebook(tmp_path):
+    cell = {"cell_type": "code", "metadata": {}, "outputs": [], "source": REMOVED.splitlines(True)}
+    notebook = json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4}, indent=1)
+    commit(tmp_path / "repo", {"n.ipynb": notebook})
+    (site,) = migrate(tmp_path / "repo").rewrites
+    assert site.place == "n.ipynb:cell 1:5"
+    (written,) = json.loads(blob(tmp_path / "repo", "n.ipynb"))["cells"]
+    assert "jax.tree_map" not in "".join(written["source"])
+
+
+@pytest.mark.parametrize("folder", ["build", "out"])
+def test_the_users_build_applies_to_the_committed_files(tmp_path, seen, folder):
+    own = tmp_path.resolve() / "repo"
+    commit(own, {"k.cu": "", "include/k.h": "", "extra/e.h": ""})
+    (own / folder / "generated").mkdir(parents=True)
+    line = f"nvcc -I{own}/include -Igenerated -DN=2 -include ../include/k.h -arch=sm_90 -std=c++17"
+    entry = {"directory": str(own / folder), "file": "../k.cu", "command": line}
+    database = own / folder / "compile_commands.json"
+    database.write_text(json.dumps([entry]))
+    flags = {"include_dirs": ["extra"], **({"compile_commands": "out"} if folder == "out" else {})}
+    assert migrate(own, **flags).failures == []
+    root = seen["root"]
+    (build,) = seen["builds"][root / "k.cu"]
+    assert build.include_dirs == (root / "include", own / "include", own / folder / "generated")
+    assert (build.macros, build.options) == (("-DN=2",), ("-std=c++17",))
+    assert build.architectures == ("sm_90",)
+    assert build.preludes == (str(root / "include" / "k.h"),)
+    assert seen["settings"].include_dirs == (str(root / "extra"), str(own / "extra"))
+    migrate(own, **flags)
+    assert seen["root"] == root
+    database.write_text(json.dumps([entry]).replace("N=2", "N=3"))
+    migrate(own, **flags)
+    assert seen["root"] != root
+
+
+def test_settings_may_name_an_interpreter_beside_the_checkout(tmp_path, seen):
+    commit(tmp_path / "repo", {"isomod.toml": 'python = "../env"\ntarget-jax = "0.9"'})
+    (tmp_path / "env").symlink_to(Path(sys.executable).parent.parent)
+    assert migrate(tmp_path / "repo").failures == []
+    assert seen["settings"].python == str(tmp_path.resolve() / "env")
 
 
 def test_a_file_that_git_lacks_stays_in_the_commits(repository):

@@ -96,6 +96,7 @@ class Batch:
         try:
             with self._start(log) as worker:
                 assert worker.stdin and worker.stdout
+                self._listener.progress(job.repository, "starting")
                 # A worker that died at once, or was told to stop, is reported below.
                 with contextlib.suppress(OSError, ValueError):
                     worker.stdin.write(to_json(job).encode() + b"\n")

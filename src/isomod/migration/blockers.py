@@ -18,7 +18,12 @@ _FOR_UNVERIFIED = (
     ),
     (r"No module named '(\w+)'", r"Install `\1`"),
     (r"pytest is not installed", "Install `pytest`"),
-    (r"\b(nvcc|hipcc)\b[^.;]* not (found|installed)|\bno (nvcc|hipcc)\b", "Install the compiler"),
+    (r"no CUDA or HIP compiler", "Install a CUDA or HIP compiler"),
+    (
+        r"--compile-commands\b",
+        "Name the build's options with `--compile-commands`, or `-I` and `-D`",
+    ),
+    (r"--arch or -D\b", "Name a target or a macro that reaches the code with `--arch` or `-D`"),
     (r"within the time limit", "Raise `--timeout`"),
     (r"disagrees with itself", "Seed the inputs of the code"),
     (r"--run\b", _NAME_A_COMMAND),

@@ -1,24 +1,23 @@
 """Migrates one repository. It changes the working folder, and so runs in a worker."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from msgspec import Struct, structs
 
-from isomod.errors import IsomodError
 from isomod.migration import scratch
 from isomod.migration.branch import Branch
 from isomod.migration.checkout import Checkout
 from isomod.migration.home import FETCHED, Home, fetch
 from isomod.migration.manifest import Repository, short_name
 from isomod.migration.records import Outcome
+from isomod.migration.relocation import Relocation
 from isomod.migration.sites import Recorder, left_over
 from isomod.migration.state import Progress, claimed, fingerprint, load_progress
 from isomod.migration.turns import Turns, failure_of, next_rule
 from isomod.project.git import find_commit, without_credentials
-from isomod.project.settings import Settings, load_settings
+from isomod.project.settings import Settings
 from isomod.report.text import count
 from isomod.verify.interpreter import describe_interpreter
 
@@ -42,6 +41,7 @@ class Migration:
         self._state = Path(job.state)
         self._scratch = Path(job.scratch)
         self._outcome = job.repository.outcome()
+        self._clean: Callable[[str], str] = without_credentials
 
     def run(self) -> Outcome:
         """A failure is part of the outcome, beside what was learnt before it."""
@@ -49,7 +49,7 @@ class Migration:
             with claimed(self._state, self._scratch, self._tell):
                 self._migrate()
         except Exception as error:
-            failure = without_credentials(failure_of(error))
+            failure = self._clean(failure_of(error))
             self._record(failures=[*self._outcome.failures, failure])
         return self._outcome
 
@@ -70,13 +70,15 @@ class Migration:
         checkout = Checkout(home, base, self._scratch / "checkout" / (name.strip(".") or "root"))
         self._note(*_gaps(home, checkout))
         os.chdir(checkout.root)
-        paths = _paths(repository, home, checkout.root)
-        settings = _settings(repository, home, checkout, paths[0])
+        recorder = Recorder(checkout.root, self._scratch)
+        self._clean = recorder.clean
+        relocation = Relocation(repository, home.checkout, checkout)
+        paths = relocation.paths()
+        settings = relocation.settings(paths[0])
         checkpoint = self._state / f"{fingerprint(base, paths, settings, checkout.root)}.json"
         progress = load_progress(checkpoint) if repository.overrides.get("cache", True) else None
         if progress and progress.tip and not find_commit(home.folder, progress.tip):
             progress = None
-        recorder = Recorder(checkout.root, self._scratch)
         if progress is None or next_rule(progress, settings):
             branch.check_replaceable()
             progress = Turns(
@@ -121,41 +123,6 @@ class Migration:
 
     def _record(self, **fields: object) -> None:
         self._outcome = structs.replace(self._outcome, **fields)
-
-
-def _paths(repository: Repository, home: Home, root: Path) -> list[str]:
-    """From the top of the repository. The source may be a folder inside it."""
-    named = Path(repository.address).resolve()
-    inside = named.relative_to(home.checkout) if home.checkout else Path()
-    paths = [str(inside / path) for path in repository.paths or ["."]]
-    for path in paths:
-        if not (root / path).resolve().is_relative_to(root):
-            raise IsomodError(f"`{path}` is outside the repository")
-        if not (root / path).exists():
-            raise IsomodError(f"`{path}` is not committed in {home.folder}")
-    return paths
-
-
-def _settings(repository: Repository, home: Home, checkout: Checkout, path: str) -> Settings:
-    try:
-        settings = load_settings(path, **repository.overrides)
-    except IsomodError as error:
-        raise IsomodError(str(error).replace(f"{checkout.root}/", "")) from error
-    commands = settings.run
-    if home.checkout:
-        # A command that names the user's checkout would run there, and without the rewrites.
-        own = rf"(?<![\w/.-]){re.escape(str(home.checkout))}(?![\w.-])"
-        commands = tuple(re.sub(own, lambda _: str(checkout.root), line) for line in commands)
-    submodules = ["/" + re.sub(r"([\\*?\[ ])", r"\\\1", name) for name in checkout.submodules]
-    # Someone else's repository does not get to choose which credentials its code sees.
-    is_trusted = not repository.is_url or "pass_env" in repository.overrides
-    return structs.replace(
-        settings,
-        since=None,
-        run=commands,
-        exclude=(*settings.exclude, *submodules),
-        pass_env=settings.pass_env if is_trusted else (),
-    )
 
 
 def _with_target(settings: Settings) -> Settings:

@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -21,6 +20,7 @@ from isomod.migration.storage import Damaged, digest, read_versioned, to_json, w
 from isomod.project.environment import default_environments, locate_python
 from isomod.project.settings import Settings
 from isomod.results import Score
+from isomod.verify.interpreter import child_environment
 
 _LIST_PACKAGES = """
 import os, sys
@@ -28,7 +28,7 @@ for folder in filter(os.path.isdir, sys.path):
     print(*sorted(n for n in os.listdir(folder) if n.endswith(("-info", ".egg-link", ".pth"))))
 """
 _SECONDS_TO_LIST = 120
-_COMPILERS = ("nvcc", "hipcc", "clang++")
+_COMPILERS = ("nvcc", "hipcc", "clang++", "g++")
 
 
 class Review(Struct, frozen=True, kw_only=True):
@@ -98,27 +98,38 @@ def load_progress(file: Path) -> Progress | None:
 def fingerprint(base: str, paths: Sequence[str], settings: Settings, root: Path) -> str:
     """Stands for all that results depend on. Installing a package is a reason to try again."""
     defaults = [str(folder) for folder in default_environments(root)]
-    pythons = [settings.python] if settings.python else [*defaults, sys.executable]
-    pythons += filter(None, [settings.before_python])
-    # The checkout is in another place in each run.
-    placed = re.escape(to_json(str(root))[1:-1])
+    named = [settings.python] if settings.python else defaults
+    pythons = dict.fromkeys(filter(None, [*named, settings.before_python, sys.executable]))
+    inputs = to_json(structs.replace(settings, cache=True)) + _text_of(settings.compile_commands)
     return digest(
         [
             base,
             paths,
-            re.sub(placed, "", to_json(structs.replace(settings, cache=True))),
+            # The checkout is in another place in each run.
+            inputs.replace(to_json(str(root))[1:-1], ""),
             version("isomod"),
             [rule.name for rule in all_rules()],
-            sorted(set(filter(None, map(_packages, pythons)))),
+            sorted({_packages(python, settings) for python in pythons}),
             [bool(shutil.which(compiler)) for compiler in _COMPILERS],
         ]
     )
 
 
-def _packages(python: str) -> str | None:
+def _text_of(name: str | None) -> str:
     try:
-        command = [str(locate_python(python)), "-c", _LIST_PACKAGES]
-        done = subprocess.run(command, capture_output=True, timeout=_SECONDS_TO_LIST)
+        return Path(name).read_text(encoding="utf-8", errors="replace") if name else ""
+    except OSError:
+        return ""
+
+
+def _packages(python: str, settings: Settings) -> str:
+    try:
+        done = subprocess.run(
+            [locate_python(python), "-c", _LIST_PACKAGES],
+            capture_output=True,
+            env=child_environment(settings),
+            timeout=_SECONDS_TO_LIST,
+        )
     except (IsomodError, OSError, subprocess.TimeoutExpired):
-        return None
+        return ""
     return " ".join(done.stdout.decode(errors="replace").split())

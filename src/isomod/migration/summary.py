@@ -40,7 +40,7 @@ class NextStep:
 
 
 def totals(outcomes: Iterable[Outcome]) -> list[Total]:
-    sites = (site for outcome in outcomes for site in (*outcome.rewrites, *outcome.left))
+    sites = (site for o in outcomes for site in (*(o.rewrites if o.tip else ()), *o.left))
     counts = Counter((site.rule, site.fate, site.verdict) for site in sites)
     fates, verdicts = list(Fate), [*Verdict, None]
     found = [Total(*key, number) for key, number in counts.items()]
