@@ -124,7 +124,8 @@ class Document:
             return self._quoted(source, value)
         raws = [self._raw(piece) for piece in self._pieces(value)]
         old = [json.loads(raw) for raw in raws]
-        new = _cut_like(old, source)
+        # VS Code ends the list with an empty string if the cell ends with a line break.
+        new = _cut_like(old[:-1], source) + old[-1:] if old[-1:] == [""] else _cut_like(old, source)
         strings: list[str] = []
         for change, i, j, k, m in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
             strings += (
@@ -166,14 +167,22 @@ class Document:
 
 
 def _cut_like(old: list[str], source: str) -> list[str]:
-    """One string for each line, but where the file cut a line or joined some, so does this."""
-    irregular = [piece for piece in old if len(lines_of(piece)) > 1 or not piece.endswith("\n")]
+    """One string for each line, but where the file cut a line or joined some, so does this.
+
+    Jupyter also cuts at form feeds and Unicode's separators.
+    """
+    if len(old) == 1 and len(lines_of(old[0])) > 1:
+        return [source]
     cuts = {0, *itertools.accumulate(map(len, lines_of(source)))}
-    for piece in irregular[:-1] if irregular and len(lines_of(old[-1])) == 1 else irregular:
-        start = source.find(piece)
-        if start in cuts:
-            cuts = {cut for cut in cuts if not start < cut < start + len(piece)}
-            cuts.add(start + len(piece))
+    runs: list[list[str]] = [[]]
+    for piece in old:
+        runs[-1].append(piece)
+        runs += [[]] if piece.endswith("\n") else []
+    for run in (run for run in runs if run != lines_of("".join(run))):
+        for found in re.finditer(re.escape("".join(run)), source):
+            if cuts.issuperset(found.span()):
+                cuts = {cut for cut in cuts if not found.start() < cut < found.end()}
+                cuts.update(itertools.accumulate(map(len, run), initial=found.start()))
     return [source[start:end] for start, end in itertools.pairwise(sorted(cuts))]
 
 

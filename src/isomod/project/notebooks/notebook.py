@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import takewhile
 from os.path import commonprefix
 
 from isomod.project.notebooks.document import CodeCell, Document, NotebookError, lines_of
@@ -126,8 +127,9 @@ class Notebook:
         wanted = _with_margins_of(cell.lines, wanted)
         lines = list(_restored(cell, lines_of(source), wanted))
         again = masked(_bare(lines))
-        # Reading the result again shows a statement that a magic cannot hold, or one above `%%`.
-        if again.lines != wanted or again.originals != cell.originals:
+        # Reading the result again shows a statement that a magic cannot hold.
+        is_same = again.lines == wanted and again.originals == cell.originals
+        if not is_same or _header(lines) != _header(lines_of(source)):
             raise NotebookError(f"it would change the meaning of a magic in cell {number}")
         if lines and lines[-1].lstrip().startswith("%%"):
             raise NotebookError(f"it would leave the magic in cell {number} without a body")
@@ -138,6 +140,14 @@ class Notebook:
 
 def _bare(lines: list[str]) -> list[str]:
     return [line.rstrip("\r\n") for line in lines]
+
+
+def _header(lines: list[str]) -> list[str]:
+    """The lines up to the last cell magic, which works only at the top."""
+    opening = list(takewhile(lambda line: re.match(r"\s*(%%|#|$)", line), _bare(lines)))
+    while opening and not opening[-1].lstrip().startswith("%%"):
+        opening.pop()
+    return opening
 
 
 def _restored(cell: MaskedCell, own: list[str], wanted: list[str]) -> Iterator[str]:
