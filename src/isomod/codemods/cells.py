@@ -2,12 +2,12 @@
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
+from isomod.analysis.cells import displayed, timed_against
 from isomod.analysis.codebase import Codebase
 from isomod.analysis.module import Module
 from isomod.analysis.syntax import Def
-from isomod.project.notebooks.notebook import Section
 from isomod.project.revision import Revision
 from isomod.project.source import UnreadableSource
 from isomod.rewrite import Declined, Edit, Rewrite, Span
@@ -31,6 +31,8 @@ def harmless(module: Module, removals: list[Edit]) -> list[Edit]:
 
 
 def require_fit(codebase: Codebase, rewrite: Rewrite) -> None:
+    for span in rewrite.loops if not rewrite.unsafe else ():
+        _require_no_baseline(codebase.module(span.path), span)
     edits = with_helpers_in_cells(codebase, rewrite.edits)
     revision = Revision().edited(edits, codebase.source_or_empty)
     for path, source in revision.sources.items():
@@ -38,6 +40,14 @@ def require_fit(codebase: Codebase, rewrite: Rewrite) -> None:
             module, own = codebase.module(path), [e for e in edits if e.span.path == path]
             if reason := _objection(module, own, revision) or _bound_early(module, own, revision):
                 raise Declined(reason)
+
+
+def _require_no_baseline(module: Module, loop: Span) -> None:
+    """Tutorials write a loop on purpose, to show how much faster the other way is."""
+    for node in module.tree.body if module.source.notebook else []:
+        span = module.span(node)
+        if span.start <= loop.start < span.end and (names := timed_against(module, node)):
+            raise Declined(f"`{names[0]}` is only there to be timed against `{names[1]}`")
 
 
 def _in_own_cell(codebase: Codebase, edit: Edit, edits: Sequence[Edit]) -> Edit | None:
@@ -101,22 +111,14 @@ def _objection(module: Module, edits: list[Edit], revision: Revision) -> str | N
         after.source.encode()
     except UnreadableSource as error:
         return str(error)
-    now_shown = {section.number: after.span(node) for section, node in _displayed(after)}
-    for section, node in _displayed(module):
+    now_shown = {section.number: after.span(node) for section, node in displayed(after)}
+    for section, node in displayed(module):
         was, now = revision.forward(module.span(node)), now_shown.pop(section.number, None)
         if now is None or now.end <= was.start or was.end <= now.start:
             return f"{section.label} would no longer display its last expression"
     for number in filter(None, now_shown):
         return f"cell {number} would end in an expression, and display it"
     return None
-
-
-def _displayed(module: Module) -> Iterator[tuple[Section, ast.stmt]]:
-    last = {module.cell(node): node for node in module.tree.body}
-    for section, node in last.items():
-        is_silenced = module.source.text[module.span(node).end :].lstrip(" ").startswith(";")
-        if section and isinstance(node, ast.Expr) and not is_silenced:
-            yield section, node
 
 
 def _bound_early(module: Module, edits: list[Edit], revision: Revision) -> str | None:

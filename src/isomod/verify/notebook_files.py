@@ -1,47 +1,93 @@
 """The files that a notebook becomes in a copy: a module for examples, a notebook for commands."""
 
 import ast
-from collections.abc import Iterator, Mapping
+import contextlib
+from collections.abc import Mapping
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
+from isomod.analysis.cells import displayed, files_run
 from isomod.analysis.codebase import Codebase
 from isomod.analysis.module import Module
+from isomod.analysis.syntax import last_name
 from isomod.project.notebooks.stand_ins import MAGIC
-from isomod.verify.instrument import PROBES
+from isomod.project.source import Source, UnreadableSource, is_notebook
+from isomod.verify.instrument import PROBES, Instrumenter
+from isomod.verify.sides import Side
 from isomod.verify.workspace import RUNTIME_PACKAGE
 
+_Trees = Mapping[Path, ast.Module]
+
 _INSTALL = f"__import__('{RUNTIME_PACKAGE}.magics').magics.install()"
+_SHELL_METHODS = ("getoutput", "magic", "run_cell_magic", "run_line_magic", "system", "system_raw")
+
+_disarmed: WeakKeyDictionary[object, dict[tuple[str, str], bytes]] = WeakKeyDictionary()
 
 
-def notebook_files(codebase: Codebase, trees: Mapping[Path, ast.Module]) -> dict[Path, bytes]:
+def record_displayed(side: Side, path: Path, tree: ast.Module) -> None:
+    """What a cell displays becomes a variable that the region around it compares."""
+    shown = {
+        (node.lineno, node.col_offset): f"the output of {section.label}"
+        for section, node in displayed(side.codebase.module(path))
+    }
+    recorded = set()
+    for block in (node for node in ast.walk(tree) if isinstance(node, ast.With)):
+        match block.items[0].context_expr:
+            case ast.Call(ast.Attribute(ast.Name(holder)), [ast.Constant(str(key))]):
+                for node in ast.walk(block) if holder == PROBES and key in side.regions else ():
+                    if isinstance(node, ast.Expr) and (node.lineno, node.col_offset) in shown:
+                        name, plan = shown[node.lineno, node.col_offset], side.regions[key]
+                        assert isinstance(plan["writes"], list)
+                        plan["writes"] = [*plan["writes"], name]
+                        recorded.add((node, name))
+    for node, name in recorded:
+        store = ast.parse("globals().__setitem__", mode="eval").body
+        node.value = ast.Call(store, [ast.Constant(name), node.value], [])
+
+
+def modules_for_program(module: Module, trees: _Trees) -> dict[Path, bytes]:
     """`trees` are the instrumented files, of any kind."""
+    own = module.path.with_name(f"{module.name}.py")
+    return {**_modules_run_by(module, trees), own: _as_module(module, trees)}
+
+
+def notebooks_for_command(codebase: Codebase, trees: _Trees, support: str) -> dict[Path, bytes]:
+    """A command may run any notebook of the project, so none keeps its magics."""
     files = {}
-    notebooks = [codebase.module(path) for path in trees if codebase.source(path).notebook]
-    for module in notebooks:
-        tree = trees[module.path]
-        files[module.path.with_name(f"{module.name}.py")] = _as_module(tree)
-        files[module.path] = _as_notebook(module, tree)
-    for module in notebooks:
-        for other in _notebooks_run_by(module):
-            script = other.path.with_suffix(".py")
-            if other.path.is_relative_to(codebase.root) and script not in files:
-                files[script] = _as_module(trees.get(other.path) or other.source.parse())
-                notebooks.append(other)
-    return files
+    for path in filter(is_notebook, dict.fromkeys([*trees, *codebase.files])):
+        with contextlib.suppress(UnreadableSource):
+            source = codebase.source(path)
+            if path in trees:
+                files[path] = _as_notebook(codebase.module(path), trees[path])
+            elif source.stand_ins or "get_ipython" in source.text:
+                files[path] = _without_magics(codebase, source, support)
+            if "%run" in source.text:
+                files |= _modules_run_by(codebase.module(path), trees)
+    return {path: content for path, content in files.items() if path.is_relative_to(codebase.root)}
 
 
-def _notebooks_run_by(module: Module) -> Iterator[Module]:
-    for statement in module.nodes(ast.ImportFrom):
-        found = module.codebase.imported_by(module, statement.module or ".")
-        if found and found.source.notebook:
-            yield found
+def _without_magics(codebase: Codebase, source: Source, support: str) -> bytes:
+    """Remembered, since every run of a command needs every notebook."""
+    known = _disarmed.setdefault(source.notebook, {})
+    if (source.text, support) not in known:
+        module = codebase.module(source.path)
+        known[source.text, support] = _as_notebook(module, Instrumenter(module).finish(support))
+    return known[source.text, support]
 
 
-def _as_module(tree: ast.Module) -> bytes:
-    """Any cell may import from `__future__`, which a module must do first."""
-    future = [node for node in tree.body if _is_from_future(node)]
-    rest = [node for node in tree.body if node not in future]
-    return "\n".join([_code(future), _INSTALL, _code(rest), ""]).encode()
+def _modules_run_by(module: Module, trees: _Trees) -> dict[Path, bytes]:
+    """`%run` is read as an import, which needs a module in the place of a notebook."""
+    modules = [module]
+    for found in modules:
+        others = filter(None, files_run(found).values())
+        modules += [m for m in others if m.source.notebook and m not in modules]
+    inside = [m for m in modules[1:] if m.path.is_relative_to(module.codebase.root)]
+    return {found.path.with_suffix(".py"): _as_module(found, trees) for found in inside}
+
+
+def _as_module(module: Module, trees: _Trees) -> bytes:
+    tree = trees.get(module.path) or module.source.parse()
+    return _code(module, tree.body, _INSTALL).encode()
 
 
 def _as_notebook(module: Module, tree: ast.Module) -> bytes:
@@ -49,7 +95,7 @@ def _as_notebook(module: Module, tree: ast.Module) -> bytes:
     source = module.source
     assert source.notebook is not None
     header = next(n for n, node in enumerate(tree.body) if PROBES in ast.unparse(node))
-    setup = _code(tree.body[header - 1 : header + 1]) + f"\n{_INSTALL}\n"
+    setup = "\n".join([*map(ast.unparse, tree.body[header - 1 : header + 1]), _INSTALL])
     statements: dict[object, list[ast.stmt]] = {section: [] for section in source.sections}
     cell = source.sections[-1]
     for node in reversed([*tree.body[: header - 1], *tree.body[header + 1 :]]):
@@ -57,22 +103,31 @@ def _as_notebook(module: Module, tree: ast.Module) -> bytes:
         line = max(getattr(part, "lineno", 1) for part in ast.walk(node))
         cell = (line > 1 and source.section_at(source.line_start(line))) or cell
         statements[cell].insert(0, node)
-    cells = []
-    for section in source.sections:
-        future = [node for node in statements[section] if _is_from_future(node)]
-        rest = [node for node in statements[section] if node not in future]
-        # In each cell, since a runner may skip some by their tags.
-        cells.append((section.number, f"{_code(future)}\n{setup}{_code(rest)}".strip()))
+    # The setup goes in each cell, since a runner may skip some by their tags.
+    cells = [(s.number, _code(module, statements[s], setup)) for s in source.sections]
     return source.notebook.with_sources(cells).encode(errors="backslashreplace")
 
 
-def _code(statements: list[ast.stmt]) -> str:
-    """Stand-ins lose the names that they list, which need not exist."""
-    for node in (part for statement in statements for part in ast.walk(statement)):
-        if isinstance(node, ast.Call) and getattr(node.func, "id", None) == MAGIC:
-            del node.args[1:]
-    return ast.unparse(ast.Module(statements, []))
+def _code(module: Module, statements: list[ast.stmt], setup: str) -> str:
+    """Any cell may import from `__future__`, which must come before `setup`."""
+    unused = {node.lineno for node, other in files_run(module).items() if other is None}
+    future: list[str] = []
+    rest: list[str] = []
+    for statement in statements:
+        _disarm(statement, unused)
+        is_future = isinstance(statement, ast.ImportFrom) and statement.module == "__future__"
+        (future if is_future else rest).append(ast.unparse(statement))
+    return "\n".join([*future, setup, *rest])
 
 
-def _is_from_future(node: ast.stmt) -> bool:
-    return isinstance(node, ast.ImportFrom) and node.module == "__future__"
+def _disarm(statement: ast.stmt, unused_runs: set[int]) -> None:
+    for node in ast.walk(statement):
+        match node:
+            case ast.ImportFrom() if node.lineno in unused_runs:
+                node.module, node.names = "builtins", [ast.alias(MAGIC)]
+            case ast.Call(ast.Attribute(ast.Call(shell), method)) if method in _SHELL_METHODS:
+                if last_name(shell) == "get_ipython":
+                    node.func, node.args, node.keywords = ast.Name(MAGIC), [], []
+            case ast.Call(ast.Name(name)) if name == MAGIC:
+                # The names that a stand-in lists need not exist.
+                del node.args[1:]

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 
+from isomod.analysis.cells import files_run, magic_text
 from isomod.analysis.dataflow import free_reads
 from isomod.analysis.library import PURE_METHODS
 from isomod.analysis.module import Module
@@ -23,7 +24,8 @@ def notebook_slice(
     """`names` are read once `seeds` have run. Cells below the last seed are mostly left out."""
     position = module.rebinding.position
     horizon = position(seeds[-1]) if seeds else len(module.tree.body)
-    above = [unit for unit in units if position(unit) <= horizon]
+    unused = [unit for unit, other in files_run(module).items() if other is None]
+    above = [unit for unit in units if position(unit) <= horizon and unit not in unused]
     changes = [(unit, name) for unit in above for name in _changed_by(module, unit)]
     pending = [*seeds]
     pending += [u for u in above if u in setup or _SETS_VARIABLE.match(module.code(u))]
@@ -57,8 +59,7 @@ def _unit_of(module: Module, units: list[ast.stmt], node: ast.AST) -> ast.stmt:
 
 def _is_listed(module: Module, read: ast.Name) -> bool:
     """Whether only a magic reads it, which will not be run."""
-    calls = (node for node in module.ancestors(read) if isinstance(node, ast.Call))
-    return any(getattr(call.func, "id", None) == MAGIC for call in calls)
+    return any(map(magic_text, module.ancestors(read)))
 
 
 def _submodule_imports(

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
+from isomod.analysis.cells import files_run, magic_text
 from isomod.analysis.dataflow import free_reads, written_names
 from isomod.analysis.effects import reach_of
 from isomod.analysis.library import Action
@@ -38,9 +39,8 @@ def needed_units(
     seeds = [unit for unit in every if any(overlaps(module.span(unit), span) for span in spans)]
     names = {*program.names, *re.findall(r"\w+", " ".join(program.snippets))}
     if module.source.notebook:
-        return notebook_slice(
-            module, every, seeds, [u for u in every if _sets_up(module, u)], names
-        )
+        setup = [unit for unit in every if _sets_up(module, unit)]
+        return notebook_slice(module, every, seeds, setup, names)
     kept = {*seeds, *(unit for unit in every if _sets_up(module, unit))}
     if module.codebase.import_root(module.path) != module.path.parent and not is_script(module):
         # The rest of the package may import any of its names.
@@ -77,8 +77,24 @@ def obstacle(module: Module, program: Program) -> str | None:
     executed += [unit for unit in kept if isinstance(unit, Def) and unit.name in words]
     if reason := outside_effect(module, executed):
         return reason
+    for unit in kept:
+        if isinstance(unit, ast.Assign) and (text := magic_text(unit.value)):
+            return f"it needs the result of `{text}`, and shell lines and magics are never run"
+        if (other := files_run(module).get(unit)) and (reason := _effect_of_loading(other)):
+            return f"in {other.path.name}, which it loads with `%run`, {reason}"
     for script in filter(is_script, _imported(module, kept)):
         return f"importing {script.path.name} would run it as a script"
+    return None
+
+
+def _effect_of_loading(module: Module) -> str | None:
+    modules = [module]
+    for found in modules:
+        loaded = [u for u in found.tree.body if not is_main_guard(u) and not _sets_up(found, u)]
+        calls: list[ast.AST] = [n for n in walk_executed(loaded) if isinstance(n, ast.Call)]
+        if reason := outside_effect(found, calls):
+            return reason
+        modules += [other for other in files_run(found).values() if other and other not in modules]
     return None
 
 

@@ -4,8 +4,13 @@ import ast
 from pathlib import Path
 
 from isomod.analysis.syntax import is_main_guard
+from isomod.project.source import is_notebook
 from isomod.verify.inputs.entries import definition_named
-from isomod.verify.notebook_files import notebook_files
+from isomod.verify.notebook_files import (
+    modules_for_program,
+    notebooks_for_command,
+    record_displayed,
+)
 from isomod.verify.sides import Side
 from isomod.verify.slicing import needed_units, units
 from isomod.verify.trial import Program
@@ -22,6 +27,8 @@ def staged_files(
     trees = {path: found.finish(str(support)) for path, found in side.instrumenters.items()}
     for path, tree in trees.items():
         source = side.instrumenters[path].source
+        if source.notebook:
+            record_displayed(side, path, tree)
         if program is not None and path == program.path:
             guards = (
                 node for node in tree.body if isinstance(node, ast.If) and is_main_guard(node)
@@ -29,7 +36,10 @@ def staged_files(
             snippets = [ast.unparse(ast.Module(guard.body, [])) for guard in guards]
         shebang = source.line(1) if source.text.startswith("#!") else ""
         files[path] = f"{shebang}\n{ast.unparse(tree)}\n".encode()
-    files |= notebook_files(side.codebase, trees)
+    if program is None:
+        files |= notebooks_for_command(side.codebase, trees, str(support))
+    elif is_notebook(program.path):
+        files |= modules_for_program(side.codebase.module(program.path), trees)
     return {**dict.fromkeys(side.absent), **files}, snippets
 
 

@@ -24,7 +24,8 @@ def trials_from_tests(entry: Entry) -> list[Trial]:
     modules = [
         module
         for module in home.codebase.modules_matching(rf"\b({words})\b")
-        if module.is_test and module.path.is_relative_to(root) and _uses(module, home)
+        if module.is_test and not module.source.notebook
+        if module.path.is_relative_to(root) and _uses(module, home)
     ]
     modules.sort(key=lambda module: home.path.stem not in module.path.stem)
     trials = []

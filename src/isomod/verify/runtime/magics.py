@@ -26,11 +26,11 @@ def install() -> None:
     """A kernel has its own `display` and `get_ipython`."""
     names = vars(builtins)
     names["__magic__"] = _skip
-    names.setdefault("display", lambda *_, **__: None)
+    names.setdefault("display", lambda *shown, **_: print(*shown))
     names.setdefault("get_ipython", lambda: None)
 
 
-def _skip(text: str) -> _Skipped:
+def _skip(text: str = "") -> _Skipped:
     # Variables such as `XLA_FLAGS` decide what JAX computes.
     if found := _SETS_VARIABLE.match(text):
         os.environ[found[1]] = found[2].strip()
