@@ -9,12 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from isomod.errors import IsomodError
+from isomod.project.credentials import variables_without_credentials
 from isomod.project.environment import default_environments, locate_python
 from isomod.project.settings import Settings
 
-_CREDENTIAL = re.compile(
-    r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY|APIKEY|AUTH|PAT)S?(_|$)", re.IGNORECASE
-)
 _DESCRIBE = """
 import importlib.util, sys
 import jax
@@ -77,11 +75,7 @@ def describe_interpreter(name: str, settings: Settings) -> Interpreter:
 
 
 def child_environment(settings: Settings, import_roots: Sequence[Path] = ()) -> dict[str, str]:
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if name in settings.pass_env or not _CREDENTIAL.search(name)
-    }
+    environment = variables_without_credentials(settings.pass_env)
     environment.pop("PYTEST_CURRENT_TEST", None)
     environment |= {
         "PYTHONHASHSEED": "0",
