@@ -29,6 +29,18 @@ def indent_unit(module: Module) -> str:
     return "    "
 
 
+def line_limit(module: Module) -> int:
+    for name in ("ruff.toml", "pyproject.toml", "setup.cfg"):
+        try:
+            text = (module.codebase.root / name).read_text("utf-8", errors="replace")
+        except OSError:
+            continue
+        if found := re.findall(r"^(?:max-)?line[-_]length\s*=\s*(\d+)", text, re.MULTILINE):
+            return min(map(int, found))
+    # Two spaces mean Google's style, and Black's width is the most common otherwise.
+    return 80 if indent_unit(module) == "  " else 88
+
+
 def first_line(module: Module, statement: ast.stmt) -> int:
     return module.source.position(module.span(statement).start)[0]
 

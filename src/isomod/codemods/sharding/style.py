@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from isomod.analysis.module import Module
-from isomod.codemods.layout import indent_unit, leading_space, with_plain_newlines
+from isomod.codemods.layout import indent_unit, leading_space, line_limit, with_plain_newlines
 from isomod.rewrite import Declined
 
 Argument = ast.expr | ast.keyword
@@ -66,7 +66,7 @@ def _laid_out(
     is_exploded: bool = False,
     hugs_bracket: bool = False,
 ) -> str:
-    source, span, limit = module.source, module.span(node), _line_limit(module)
+    source, span, limit = module.source, module.span(node), line_limit(module)
     head = source.text[source.line_start(node.lineno) : span.start]
     last, column = source.position(span.end)
     tail = source.line(last)[column - 1 :].partition("  #")[0]
@@ -133,15 +133,3 @@ def _shifted(code: str, old: str, new: str) -> str:
 def _hanging_indent(module: Module, node: ast.expr) -> str:
     step = "\t" if "\t" in indent_unit(module) else "    "
     return leading_space(module.source.line(node.lineno)) + step
-
-
-def _line_limit(module: Module) -> int:
-    for name in ("ruff.toml", "pyproject.toml", "setup.cfg"):
-        try:
-            text = (module.codebase.root / name).read_text("utf-8", errors="replace")
-        except OSError:
-            continue
-        if found := re.findall(r"^(?:max-)?line[-_]length\s*=\s*(\d+)", text, re.MULTILINE):
-            return min(map(int, found))
-    # Two spaces mean Google's style, and Black's width is the most common otherwise.
-    return 80 if indent_unit(module) == "  " else 88
