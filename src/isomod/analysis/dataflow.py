@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable, Sequence
 
+from isomod.analysis.cells import unread_targets
 from isomod.analysis.module import Module
 from isomod.analysis.names import qualified_name
 from isomod.analysis.scopes import Scope, bound_name
@@ -51,7 +52,7 @@ def live_after(module: Module, statement: ast.stmt) -> set[str]:
     frame = module.frame(statement)
     if not isinstance(frame.node, FunctionNode):
         # Importers and attribute access can read any of these.
-        return set(frame.bindings)
+        return set(frame.bindings) - unread_targets(module, statement)
     captured = {
         name
         for name in frame.bindings

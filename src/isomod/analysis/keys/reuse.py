@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from isomod.analysis.dataflow import free_reads, live_after, written_names
 from isomod.analysis.keys.calls import callee_of, random_function
+from isomod.analysis.keys.experiments import are_separate_experiments
 from isomod.analysis.keys.flow import flow_of
 from isomod.analysis.keys.guards import may_exclude, subjects
 from isomod.analysis.keys.intent import is_checking_code, remarks
@@ -59,6 +60,8 @@ def _is_mistake(clash: Clash) -> bool:
     if first.call is second.call:
         return first.argument is not second.argument or not _repeats_on_purpose(second)
     if may_exclude(first.guards, second.guards) or _is_superseded(first, second):
+        return False
+    if first.module is module and are_separate_experiments(module, first.call, second.call):
         return False
     if first.helper and first.helper == second.helper and _are_parallel_runs(first, second):
         return False
