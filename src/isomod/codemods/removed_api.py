@@ -16,7 +16,7 @@ from isomod.matchers import Match
 from isomod.project.environment import Version, target_jax
 from isomod.rewrite import Rewrite
 
-STAGE = 0
+STAGE = -1
 
 
 def rewrite(match: Match[Site], editor: Editor) -> Rewrite:
