@@ -29,7 +29,7 @@ def check(paths: Sequence[str | Path] = (".",), settings: Settings | None = None
     projects = targets(paths, settings, errors)
     scope = Scope(projects, settings)
     findings = scope.sift(_findings(projects, settings, errors))
-    return graded(_report(findings, errors, projects.file_count), projects, settings, scope)
+    return graded(_report(findings, errors, projects, settings), projects, settings, scope)
 
 
 def _findings(projects: Targets, settings: Settings, errors: list[FileError]) -> list[Finding]:
@@ -61,10 +61,11 @@ def fix(
     `IsomodError`, in which case nothing was written.
     """
     # Imported here, so that `check` loads neither LibCST nor NumPy.
+    from isomod.engine.cuda_fixing import CppFixer
     from isomod.engine.fixing import Fixer
 
     settings = settings or load_settings(*paths[:1])
-    rules, _ = _rules_by_language(settings)
+    rules, cuda_rules = _rules_by_language(settings)
     errors: list[FileError] = []
     findings: list[Finding] = []
     changes: list[Change] = []
@@ -73,16 +74,18 @@ def fix(
     if scope.is_narrow:
         scope.sift(_findings(projects, settings, []))
     with tempfile.TemporaryDirectory(prefix="isomod-", ignore_cleanup_errors=True) as folder:
-        for project in projects.python:
-            fixer = Fixer(project, scope, Path(folder).resolve(), progress or _quiet, confirm)
-            fixer.run(rules)
+        shared = scope, Path(folder).resolve(), progress or _quiet, confirm
+        fixers: list[Fixer | CppFixer] = [Fixer(project, *shared) for project in projects.python]
+        fixers += [CppFixer(project, *shared) for project in projects.cuda]
+        for fixer in fixers:
+            fixer.run(rules if isinstance(fixer, Fixer) else cuda_rules)
             findings += fixer.findings
             errors += fixer.errors
             changes += fixer.changes
     if write:
         write_all(changes)
         findings = [_as_written(found) for found in findings]
-    report = graded(_report(findings, errors, projects.file_count), projects, settings, scope)
+    report = graded(_report(findings, errors, projects, settings), projects, settings, scope)
     return replace(report, patch=b"".join(unified_diff(c.path, c.before, c.after) for c in changes))
 
 
@@ -101,11 +104,14 @@ def _as_written(found: Finding) -> Finding:
     )
 
 
-def _report(findings: Iterable[Finding], errors: Iterable[FileError], files: int) -> Report:
+def _report(
+    findings: Iterable[Finding], errors: Iterable[FileError], projects: Targets, settings: Settings
+) -> Report:
     return Report(
         findings=tuple(sorted(findings, key=_most_severe_first)),
         errors=tuple(sorted(errors, key=lambda error: error.path)),
-        files_checked=files,
+        files_checked=projects.file_count,
+        notices=cuda_checking.notices(projects.cuda, settings),
     )
 
 

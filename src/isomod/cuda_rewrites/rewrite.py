@@ -47,3 +47,5 @@ class CppRewrite:
     explanation: str
     probe: Probe | None = None
     assumptions: tuple[str, ...] = ()
+    measure_next: str = "build for any target or configuration that the evidence does not name"
+    unsafe: str | None = None

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from isomod.cuda_rewrites.analysis.header import INCLUDE_NAME
 from isomod.cuda_rewrites.matchers import CppMatch
 from isomod.cuda_rewrites.reading.file import CppFile
 from isomod.cuda_rewrites.reading.project import CppProject
 from isomod.engine.checking import crash
-from isomod.engine.rules import Rule, matcher_of
+from isomod.engine.rules import Rule, matcher_of, selected_rules
 from isomod.errors import IsomodError
+from isomod.project.settings import Settings
 from isomod.project.source import Source, UnreadableSource
 from isomod.project.suppression import is_silenced, silenced_by
-from isomod.results import FileError, Finding
+from isomod.results import FileError, Finding, Fixes
 
 
 def matches(
@@ -48,6 +50,23 @@ def finding(rule: Rule, match: CppMatch[object], source: Source, offset: int) ->
         severity=match.severity or rule.severity,
         trigger=match.trigger,
         advice=match.advice,
+    )
+
+
+def notices(projects: Sequence[CppProject], settings: Settings) -> tuple[str, ...]:
+    """Why a rewrite rule that was selected by name had nothing to go on."""
+    asked = {name.lower() for name in settings.select or ()}
+    named = [
+        f"`{rule.name}`"
+        for rule in selected_rules(settings)
+        if rule.language == "cuda" and rule.fixes != Fixes.NEVER
+        if asked & {rule.name, rule.category}
+    ]
+    return tuple(
+        f"{', '.join(named)} did not run in {project.root.name}: <{INCLUDE_NAME}> was not found. "
+        "Name MSCCL++'s include folder with -I, or pass --compile-commands"
+        for project in projects
+        if named and not project.locate(project.checked[0], INCLUDE_NAME)
     )
 
 

@@ -1,11 +1,13 @@
 """Asks the codemods for rewrites that can be made side by side."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Generic, TypeVar
 
 from isomod.analysis.codebase import Codebase
 from isomod.codemods.editor import Editor, Reservations
 from isomod.codemods.render import render_checked
+from isomod.cuda_rewrites.rewrite import CppRewrite
 from isomod.engine.citations import in_cells
 from isomod.engine.rules import Rule, codemod_of
 from isomod.matchers import Match
@@ -15,13 +17,18 @@ from isomod.project.revision import conflict
 from isomod.results import Finding, Fix, Replacement, Verification
 from isomod.rewrite import Rewrite
 
+RewriteT = TypeVar("RewriteT", Rewrite, CppRewrite)
+
 
 @dataclass(frozen=True)
-class Proposal:
+class Proposal(Generic[RewriteT]):
+    """`reserved` holds the new names of this rewrite, and of those before it in its round."""
+
     finding: Finding
-    rewrite: Rewrite
+    rewrite: RewriteT
     diff: str
     replacements: tuple[Replacement, ...] = ()
+    reserved: Reservations = field(default_factory=dict)
 
     def fix(self, verification: Verification, held_back: str | None) -> Fix:
         return Fix(
@@ -34,13 +41,13 @@ class Proposal:
             replacements=self.replacements,
         )
 
-    def collides_with(self, other: "Proposal") -> bool:
+    def collides_with(self, other: "Proposal[RewriteT]") -> bool:
         return any(conflict(a, b) for a in self.rewrite.edits for b in other.rewrite.edits)
 
 
 def propose(
     codebase: Codebase, rule: Rule, match: Match[object], found: Finding, reserved: Reservations
-) -> Proposal:
+) -> Proposal[Rewrite]:
     """Raises `Declined`. `reserved` gains the names that the attempt chose."""
     rewrite: Rewrite = codemod_of(rule).rewrite(match, Editor(match.module, reserved))
     sources = render_checked(codebase, rewrite).sources
@@ -52,4 +59,4 @@ def propose(
     explanation, assumptions = cite(rewrite.explanation), tuple(map(cite, rewrite.assumptions))
     rewrite = replace(rewrite, explanation=explanation, assumptions=assumptions)
     replaced = replacements(codebase.sources_read, codebase.overlay, sources)
-    return Proposal(found, rewrite, diff, replaced)
+    return Proposal(found, rewrite, diff, replaced, reserved)

@@ -38,18 +38,24 @@ class Workspace:
         self._bytes_copied = 0
         self._copy_folder(self.root, self.project)
         for path, content in files.items():
-            copy = self.copy_of(path)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.unlink(missing_ok=True)
-            if content is None:
-                continue
-            copy.write_bytes(content)
-            if path.exists():
-                shutil.copymode(path, copy)
+            self.write(path, content)
         runtime = self.support / RUNTIME_PACKAGE
         shutil.copytree(Path(__file__).with_name("runtime"), runtime, copy_function=shutil.copyfile)
         (runtime / "config.json").write_text(json.dumps(config), encoding="utf-8")
         self.output.mkdir()
+
+    def write(self, path: Path, content: bytes | None) -> None:
+        """Never through a link, which may lead to the user's own files."""
+        copy = self.copy_of(path)
+        for part in reversed((copy, *copy.parents)):
+            if part.is_relative_to(self.project) and part.is_symlink():
+                part.unlink()
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.unlink(missing_ok=True)
+        if content is not None:
+            copy.write_bytes(content)
+            if path.exists():
+                shutil.copymode(path, copy)
 
     def add_commands(self, python: Path) -> None:
         """Makes a bare `python` or `pytest` mean the verifying interpreter's."""

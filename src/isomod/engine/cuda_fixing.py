@@ -1,0 +1,59 @@
+"""Fixes C++ files."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from isomod.cuda_rewrites.matchers import CppMatch
+from isomod.cuda_rewrites.reading.project import CppProject
+from isomod.cuda_rewrites.rewrite import CppRewrite
+from isomod.cuda_rewrites.verify.compiler import Compiler
+from isomod.cuda_rewrites.verify.verifier import CppVerifier
+from isomod.engine.cuda_checking import finding, matches
+from isomod.engine.proposals import Proposal
+from isomod.engine.rounds import Rounds
+from isomod.engine.rules import Rule, codemod_of, stage_of
+from isomod.project.patch import preview
+from isomod.project.replacements import replacements
+from isomod.project.revision import Revision
+from isomod.project.source import Source
+from isomod.results import FileError, Finding
+
+
+class CppFixer(Rounds[CppProject, CppMatch[object], CppRewrite]):
+    @cached_property
+    def _compiler(self) -> Compiler:
+        return Compiler(self._original.root, self._settings, self._folder)
+
+    def _stages(self, rules: Sequence[Rule]) -> list[list[Rule]]:
+        """One, since compiles are slow. Of two fixes that overlap, the lower stage goes first."""
+        return [sorted(rules, key=stage_of)]
+
+    def _matches(
+        self, rules: Sequence[Rule], errors: list[FileError]
+    ) -> Iterator[tuple[Rule, CppMatch[object], Path, int]]:
+        for rule, match in matches(self._current, rules, errors):
+            yield rule, match, match.unit.file.path, match.start
+
+    def _finding(self, rule: Rule, match: CppMatch[object], source: Source, offset: int) -> Finding:
+        return finding(rule, match, source, offset)
+
+    def _proposal(
+        self,
+        rule: Rule,
+        match: CppMatch[object],
+        found: Finding,
+        earlier: Sequence[Proposal[CppRewrite]],
+    ) -> Proposal[CppRewrite]:
+        rewrite: CppRewrite = codemod_of(rule).rewrite(match)
+        project, sources = self._current, self._render([rewrite]).sources
+        diff = preview(project.source(rewrite.path), sources[rewrite.path])
+        replaced = replacements(project.sources_read, project.overlay, sources)
+        return Proposal(found, rewrite, diff, replaced)
+
+    def _verifier(self, rewrites: Sequence[CppRewrite]) -> CppVerifier:
+        return CppVerifier(self._current, rewrites, self._compiler, self._progress)
+
+    def _render(self, rewrites: Sequence[CppRewrite]) -> Revision:
+        edits = (edit for rewrite in rewrites for edit in rewrite.edits)
+        return Revision().edited(edits, self._current.source)

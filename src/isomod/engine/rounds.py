@@ -1,0 +1,185 @@
+"""Rewrites one project in memory, in rounds, until no finding is left to try."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Generic, Protocol, TypeVar
+
+from isomod.analysis.codebase import Codebase
+from isomod.cuda_rewrites.reading.project import CppProject
+from isomod.engine.checking import crash
+from isomod.engine.gate import objection
+from isomod.engine.proposals import Proposal, RewriteT
+from isomod.engine.rules import Rule
+from isomod.engine.scope import Scope
+from isomod.project.revision import Revision
+from isomod.project.source import Source
+from isomod.project.writes import Change
+from isomod.results import FileError, Finding, Fixes, Verification
+from isomod.rewrite import Declined, Span
+
+ProjectT = TypeVar("ProjectT", Codebase, CppProject)
+MatchT = TypeVar("MatchT")
+
+# Each round undoes one level of nesting between fixes. This only guards against a rule that loops.
+_MAX_ROUNDS = 20
+
+
+class BatchVerifier(Protocol):
+    def verify_each(self) -> list[Verification]: ...
+
+    def verify_together(self, chosen: Sequence[int]) -> dict[int, Verification]:
+        """Returns the rewrites that must leave the set that will be written, and why."""
+
+
+class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
+    """Each language supplies its matchers, codemods and verifier."""
+
+    def __init__(
+        self,
+        project: ProjectT,
+        scope: Scope,
+        folder: Path,
+        progress: Callable[[str], None],
+        confirm: Callable[[Finding], bool] | None,
+    ) -> None:
+        self.errors: list[FileError] = []
+        self._original: ProjectT = project
+        self._current: ProjectT = project
+        self._revision = Revision()
+        self._settings = project.settings
+        self._scope = scope
+        self._folder = folder
+        self._progress = progress
+        self._confirm = confirm
+        self._settled: list[Finding] = []
+        self._waiting: list[Finding] = []
+        self._offsets: dict[tuple[Path, int | None, int, int], int] = {}
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [*self._settled, *self._waiting]
+
+    @property
+    def changes(self) -> list[Change]:
+        return [self._change(path) for path in sorted(self._revision.sources)]
+
+    def run(self, rules: Sequence[Rule]) -> None:
+        # The places of hidden findings are needed before a fix of an earlier stage moves them.
+        for rule, match, path, start in self._matches(rules, []) if self._scope.hidden else ():
+            self._located(rule, match, path, start)
+        for due in self._stages(rules):
+            for _round in range(_MAX_ROUNDS):
+                if not (proposals := self._propose(due)):
+                    break
+                self._decide(proposals)
+
+    @abstractmethod
+    def _stages(self, rules: Sequence[Rule]) -> list[list[Rule]]: ...
+
+    @abstractmethod
+    def _matches(
+        self, rules: Sequence[Rule], errors: list[FileError]
+    ) -> Iterator[tuple[Rule, MatchT, Path, int]]:
+        """Each with its file and its offset in the current text."""
+
+    @abstractmethod
+    def _finding(self, rule: Rule, match: MatchT, source: Source, offset: int) -> Finding: ...
+
+    @abstractmethod
+    def _proposal(
+        self, rule: Rule, match: MatchT, found: Finding, earlier: Sequence[Proposal[RewriteT]]
+    ) -> Proposal[RewriteT]:
+        """Raises `Declined`."""
+
+    @abstractmethod
+    def _verifier(self, rewrites: Sequence[RewriteT]) -> BatchVerifier: ...
+
+    @abstractmethod
+    def _render(self, rewrites: Sequence[RewriteT]) -> Revision: ...
+
+    def _change(self, path: Path) -> Change:
+        # Asked of the first text read, since a file may have appeared or changed since.
+        before = self._original.sources_read.get(path)
+        after = self._revision.sources.get(path) or before or Source(path, "")
+        return Change(path, before.encode() if before else None, after.encode())
+
+    def _located(self, rule: Rule, match: MatchT, path: Path, start: int) -> Finding:
+        offset = self._revision.backward(path, start)
+        found = self._finding(rule, match, self._original.source(path), offset)
+        self._offsets[path, found.cell, found.line, found.column] = offset
+        return found
+
+    def _propose(self, rules: Sequence[Rule]) -> list[Proposal[RewriteT]]:
+        """A declined finding is tried again, since another fix may have cleared its way."""
+        proposals: list[Proposal[RewriteT]] = []
+        errors: list[FileError] = []
+        self._waiting = []
+        rejected = self._rejected_places()
+        for rule, match, path, start in self._matches(rules, errors):
+            if any(span.start <= start < span.end for span in rejected[rule.name, path]):
+                continue
+            found = self._located(rule, match, path, start)
+            if not self._scope.admits(found):
+                continue
+            if rule.fixes == Fixes.NEVER:
+                self._waiting.append(found)
+                continue
+            try:
+                proposal = self._proposal(rule, match, found, proposals)
+            except Declined as reason:
+                self._waiting.append(replace(found, declined=str(reason)))
+            except Exception as error:
+                errors.append(crash(rule, path, error))
+                self._waiting.append(found)
+            else:
+                if any(map(proposal.collides_with, proposals)):
+                    self._waiting.append(replace(found, declined="it overlaps another fix"))
+                else:
+                    proposals.append(proposal)
+        self.errors += [error for error in errors if error not in self.errors]
+        return proposals
+
+    def _rejected_places(self) -> dict[tuple[str, Path], list[Span]]:
+        """Where rejected findings are now. One that another edit covered may be anywhere in it."""
+        places = defaultdict(list)
+        hidden = [found for found in self._scope.hidden if found.path in self._revision.sources]
+        for found in [*self._settled, *hidden]:
+            if not (found.fix and found.fix.accepted):
+                offset = self._offsets[found.path, found.cell, found.line, found.column]
+                place = self._revision.forward(Span(found.path, offset, offset + 1))
+                places[found.rule, found.path].append(place)
+        return places
+
+    def _decide(self, proposals: list[Proposal[RewriteT]]) -> None:
+        rewrites = [proposal.rewrite for proposal in proposals]
+        verifier = self._verifier(rewrites)
+        fixes = [
+            proposal.fix(verification, self._objection(proposal, verification))
+            for proposal, verification in zip(proposals, verifier.verify_each(), strict=True)
+        ]
+        for number, fix in enumerate(fixes):
+            found = replace(proposals[number].finding, fix=fix)
+            if fix.accepted and self._confirm and not self._confirm(found):
+                fixes[number] = replace(fix, held_back="you skipped it")
+        chosen = [number for number, fix in enumerate(fixes) if fix.accepted]
+        for number, failure in verifier.verify_together(chosen).items():
+            fixes[number] = proposals[number].fix(
+                failure, self._objection(proposals[number], failure)
+            )
+        self._settled += [
+            replace(p.finding, fix=fix) for p, fix in zip(proposals, fixes, strict=True)
+        ]
+        if accepted := [
+            rewrite for rewrite, fix in zip(rewrites, fixes, strict=True) if fix.accepted
+        ]:
+            revision = self._render(accepted)
+            self._revision = self._revision.then(revision)
+            self._current = self._current.revised(revision.sources)
+
+    def _objection(self, proposal: Proposal[RewriteT], verification: Verification) -> str | None:
+        paths = dict.fromkeys(edit.span.path for edit in proposal.rewrite.edits)
+        changes = map(self._change, paths)
+        return objection(verification, changes, self._settings, unsafe=proposal.rewrite.unsafe)
