@@ -6,7 +6,7 @@ import pytest
 # Through the config and not the environment, which the verifier's children would inherit.
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_platforms", "cpu")
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "cuda_support")
 
 
 @pytest.fixture(autouse=True)
@@ -19,4 +19,5 @@ def project(tmp_path, monkeypatch):
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("JAX_PLATFORMS", os.environ.get("JAX_PLATFORMS", "cpu"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return root

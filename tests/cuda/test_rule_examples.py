@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
-from cuda_support import cuda_findings
+from cuda_support import cuda_findings, cuda_rewritten
 
 import isomod
 
@@ -15,6 +15,8 @@ def test_the_example_is_what_the_rule_finds(rule):
     before, after = re.findall(r"```cuda\n(.*?)```", rule.documentation, re.DOTALL)[:2]
     assert cuda_findings(before, rule.name)
     assert not cuda_findings(after, rule.name)
+    if rule.fixes != "never":
+        assert cuda_rewritten(before, rule.name) == (after, [])
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/*.stay.cu")), ids=lambda p: p.parent.name)

@@ -145,9 +145,9 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
     def _rejected_places(self) -> dict[tuple[str, Path], list[Span]]:
         """Where rejected findings are now. One that another edit covered may be anywhere in it."""
         places = defaultdict(list)
-        hidden = [found for found in self._scope.hidden if found.path in self._revision.sources]
-        for found in [*self._settled, *hidden]:
-            if not (found.fix and found.fix.accepted):
+        for found in [*self._settled, *self._scope.hidden]:
+            is_open = not (found.fix and found.fix.accepted)
+            if is_open and (found.fix or found.path in self._revision.sources):
                 offset = self._offsets[found.path, found.cell, found.line, found.column]
                 place = self._revision.forward(Span(found.path, offset, offset + 1))
                 places[found.rule, found.path].append(place)

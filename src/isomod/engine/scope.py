@@ -16,11 +16,9 @@ from isomod.results import FileError, Finding
 class Scope:
     """`hidden` holds what `sift` has set aside."""
 
-    hidden: list[Finding]
-
     def __init__(self, projects: Targets, settings: Settings) -> None:
         self.is_narrow = bool(settings.since or settings.baseline)
-        self.hidden = []
+        self.hidden: list[Finding] = []
         self._settings = settings
         self._known: set[tuple[object, ...]] = set()
         roots = {project.root for project in projects.python} | {p.root for p in projects.cuda}
