@@ -12,6 +12,7 @@ from isomod.engine.scope import Scope
 from isomod.engine.scorecard import graded
 from isomod.engine.targets import Targets, targets
 from isomod.project.patch import unified_diff
+from isomod.project.replacements import adding_up_to
 from isomod.project.settings import Settings, load_settings
 from isomod.project.writes import Change, write_all
 from isomod.results import FileError, Finding, Report, Severity
@@ -82,6 +83,7 @@ def fix(
             findings += fixer.findings
             errors += fixer.errors
             changes += fixer.changes
+    findings = adding_up_to(changes, findings)
     if write:
         write_all(changes)
         findings = [_as_written(found) for found in findings]
