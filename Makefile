@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+# On Linux without nvcc, the CUDA tests get NVIDIA's wheels. Elsewhere they skip, and say why.
+EXTRAS ?= dev$(shell [ "$$(uname)" = Linux ] && ! command -v nvcc >/dev/null && echo ,cuda)
 
 .PHONY: test lint demo docs
 
@@ -22,5 +24,5 @@ docs: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	touch $@
