@@ -8,7 +8,7 @@ from isomod.migration.manifest import read_batch
 
 def test_a_flag_outranks_an_entry_and_an_entry_the_defaults(project):
     Path("batch").mkdir()
-    Path("batch/all.toml").write_text("""
+    Path("batch/all.TOML").write_text("""
         version = 1
         [defaults]
         timeout = 5
@@ -23,7 +23,7 @@ def test_a_flag_outranks_an_entry_and_an_entry_the_defaults(project):
         ref = "v1"
         branch = "fixes"
     """)
-    arguments = ["batch/all.toml", "git@example.com:three.git", "git@example.com:three.git"]
+    arguments = ["batch/all.TOML", "git@example.com:three.git", "git@example.com:three.git"]
     one, two, three = read_batch(arguments, {"run": ["true"]})
     assert (one.address, one.is_url) == (str(project / "one" / "model"), False)
     assert one.overrides == {

@@ -60,7 +60,7 @@ def read_batch(arguments: Sequence[str], flags: Mapping[str, object]) -> list[Re
     listed: list[Repository] = []
     for argument in arguments:
         path = Path(argument)
-        if path.suffix == ".toml" and not path.is_dir() and "://" not in argument:
+        if path.suffix.lower() == ".toml" and not path.is_dir() and "://" not in argument:
             listed += _read_manifest(path, flags)
         else:
             listed.append(_repository({**flags, "source": argument}, Path.cwd(), ""))

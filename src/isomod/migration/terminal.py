@@ -33,8 +33,10 @@ class ProgressDisplay:
             self._live.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._live.stop()
+        if isinstance(error, KeyboardInterrupt | SystemExit):
+            _print(self._console, "isomod: stopped; the same command resumes")
 
     def progress(self, repository: Repository, message: str) -> None:
         line = _one_line(f"{repository.name}: {message}")
