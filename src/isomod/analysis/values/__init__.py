@@ -15,19 +15,31 @@ from isomod.analysis.values.domain import (
     Data,
     Form,
     Level,
+    Library,
     Transformed,
     Value,
     is_host,
     level_of,
 )
-from isomod.analysis.values.frames import Frame, Trace
+from isomod.analysis.values.frames import Edge, Frame, Trace, place_of
 from isomod.analysis.values.program import program_for
 from isomod.analysis.values.signatures import signature_of
 from isomod.analysis.values.transformations import ACTIONS, static_parameters
 
 __all__ = [
-    *("CompiledCall", "Fact", "Level", "Trace"),
-    *("compiled_call", "sightings", "trace_at", "value_of"),
+    "CompiledCall",
+    "Edge",
+    "Fact",
+    "Level",
+    "Trace",
+    "callees",
+    "callers",
+    "compiled_call",
+    "library_name",
+    "place_of",
+    "sightings",
+    "trace_at",
+    "value_of",
 ]
 
 
@@ -42,6 +54,11 @@ class Fact:
     @property
     def level(self) -> Level:
         return level_of(self.value)
+
+    @property
+    def depth(self) -> int:
+        """How many traces were open."""
+        return len(self.trace.chain) if self.trace else 0
 
     @property
     def holds_tracers(self) -> bool:
@@ -120,6 +137,22 @@ def trace_at(module: Module, node: ast.AST) -> Trace | None:
     return strongest and strongest.at(strongest.level)
 
 
+def library_name(module: Module, node: ast.AST) -> str:
+    """The dotted name of the library object that an expression holds, if it is always the same."""
+    values = (value for value, _, _ in program_for(module).seen.get(node, ()))
+    names = {value.name for value in values if isinstance(value, Library)}
+    return names.pop() if len(names) == 1 else ""
+
+
+def callees(module: Module, call: ast.AST) -> list[Edge]:
+    """The project's functions that a call runs, also those that it hands to `scan` or the like."""
+    return program_for(module).callees.get(call, [])
+
+
+def callers(function: Function) -> list[Edge]:
+    return program_for(function.module).callers.get(function.node, [])
+
+
 def compiled_call(module: Module, call: ast.Call) -> CompiledCall | None:
     """Set where a call runs a function that `jit` or `pmap` compiles."""
     for fact in sightings(module, call.func):
@@ -140,6 +173,8 @@ def _static(wrapper: Transformed, call: ast.Call, skipped: int) -> list[tuple[st
         return []
     names = dict(enumerate(signature.positional if signature else ()))
     found = []
+    if skipped == 1 and 0 in static.positions and names.get(0) == "self":
+        found += [("self", call.func.value)] if isinstance(call.func, ast.Attribute) else []
     for position, argument in enumerate(call.args, skipped):
         if isinstance(argument, ast.Starred):
             break

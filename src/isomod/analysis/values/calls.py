@@ -33,6 +33,9 @@ from isomod.analysis.values.frames import Frame
 from isomod.analysis.values.transformations import ACTIONS, call_transformed
 
 _HAIKU_TRANSFORMS = words("transform transform_with_state", "haiku.")
+_BOOLEAN_TYPES = [
+    *map(Library, ("builtins.bool", "jax.numpy.bool_", "jax.numpy.bool", "numpy.bool_"))
+]
 _LINEN_OPTIONS = words("rngs method mutable capture_intermediates")
 
 
@@ -41,6 +44,7 @@ def call(frame: Frame, callee: Value, given: Arguments, site: ast.expr) -> Value
         case Library(name=name):
             return _call_library(frame, name, given, site)
         case Closure():
+            frame.program.note_call(frame, site, callee.function)
             return frame.program.run(frame, callee, given).result
         case Bound():
             return call(frame, callee.callee, callee.given.followed_by(given), site)
@@ -68,6 +72,9 @@ def call_method(
     is_at = isinstance(receiver, ast.Subscript) and getattr(receiver.value, "attr", "") == "at"
     if is_at and not isinstance(owner, Data):
         owner = Data(frame.level_of_result(Level.NONE), Form.ARRAY)
+    if isinstance(owner, Data) and name == "astype" and owner.form > Form.PART:
+        if given.get(0) in _BOOLEAN_TYPES:
+            return Data(frame.level_of_result(owner.level), Form.MASK, owner.is_result)
     if isinstance(owner, Data):
         return libraries.data_method(frame, owner, name, given, is_at)
     if owner is HOST or isinstance(owner, Const):

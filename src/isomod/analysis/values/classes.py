@@ -102,6 +102,8 @@ def as_annotated(home: Frame, value: Value, annotation: ast.expr | None, depth: 
         return value
     kind, text = annotated_kind(annotation), ast.unparse(annotation)
     is_number = kind in (Kind.INT, Kind.FLOAT) or text == "bool"
+    if re.match(r"(\w+\.)*Bool\[", text):
+        return Data(value.level, Form.MASK, value.is_result)
     if kind is Kind.ARRAY or (is_number and value.form is Form.TREE):
         return Data(value.level, Form.ARRAY, value.is_result)
     if kind in (Kind.CONTAINER, Kind.NUMBERS) and value.form is Form.TREE:

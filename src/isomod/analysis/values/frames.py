@@ -46,6 +46,11 @@ class Trace:
         return self.level is Level.STAGED
 
     @property
+    def only_inspects(self) -> bool:
+        """Nothing is computed from such a trace."""
+        return any(trace.by.endswith(("eval_shape", "make_jaxpr")) for trace in self.chain)
+
+    @property
     def function(self) -> Function | None:
         return self.path[0] if self.path else None
 
@@ -61,16 +66,21 @@ class Trace:
     @property
     def sentence(self) -> str:
         """Such as "`jax.jit` on line 3 traces `step`, which calls `clip`"."""
-        place = f"on line {self.site.lineno}"
-        if self.path and self.path[-1].module is not self.module:
-            root = self.module.codebase.root
-            path = self.module.path
-            shown = path.relative_to(root) if path.is_relative_to(root) else path
-            place = f"at {shown.as_posix()}:{self.site.lineno}"
+        place = place_of(self.module, self.site, self.path[-1].module if self.path else self.module)
         names = [f"`{f.name}`" if f.name != "<lambda>" else "a lambda" for f in self.path]
         if len(names) > 3:
             return f"`{self.by}` {place} traces {names[0]}, which leads to {names[-1]}"
         return f"`{self.by}` {place} traces {', which calls '.join(names) or 'it'}"
+
+
+@dataclass(frozen=True, slots=True)
+class Edge:
+    """The call at `site` ran `function`, perhaps through wrappers, under `trace`."""
+
+    module: Module
+    site: ast.expr
+    function: Function
+    trace: Trace | None
 
 
 @dataclass(eq=False)
@@ -97,6 +107,13 @@ class Frame:
     def depth(self) -> int:
         return len(self.trace.chain) if self.trace else 0
 
+    def home(self, scope: Scope) -> Frame | None:
+        """The frame that holds the variables of a scope around this one."""
+        frame: Frame | None = self
+        while frame is not None and frame.scope is not scope:
+            frame = frame.parent
+        return frame
+
     def level_of_result(self, operands: Level) -> Level:
         return Level.STAGED if self.level is Level.STAGED else operands
 
@@ -117,6 +134,15 @@ class Frame:
         finally:
             if is_needed:
                 self.is_blind, self.trace = before
+
+
+def place_of(module: Module, node: ast.expr | ast.stmt, seen_from: Module) -> str:
+    """Such as "on line 3", or "at train.py:3" for another file."""
+    if module is seen_from:
+        return f"on line {node.lineno}"
+    root, path = module.codebase.root, module.path
+    shown = path.relative_to(root) if path.is_relative_to(root) else path
+    return f"at {shown.as_posix()}:{node.lineno}"
 
 
 def merged(paths: list[Variables]) -> Variables:

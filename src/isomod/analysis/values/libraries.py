@@ -10,6 +10,7 @@ from isomod.analysis.values.containers import element, method_result
 from isomod.analysis.values.control_flow import leaf
 from isomod.analysis.values.domain import (
     HOST,
+    NONE,
     UNKNOWN,
     Arguments,
     Container,
@@ -37,6 +38,13 @@ _STATIC_RESULTS = re.compile(
 _MASKS = re.compile(r"^(is[a-z]+|logical_\w+|(greater|less|not)(_equal)?|equal|any|all|allclose)$")
 # Given no tracer, these return a concrete array in some versions of JAX, even under jit.
 _CONVERSIONS = re.compile(r"^(array|asarray|arange|(b?float|u?int|complex)\d+|bool_?)$")
+_GENERATORS = re.compile(r"(numpy\.)?random\.([A-Z]\w+|default_rng)$")
+# Each takes a pytree, and returns one like it.
+_COLLECTIVES = words(
+    "psum pmean pmax pmin all_gather all_to_all ppermute pshuffle psum_scatter"
+    " pswapaxes pvary pcast optimization_barrier",
+    "jax.lax.",
+)
 _TUPLES = words("nonzero unique tril_indices_from triu_indices_from ix_ unique_counts sort_key_val")
 _KEEPS_ITS_ARGUMENT = words(
     "jax.lax.stop_gradient jax.block_until_ready jax.lax.with_sharding_constraint copy.copy"
@@ -72,8 +80,9 @@ def library_call(frame: Frame, name: str, given: Arguments) -> Value:
         return _container(frame, _EMPTY[name], name, given)
     if name.startswith("builtins."):
         return _builtin(frame, short, given) if name not in _HOST_BUILTINS else HOST
-    if name.startswith("numpy.random.") and (short[0].isupper() or short == "default_rng"):
-        return Made(name)
+    if _GENERATORS.match(name):
+        # One that is seeded under a trace only makes constants.
+        return HOST if frame.trace and given.values and first != NONE else Made(name)
     if name.startswith(("numpy.", "math.")) or name == "jax.device_get":
         return HOST
     if name in ("jax.tree.leaves", "jax.tree_util.tree_leaves", "jax.tree_leaves"):
@@ -135,7 +144,7 @@ def _has_result(value: Value) -> bool:
 
 def _array_function(frame: Frame, name: str, given: Arguments) -> Value:
     short, first = name.rpartition(".")[2], given.get(0) or UNKNOWN
-    if name.startswith("jax.lax.p") and short in ("psum", "pmean", "pmax", "pmin"):
+    if name in _COLLECTIVES:
         return first if isinstance(first, Data | Container) else UNKNOWN
     if short in ("vectorize", "frompyfunc") or "custom_" in short or "composite" in short:
         return UNKNOWN

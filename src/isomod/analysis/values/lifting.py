@@ -1,8 +1,10 @@
 """What becomes of a value on its way into a transformation, and out of it."""
 
 from dataclasses import replace
+from itertools import repeat
 
 from isomod.analysis.values.domain import (
+    HOST,
     NONE,
     UNKNOWN,
     Callable,
@@ -45,7 +47,26 @@ def filtered(value: Value, level: Level, depth: int) -> Value:
             return replace(value, values=leaves, depth=depth)
         case Object():
             return replace(value, depth=depth, level=level)
-    return Data(level, Form.PART) if isinstance(value, Opaque) and not is_host(value) else value
+    if value is HOST:
+        return UNKNOWN  # A NumPy array would be traced, and a number would not.
+    return Data(level, Form.PART) if isinstance(value, Opaque) else value
+
+
+def mapped(value: Value, axes: Value, depth: int) -> Value:
+    """An argument of `vmap`, given its entry of `in_axes`."""
+    if isinstance(axes, Const):
+        return value if axes == NONE else lifted(value, Level.BATCHED, depth)
+    if isinstance(value, Container):
+        is_paired = isinstance(axes, Container) and axes.keys == value.keys and value.keys
+        each = axes.values if isinstance(axes, Container) and is_paired else repeat(UNKNOWN)
+        return replace(
+            value, values=tuple(map(mapped, value.values, each, repeat(depth))), depth=depth
+        )
+    if isinstance(value, Object):
+        return replace(value, depth=depth)
+    is_settled = isinstance(value, Data) and value.level >= Level.BATCHED
+    is_open = isinstance(value, Data | Opaque) and not is_host(value) and not is_settled
+    return Data(Level.BATCHED, Form.PART) if is_open else value
 
 
 def returned(value: Value, level: Level, depth: int, is_compiled: bool) -> Value:

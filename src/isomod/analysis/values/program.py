@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from isomod.analysis.codebase import Codebase, per_module
-from isomod.analysis.module import Module
+from isomod.analysis.module import Function, Module
 from isomod.analysis.values import calls, classes, expressions, statements
 from isomod.analysis.values.domain import (
     ANY_ARGUMENTS,
@@ -27,7 +27,7 @@ from isomod.analysis.values.domain import (
     join,
     parts,
 )
-from isomod.analysis.values.frames import Frame, Trace, merged
+from isomod.analysis.values.frames import Edge, Frame, Trace, merged
 from isomod.analysis.values.signatures import bind, signature_of
 
 Sighting = tuple[Value, Trace | None, Frame]
@@ -55,6 +55,9 @@ class Program:
     def __init__(self, codebase: Codebase) -> None:
         self.seen: dict[ast.AST, list[Sighting]] = defaultdict(list)
         self.imports: dict[ast.alias, Value] = {}
+        self.callees: dict[ast.AST, list[Edge]] = defaultdict(list)
+        self.callers: dict[ast.AST, list[Edge]] = defaultdict(list)
+        self._assumed_call: ast.AST | None = None
         self._tops: dict[Module, Frame] = {}
         self._outcomes: dict[Hashable, Outcome] = {}
         self._runs: Counter[tuple[ast.AST, bool]] = Counter()
@@ -105,6 +108,12 @@ class Program:
 
     def was_called(self, wrapper: Transformed) -> None:
         self._called.add(_identity(wrapper))
+
+    def note_call(self, caller: Frame, site: ast.expr, function: Function) -> None:
+        if site is not self._assumed_call:
+            edge = Edge(caller.module, site, function, caller.trace)
+            self.callees[site].append(edge)
+            self.callers[function.node].append(edge)
 
     def run(self, caller: Frame | None, closure: Closure, given: Arguments) -> Outcome:
         function, trace = closure.function, caller.trace if caller else None
@@ -172,7 +181,9 @@ class Program:
                 receiver = Object(subclass or signature.closure.frame.cls)
                 callee = Bound(wrapper, Arguments((receiver,)))
         frame = Frame(self, wrapper.module, wrapper.module.scopes.top, None, None)
+        self._assumed_call = wrapper.site
         self.call(frame, callee, ANY_ARGUMENTS, wrapper.site)
+        self._assumed_call = None
 
 
 def program_for(module: Module) -> Program:

@@ -21,7 +21,7 @@ from isomod.analysis.values.domain import (
     sequence,
 )
 from isomod.analysis.values.frames import Frame, Trace
-from isomod.analysis.values.lifting import filtered, lifted, returned
+from isomod.analysis.values.lifting import filtered, lifted, mapped, returned
 from isomod.analysis.values.signatures import signature_of
 
 _SPELLINGS = {
@@ -128,11 +128,12 @@ def _entering(
     wrapped: Transformed, given: Arguments, action: str, level: Level, depth: int
 ) -> Arguments:
     def entered(value: Value, key: int | str | None) -> Value:
-        match _is_traced(wrapped, action, key):
-            case True:
-                return lifted(value, level, depth)
-            case None:
-                return filtered(value, level, depth)
+        if action == "map" and not wrapped.by.startswith("equinox."):
+            value = mapped(value, _axes(wrapped, key), depth)
+        elif (is_traced := _is_traced(wrapped, action, key)) is not False:
+            return (lifted if is_traced else filtered)(value, level, depth)
+        if wrapped.by.startswith("flax.nnx."):  # It carries the state of every argument through.
+            return UNKNOWN if value is OUTER else value
         return OUTER if value is UNKNOWN and depth == 1 else value
 
     return Arguments(
@@ -143,6 +144,17 @@ def _entering(
     )
 
 
+def _axes(wrapped: Transformed, key: int | str | None) -> Value:
+    options = wrapped.options
+    axes = None if "shard_map" in wrapped.by else options.get(0, "in_axes")
+    if isinstance(key, str) or (axes is None and not options.is_open):
+        return Const(0)
+    if isinstance(axes, Container):
+        keys = axes.keys or ()
+        return axes.values[keys.index(key)] if key in keys else UNKNOWN
+    return axes or UNKNOWN
+
+
 def _is_traced(wrapped: Transformed, action: str, key: int | str | None) -> bool | None:
     """`key` is a position, a keyword, or None for `*args`. The answer None means "perhaps"."""
     options = wrapped.options
@@ -151,13 +163,6 @@ def _is_traced(wrapped: Transformed, action: str, key: int | str | None) -> bool
     if action == "differentiate":
         numbers = _listed(options.get(0, "argnums") or Const(0))
         return numbers is not None and key in numbers
-    if action == "map":
-        axes = None if "shard_map" in wrapped.by else options.get(0, "in_axes")
-        if isinstance(key, str) or (axes is None and not options.is_open):
-            return True
-        if isinstance(axes, Container) and axes.keys is not None and key in axes.keys:
-            axes = axes.values[axes.keys.index(key)]
-        return axes != NONE if isinstance(axes, Const) else None
     static = static_parameters(wrapped)
     if static is None or (key is None and (static.positions or static.names)):
         return None

@@ -1,0 +1,1 @@
+"""What crosses between Python and traced or compiled code: state, shapes, arguments, results."""
