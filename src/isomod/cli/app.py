@@ -8,6 +8,7 @@ from isomod.cli.check import check
 from isomod.cli.fix import fix
 from isomod.cli.migrate import migrate
 from isomod.cli.rule import rule
+from isomod.cli.verify import verify
 
 app = typer.Typer(
     help="Codemods for JAX and CUDA. `fix` runs your code to verify them; `check` never does.",
@@ -39,5 +40,6 @@ def _global_options(
 
 app.command()(check)
 app.command()(fix)
+app.command()(verify)
 app.command()(migrate)
 app.command()(rule)

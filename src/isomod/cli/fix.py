@@ -5,8 +5,7 @@ import sys
 import typer
 from rich.console import Console
 
-from isomod import api
-from isomod.cli import options
+from isomod.cli import options, own_codemod
 from isomod.cli.dialogue import Dialogue
 from isomod.cli.formats import formatted
 from isomod.cli.options import Format
@@ -41,12 +40,14 @@ def fix(
     defines: options.Defines = None,
     arch: options.Arch = None,
     compile_commands: options.CompileCommands = None,
+    codemod: own_codemod.Codemod = None,
+    bowler: own_codemod.Bowler = None,
 ) -> None:
     """Rewrite, verify and write. Runs your project's code, before and after each rewrite."""
     paths, settings = paths_and_settings(context, paths, force_exclude=force_exclude)
     with Dialogue() as dialogue:
         confirm = dialogue.confirm if interactive else None
-        report = api.fix(
+        report = own_codemod.chosen_fix(context)(
             paths, settings, write=not diff, progress=dialogue.progress, confirm=confirm
         )
     if output_format is not Format.TEXT:
