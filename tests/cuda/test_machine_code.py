@@ -77,7 +77,7 @@ def test_each_kind_of_change_is_seen_and_sinks_no_other():
     assert good.verdict == "identical"
     assert broken.verdict == "differs" and "undeclared" in broken.reason
     assert data.verdict == "unverified" and ".nv.global.init" in data.reason
-    assert host.verdict == "unverified" and "for host differs" in host.reason
+    assert host.verdict == "unverified" and "for the host differs" in host.reason
 
 
 def test_shifted_lines_and_another_copy_are_no_difference(compiles):
@@ -148,6 +148,12 @@ def test_each_default_target_is_compared_and_one_that_fails_is_named():
     (named,) = verify(rewrite, arch=("sm_90", "sm_100"))
     assert named.verdict == "identical" and "compiled for sm_90, the host by" in named.source
     assert "does not compile for sm_100" in named.notes[1]
+
+
+def test_a_kernel_for_one_architecture_is_compared_although_its_host_stub_cannot_compile():
+    write(f"#if __CUDA_ARCH__ >= 900\n{SIMPLE}#endif\n", "kernel.cu")
+    (result,) = verify(plant("out[1] * 2", "2 * out[1]"), arch=())
+    assert result.verdict == "identical" and "for sm_80, sm_90, the host by" in result.source
 
 
 def test_compile_commands_give_the_options_and_targets():

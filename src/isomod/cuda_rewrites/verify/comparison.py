@@ -7,7 +7,7 @@ from pathlib import Path
 from isomod.cuda_rewrites.reading.project import CppProject
 from isomod.cuda_rewrites.verify.canaries import Placed, marked_sources
 from isomod.cuda_rewrites.verify.compiler import Compiler, Output
-from isomod.cuda_rewrites.verify.jobs import Job, files_that_compile
+from isomod.cuda_rewrites.verify.jobs import Job, files_that_compile, listed
 from isomod.cuda_rewrites.verify.machine_code import differing
 from isomod.cuda_rewrites.verify.originals import Original, compile_original
 from isomod.cuda_rewrites.verify.variants import with_lines_kept
@@ -24,7 +24,7 @@ class Mismatch:
     sections: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        where = f"{self.job.path.name} for {self.target}"
+        where = f"{self.job.path.name} for {listed([self.target])}"
         if self.output.error:
             return f"the rewritten {where} does not compile: {self.output.error}"
         more = f" and {len(self.sections) - 1} more" if len(self.sections) > 1 else ""

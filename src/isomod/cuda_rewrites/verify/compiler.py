@@ -130,7 +130,8 @@ class Compiler:
         if error := self.failure(done):
             # Not stored, since a missing header may have been installed by the next run.
             is_rejected = done.ending is Ending.EXITED
-            output = self._failures[key] = Output(error=error, is_rejected=is_rejected)
+            output = Output(error=error.replace(f"{folder}/", ""), is_rejected=is_rejected)
+            self._failures[key] = output
         else:
             output = self._read(job, folder, is_canary)
             self._cache.put(key, output)

@@ -1,7 +1,7 @@
 """Which files are compiled to show a change, for which targets, and with which options."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -39,6 +39,12 @@ def is_amd(target: str) -> bool:
 
 def arch_number(arch: str) -> int:
     return int(arch.removeprefix("sm_").rstrip("af"))
+
+
+def listed(targets: Iterable[str]) -> str:
+    """NVIDIA's, AMD's and then the host."""
+    names = sorted(targets, key=lambda name: (name == HOST, is_amd(name), len(name), name))
+    return ", ".join("the host" if name == HOST else name for name in names)
 
 
 def files_that_compile(project: CppProject, path: Path) -> list[CppFile]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from isomod.cuda_rewrites.reading.file import CppFile
 from isomod.cuda_rewrites.verify.compiler import Compiler, Output
-from isomod.cuda_rewrites.verify.jobs import Job, configurations, jobs_by_vendor
+from isomod.cuda_rewrites.verify.jobs import HOST, Job, configurations, jobs_by_vendor, listed
 
 
 @dataclass
@@ -40,7 +40,7 @@ def compile_original(
             if failed:
                 original.gaps.append(
                     f"{'HIP was not checked, since ' * (job.is_amd and not outputs)}the original "
-                    f"{name} does not compile for {', '.join(sorted(failed))}: "
+                    f"{name} does not compile for {listed(failed)}: "
                     f"{next(iter(failed.values())).error}"
                 )
     return original
@@ -49,13 +49,23 @@ def compile_original(
 def _viable(
     jobs: list[Job], file: CppFile, compiler: Compiler
 ) -> tuple[dict[Job, Output], dict[str, Output]]:
-    """The newest target that compiles takes the host along. Without the host, none counts."""
-    errors: dict[str, Output] = {}
-    while jobs:
-        tried = [*jobs[:-1], replace(jobs[-1], with_host=True)]
-        outputs = compiler.compile(tried, file.project.overlay)
-        errors |= {job.arch: output for job, output in outputs.items() if output.error}
-        if tried[-1].arch not in errors:
-            return {job: output for job, output in outputs.items() if not output.error}, errors
-        jobs = [job for job in jobs if job.arch not in errors]
-    return {}, errors
+    """The outputs, and the failures by target. The newest target that can takes the host along."""
+
+    def compiled(*batch: Job) -> dict[Job, Output]:
+        return compiler.compile(batch, file.project.overlay)
+
+    *older, newest = jobs
+    outputs = compiled(*older, hosted := replace(newest, with_host=True))
+    errors = {}
+    if outputs[hosted].is_rejected and newest.arch != HOST:
+        # A kernel under `#if __CUDA_ARCH__` compiles for the device, and its host stub does not.
+        errors[HOST] = outputs.pop(hosted)
+        outputs |= compiled(newest)
+        for job in reversed([job for job in older if not outputs[job].error]):
+            (output,) = compiled(hosted := replace(job, with_host=True)).values()
+            if not output.error:
+                del outputs[job], errors[HOST]
+                outputs[hosted] = output
+                break
+    errors = {job.arch: output for job, output in outputs.items() if output.error} | errors
+    return {job: output for job, output in outputs.items() if not output.error}, errors

@@ -8,7 +8,7 @@ from isomod.cuda_rewrites.rewrite import Canary, CppRewrite, Sign
 from isomod.cuda_rewrites.verify.commands import verify_by_commands
 from isomod.cuda_rewrites.verify.comparison import Comparison, Mismatch
 from isomod.cuda_rewrites.verify.compiler import Compiler
-from isomod.cuda_rewrites.verify.jobs import HOST
+from isomod.cuda_rewrites.verify.jobs import listed
 from isomod.cuda_rewrites.verify.kernels import Kernels
 from isomod.cuda_rewrites.verify.toolchain import NO_COMPILER
 from isomod.results import Evidence, Verdict, Verification
@@ -141,14 +141,14 @@ class CppVerifier:
 
     def _targets(self, number: int) -> str:
         outputs = self._comparison.outputs([self._rewrites[number].path]).values()
-        return _listed({target for output in outputs for target in output.code})
+        return listed({target for output in outputs for target in output.code})
 
     def _identical(self, number: int) -> Verification:
         jobs = self._comparison.outputs([self._rewrites[number].path])
         tools = dict.fromkeys(tool.name for job in jobs if (tool := self._compiler.tool_for(job)))
         files = list(dict.fromkeys(job.path.name for job in jobs))
         named = ", ".join(files) if len(files) <= _GAPS_SHOWN else f"{len(files)} files"
-        reach = _listed(self._reached_for[number]) or "one target or another"
+        reach = listed(self._reached_for[number]) or "one target or another"
         return Verification(
             verdict=Verdict.IDENTICAL,
             evidence=Evidence.MACHINE_CODE,
@@ -161,7 +161,7 @@ class CppVerifier:
         if failed := [found for found in mismatches if found.output.error]:
             verdict = Verdict.DIFFERS if failed[0].output.is_rejected else Verdict.UNVERIFIED
             return Verification(verdict=verdict, reason=str(failed[0]))
-        obstacles, changed = [str(mismatches[0])], _listed({found.target for found in mismatches})
+        obstacles, changed = [str(mismatches[0])], listed({found.target for found in mismatches})
         result = self._by_kernel(rewrite, mismatches)
         if result.verdict is Verdict.UNVERIFIED:
             obstacles.append(result.reason or "")
@@ -183,9 +183,3 @@ class CppVerifier:
 
 def _halves(numbers: list[int]) -> list[list[int]]:
     return [numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]]
-
-
-def _listed(targets: set[str]) -> str:
-    """NVIDIA's, AMD's and then the host."""
-    names = sorted(targets, key=lambda name: ("sgh".index(name[0]), len(name), name))
-    return ", ".join("the host" if name == HOST else name for name in names)
