@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +31,11 @@ PROGRAM_GRACE_SECONDS = 60.0
 _DEVICES_FOR_COMMANDS = 2
 _DEVICES_FOR_PROGRAMS = 4
 _PLAIN = Setup()
+# The working folder is searched last, since a package may have its own `random.py`.
+_DRIVER = (
+    "import sys; sys.path.sort(key=lambda folder: not folder); "
+    f"from {RUNTIME_PACKAGE}.driver import main; main()"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,7 +147,7 @@ class Runner:
 
     def _command(self, trial: Trial, workspace: Workspace) -> str:
         if isinstance(trial.action, Program):
-            return f"exec python -m {RUNTIME_PACKAGE}.driver"
+            return f"exec python -c {shlex.quote(_DRIVER)}"
         # An absolute path into the project would run the original on both sides.
         root = rf"(?<![\w/.-]){re.escape(str(self.codebase.root))}(?![\w.-])"
         copy = shlex.quote(str(workspace.project))
@@ -155,7 +161,7 @@ class Runner:
             if folder.is_relative_to(workspace.root)
             else workspace.project.parent
             for folder in dict.fromkeys(launch.import_roots)
-            if folder.is_dir()
+            if folder.is_dir() and (folder == workspace.root or not _hides_library(folder))
         ]
         environment = child_environment(self.codebase.settings, [workspace.support, *copies])
         inherited = environment.get("PATH", os.defpath)
@@ -179,3 +185,8 @@ class Runner:
             "name": program.name,
             "recipes": program.recipes,
         }
+
+
+def _hides_library(folder: Path) -> bool:
+    """The `math.py` of a package without `__init__.py` must not be taken for `math`."""
+    return any(file.stem in sys.stdlib_module_names for file in folder.glob("*.py"))

@@ -55,7 +55,3 @@ def main() -> None:
             calling.exercise(f"generated inputs {number}", function, call, vary=number == 1)
         return
     journal.note("cut short")
-
-
-if __name__ == "__main__":
-    main()
