@@ -121,23 +121,27 @@ class InPlace:
 class Eager:
     """The reference is the original with jit off, where each of `decisions` must go both ways.
 
-    The rewritten code must then also work with jit on.
+    The rewritten code must then also work with jit on, in a run that traces the first region,
+    unless that region `is_compiled` itself.
     """
 
     decisions: tuple[Span, ...]
+    is_compiled: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Formula:
     """An expression that is replaced. `original` is a lambda that computes it from `operands`.
 
-    `new_operands` are the texts that stand for the operands in the new expression.
+    `new_operands` are the texts that stand for the operands in the new expression, or for their
+    negatives if `is_negated`. An index on the result is no part of the formula.
     """
 
     expression: Span
     original: str
     operands: tuple[Span, ...]
     new_operands: tuple[str, ...]
+    is_negated: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from isomod.results import Verification
-from isomod.rewrite import Eager, InPlace, Rewrite, Statements
+from isomod.rewrite import Eager, InPlace, Rewrite
 from isomod.verify.compare import compare
 from isomod.verify.inquiry import Inquiry, Results, against, refuted, unverified
 from isomod.verify.references.alignment import aligned
 from isomod.verify.references.probes import runs_eagerly
 from isomod.verify.runs import Record, Run
+from isomod.verify.runtime.observation import ABSTRACT
 from isomod.verify.setup import Setup
 from isomod.verify.sides import region_key
 
@@ -81,8 +82,8 @@ def _failure_to_trace(
         for kind, message in run.messages.items()
         if kind.startswith(prefix)
     }
-    must_trace = isinstance(rewrite.reference, Eager) and isinstance(rewrite.regions[0], Statements)
-    worked = any(not record.error and (record.traced or not must_trace) for record in records)
+    must_trace = isinstance(rewrite.reference, Eager) and not rewrite.reference.is_compiled
+    worked = any(not r.error and (ABSTRACT in r.marks or not must_trace) for r in records)
     for episode in dict.fromkeys(record.episode for record in site):
         # The project itself may never trace all that the verifier's own jit does.
         is_excused = episode.endswith(_FORCED) and worked

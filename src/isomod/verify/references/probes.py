@@ -55,17 +55,17 @@ def _write_in_place(
 
 
 def _as_in_numpy(update: InPlace, key: str, statement: ast.stmt) -> ast.stmt:
-    name = update.variable
+    name, shared = update.variable, f"shared={not update.is_private}"
     if isinstance(statement, ast.Expr):
         result = ast.unparse(statement.value)
-        call = f"overwritten({name}, {result}, shared={not update.is_private})"
+        call = f"overwritten({name}, {result}, {shared})"
     elif isinstance(statement, ast.Assign | ast.AugAssign):
         target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
         assert isinstance(target, ast.Subscript)
         index = ast.unparse(ast.Subscript(ast.Name(f"{_RUNTIME}.INDEX"), target.slice))
         operation = type(statement.op).__name__ if isinstance(statement, ast.AugAssign) else None
         value = ast.unparse(statement.value)
-        call = f"assigned({key!r}, {name}, {index}, ({value}), {operation!r})"
+        call = f"assigned({key!r}, {name}, {index}, ({value}), {operation!r}, {shared})"
     else:
         raise Unobservable("the update cannot be found")
     return ast.parse(f"{name} = {_RUNTIME}.{call}").body[0]
@@ -111,25 +111,25 @@ def _watch_formula(side: Side, formula: Formula, key: str, site: str) -> None:
         operands = [_node_at(side, span, ast.expr) for span in formula.operands]
         function = formula.original
     else:
-        operands, function = _as_function(expression, formula.new_operands)
+        call = expression.value if isinstance(expression, ast.Subscript) else expression
+        operands, function = _as_function(call, formula)
     for position, operand in enumerate(operands):
         instrumenter.wrap(operand, f"{PROBES}.operand({key!r}, {position})")
     instrumenter.wrap(expression, f"{PROBES}.stressed({key!r}, {site!r}, {function})")
 
 
-def _as_function(expression: ast.expr, operands: tuple[str, ...]) -> tuple[list[ast.expr], str]:
+def _as_function(expression: ast.expr, formula: Formula) -> tuple[list[ast.expr], str]:
     """Where the operands are in the code that will be written, and that code as their function."""
-    shapes = [ast.dump(ast.parse(f"({text})", mode="eval").body) for text in operands]
+    shapes = [ast.dump(ast.parse(f"({text})", mode="eval").body) for text in formula.new_operands]
     names = [f"isomod_operand_{position}_" for position in range(len(shapes))]
 
     class Abstraction(ast.NodeTransformer):
         def visit(self, node: ast.AST) -> ast.AST:
             shape = ast.dump(node)
-            return (
-                ast.Name(names[shapes.index(shape)])
-                if shape in shapes
-                else self.generic_visit(node)
-            )
+            if shape not in shapes:
+                return self.generic_visit(node)
+            name = ast.Name(names[shapes.index(shape)])
+            return ast.UnaryOp(ast.USub(), name) if formula.is_negated else name
 
     nodes = {ast.dump(node): node for node in ast.walk(expression) if isinstance(node, ast.expr)}
     if not all(shape in nodes for shape in shapes):

@@ -38,7 +38,7 @@ def stressed(key: str, site: str, formula: Callable[..., Any], result: Any) -> A
         tried.add(str(shapes))
         journal.write(f"extremes {key} {shapes}", **_apart(_at_extremes, formula, shapes, site))
     is_known = not _is_traced(result) and all(value is not None for value in values)
-    if site in Progress.marks and is_known and _apart(_is_inaccurate, formula, values, result):
+    if site in Progress.marks and is_known and _apart(_is_inaccurate, formula, values):
         mark(site, UNDEFINED)
     return result
 
@@ -66,8 +66,8 @@ def _at_extremes(formula: Callable[..., Any], shapes: list[Any], is_original: bo
     return found
 
 
-def _is_inaccurate(formula: Callable[..., Any], operands: list[Any], result: Any) -> bool:
-    jnp = sys.modules["jax"].numpy
+def _is_inaccurate(formula: Callable[..., Any], operands: list[Any]) -> bool:
+    jnp, result = sys.modules["jax"].numpy, formula(*operands)
     if not jnp.issubdtype(result.dtype, jnp.floating):
         return False
     rough, exact = np.asarray(result, float), _in_float64(formula, operands)
@@ -81,7 +81,7 @@ def _is_inaccurate(formula: Callable[..., Any], operands: list[Any], result: Any
 
 def _in_float64(formula: Callable[..., Any], operands: list[Any]) -> Any:
     jax = sys.modules["jax"]
-    with (getattr(jax, "enable_x64", None) or jax.experimental.enable_x64)(True):
+    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
         wide = [jax.numpy.asarray(np.asarray(value, float)) for value in operands]
         return np.asarray(formula(*wide), float)
 

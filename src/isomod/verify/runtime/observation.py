@@ -17,6 +17,9 @@ import numpy as np
 from . import journal, outward
 from .snapshot import Leaves, Snapshot, generator_state
 
+# Marks a run on tracers whose values Python cannot have.
+ABSTRACT = "abstract"
+
 _FIRST_RUNS_KEPT = 8
 _MAX_RECORDS = 400
 _MAX_PRINTED = 100_000
@@ -72,6 +75,8 @@ class Observation:
         after = snapshot_of(outputs)
         mutated = snapshot_of(self._inputs)
         if self._before.has_tracers or after.has_tracers or mutated.has_tracers:
+            if self._before.has_abstract_tracers or after.has_abstract_tracers:
+                self._header["marks"].append(ABSTRACT)
             if error is None:
                 self._record_from_outside()
             else:

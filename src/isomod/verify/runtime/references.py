@@ -54,7 +54,9 @@ def jit_on() -> contextlib.AbstractContextManager[Any]:
     return jax.disable_jit(False) if jax and not Progress.is_varying else contextlib.nullcontext()
 
 
-def assigned(key: str, array: Any, index: Any, value: Any, operation: str | None) -> Any:
+def assigned(
+    key: str, array: Any, index: Any, value: Any, operation: str | None, *, shared: bool
+) -> Any:
     """NumPy assigns to an array of positions, so that the values may be differentiated."""
     jax = sys.modules.get("jax")
     name = _OPERATORS.get(operation or "")
@@ -75,7 +77,7 @@ def assigned(key: str, array: Any, index: Any, value: Any, operation: str | None
             mark(key, UNDEFINED)
         raise
     result = jax.numpy.concatenate([array.ravel(), value.ravel()])[sources]
-    return overwritten(array, result, shared=True)
+    return overwritten(array, result, shared=shared)
 
 
 def overwritten(array: Any, result: Any, *, shared: bool) -> Any:

@@ -32,6 +32,7 @@ class Snapshot:
     def __init__(self, root: str, *, into_closures: bool = False) -> None:
         self.leaves: Leaves = {}
         self.has_tracers = False
+        self.has_abstract_tracers = False
         self.devices = 0
         self._root = root
         self._into_closures = into_closures
@@ -61,6 +62,7 @@ class Snapshot:
         limit = MAX_ELEMENTS if self._elements < _ELEMENTS_PER_VARIABLE else _SMALL_SAMPLE
         if jax is not None and isinstance(value, jax.core.Tracer):
             self.has_tracers = True
+            self.has_abstract_tracers = self.has_abstract_tracers or _is_abstract(jax, value)
             return {"text": "a tracer"}
         if jax is not None and isinstance(value, jax.Array):
             if not value.is_deleted():
@@ -125,6 +127,13 @@ def generator_state(generator: Any) -> str:
     else:
         state = generator.getstate()
     return _digest(repr(state).encode())
+
+
+def _is_abstract(jax: Any, tracer: Any) -> bool:
+    """Under `grad` alone a tracer keeps its value. JAX 0.4.36 changed how to ask."""
+    if hasattr(jax.core.Tracer, "to_concrete_value"):
+        return tracer.to_concrete_value() is None
+    return not isinstance(tracer.aval, jax.core.ConcreteArray)
 
 
 def _captured(function: Any) -> Iterator[tuple[str, Any]]:
