@@ -1,0 +1,1 @@
+"""Formulas that overflow, underflow or lose their gradient."""

@@ -1,0 +1,1 @@
+"""What the fixes of failing or unstable code are made of."""

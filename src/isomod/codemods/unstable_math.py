@@ -1,0 +1,93 @@
+"""Calls the stable function. Formulas that share their temporaries are fixed together."""
+
+import ast
+import contextlib
+
+from isomod.analysis.effects import reach_of
+from isomod.analysis.module import Module
+from isomod.analysis.numerics.formulas import Equivalent, Unstable, unstable_formulas
+from isomod.analysis.numerics.terms import is_inexact
+from isomod.codemods.editor import Editor
+from isomod.codemods.repairs.regions import region_around
+from isomod.codemods.repairs.temporaries import Expansion, Temporaries
+from isomod.codemods.wrapping import Call, wrapped_in
+from isomod.matchers import Match
+from isomod.rewrite import Declined, Formula, Rewrite, Stable
+
+_ATOMS = ast.Name | ast.Attribute | ast.Subscript | ast.Call
+
+_Sites = dict[ast.expr, tuple[Equivalent, Expansion]]
+
+
+def rewrite(match: Match[Unstable], editor: Editor) -> Rewrite:
+    module, equivalent = match.module, match.subject.equivalent
+    if isinstance(equivalent, str):
+        raise Declined(equivalent)
+    assert isinstance(match.node, ast.expr)
+    own = Expansion(module, match.node, equivalent.operands)
+    sites = _sharing(module, own) or {match.node: (equivalent, own)}
+    held = Temporaries(editor, own.steps, list(sites))
+    held.find_unused([part for stable, _ in sites.values() for part in stable.parts])
+    formulas = tuple(_replace(editor, node, *site, held) for node, site in sites.items())
+    held.tidy()
+    return Rewrite(
+        edits=editor.edits,
+        regions=(region_around(editor, [*sites][-1], next(iter(held.steps), None)),),
+        reference=Stable(formulas),
+        explanation="The library function is the same in exact arithmetic, and stays in range.",
+        measure_next="Check whether an epsilon or a clip nearby was only there to hide this.",
+    )
+
+
+def _sharing(module: Module, own: Expansion) -> _Sites:
+    sites: _Sites = {}
+    for node, unstable in unstable_formulas(module).items() if own.steps else ():
+        if isinstance(stable := unstable.equivalent, Equivalent):
+            with contextlib.suppress(Declined):
+                expansion = Expansion(module, node, stable.operands)
+                if set(expansion.steps) == set(own.steps):
+                    sites[node] = stable, expansion
+    return dict(sorted(sites.items(), key=lambda site: module.span(site[0]).start))
+
+
+def _replace(
+    editor: Editor, node: ast.expr, stable: Equivalent, expansion: Expansion, held: Temporaries
+) -> Formula:
+    module, operands = editor.module, [operand.node for operand in stable.operands]
+    for operand in stable.operands:
+        if any(isinstance(getattr(p.source.node, "value", 0), complex) for p in operand.parts()):
+            raise Declined("the stable function is for real numbers")
+    if len(expansion.uses) > len(operands) and (effects := reach_of(module, operands).effects()):
+        raise Declined(f"the operand would be evaluated once less, and {effects[0]}")
+    wanted = "exponent" if stable.negates or "exp" in stable.function else "logits"
+    texts = [held.operand_at(node, operand, wanted) for operand in operands]
+    texts = [_negated(text) for text in texts] if stable.negates else texts
+    options = [
+        f"{name}={value if isinstance(value, str) else held.option_at(node, value)}"
+        for name, value in stable.options.items()
+    ]
+    function = stable.function
+    if function == "jax.nn.sigmoid" and not is_inexact(stable.operands[0]):
+        # `exp` takes integers, and so does this spelling of the same function.
+        function = "jax.scipy.special.expit"
+    span, call = module.span(node), Call(editor.spell(function, node), (*texts, *options))
+    index = f"[{held.option_at(node, stable.index)}]" if stable.index else ""
+    editor.replace(node, wrapped_in(module, call, span.start, span.end) + index)
+    return Formula(
+        expression=span,
+        original=expansion.function,
+        operands=tuple(map(module.span, operands)),
+        new_operands=tuple(texts),
+        is_negated=stable.negates,
+    )
+
+
+def _negated(text: str) -> str:
+    """A minus sign that opens a product or a quotient is dropped."""
+    whole = first = ast.parse(f"({text})", mode="eval").body
+    while isinstance(first, ast.BinOp) and isinstance(first.op, ast.Mult | ast.Div | ast.MatMult):
+        first = first.left
+    if isinstance(first, ast.UnaryOp) and isinstance(first.op, ast.USub) and text.startswith("-"):
+        bare = ast.get_source_segment(f"({text})", first.operand)
+        return bare if first is whole and bare else text[1:].lstrip()
+    return f"-{text}" if isinstance(whole, _ATOMS) else f"-({text})"

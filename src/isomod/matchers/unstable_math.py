@@ -1,0 +1,65 @@
+"""A formula that is right on paper overflows, takes the log of 0, or has a NaN gradient.
+
+In float32, `exp` is infinite above 88 and zero below -104, which logits and log-likelihoods reach
+in the middle of a run. Reported, also through temporaries and helper functions:
+
+- the log of a softmax, a sigmoid, a density, a product or a determinant;
+- handmade `logsumexp`, `logaddexp`, `softmax`, `softplus`, `sigmoid` and `tanh`;
+- a `where` that masks a log, a root, a division or an overflow, and the distances of points to
+  themselves, in code that is differentiated or that nothing in the project calls.
+
+The fix calls the library's stable function, with the same axis and `keepdims`. It is
+[verified](repairs.md) on ordinary inputs and on extreme ones.
+
+Before:
+
+```python
+import jax
+import jax.numpy as jnp
+
+
+def cross_entropy(logits, labels):
+    probabilities = jax.nn.softmax(logits, axis=-1)
+    return -jnp.sum(labels * jnp.log(probabilities))
+```
+
+After:
+
+```python
+import jax
+import jax.numpy as jnp
+
+
+def cross_entropy(logits, labels):
+    return -jnp.sum(labels * jax.nn.log_softmax(logits, axis=-1))
+```
+
+The fix is refused where no function computes exactly the same: with an epsilon, weights, a mean, a
+mask or another base; where a sum broadcasts along the wrong axis; where part of the formula is in
+another function; and for every NaN gradient.
+
+Not reported: exponents that are shifted by a maximum, clipped, bounded or never positive; a log
+whose argument has a floor; NumPy and `math`; functions with a gradient of their own; and tests.
+"""
+
+import re
+from collections.abc import Iterator
+
+from isomod.analysis.module import Module
+from isomod.analysis.numerics.formulas import Unstable, unstable_formulas
+from isomod.analysis.numerics.gradients import nan_gradients
+from isomod.matchers import Fixes, Match
+
+CATEGORY = "numerics"
+FIXES = Fixes.SOMETIMES
+
+
+def find(module: Module) -> Iterator[Match[Unstable]]:
+    text = module.source.text
+    if module.is_test:
+        return
+    found = dict(unstable_formulas(module)) if re.search(r"\b(log(1p|2|10)?|exp)\b", text) else {}
+    if re.search(r"\b(where|select|sqrt|norm)\(", text):
+        found.update(nan_gradients(module))
+    for node, unstable in found.items():
+        yield Match(module, node, unstable.problem, unstable, advice=unstable.advice)
