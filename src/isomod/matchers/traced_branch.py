@@ -1,0 +1,93 @@
+"""Python decides on a value that is traced, which raises an error.
+
+While `jit`, `vmap`, `scan` or their like trace a function, its arrays have a shape and a dtype but
+no value. An `if`, `while`, `assert`, `and`, `or`, `not`, a chained comparison, or the builtin
+`max`, `min`, `any`, `all` or `bool` on one raises `TracerBoolConversionError`. The same function
+often works in its eager tests.
+
+The fix makes a flag a static argument, chooses between cheap values with `jnp.where`, and uses
+`lax.cond` for the rest, so that the side not taken cannot put a NaN in the gradient. It is
+[verified](repairs.md) against the original with jit off, with every branch taken.
+
+Before:
+
+```python
+import jax
+import jax.numpy as jnp
+
+
+@jax.jit
+def huber(error, delta):
+    if jnp.abs(error) < delta:
+        return 0.5 * error**2
+    return delta * (jnp.abs(error) - 0.5 * delta)
+```
+
+After:
+
+```python
+import jax
+import jax.numpy as jnp
+
+
+@jax.jit
+def huber(error, delta):
+    return jnp.where(
+        jnp.abs(error) < delta, 0.5 * error**2, delta * (jnp.abs(error) - 0.5 * delta)
+    )
+```
+
+The fix is refused for `while`, `assert` and the builtins; where a branch raises, prints, leaves a
+loop, changes an object or gives something other than arrays and numbers; where the test mixes
+traced and static parts, or may be of `None`; and where the function is also called with Python
+numbers outside a trace.
+
+Not reported: tests of shapes, dtypes, `None`, keys and static arguments; the emptiness of a dict or
+a list; code under `grad` alone, whose tracers have values; and code that checks for tracers or
+catches their errors.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from isomod.analysis.decisions import Decision, traced_decisions
+from isomod.analysis.module import Module
+from isomod.analysis.syntax import brief
+from isomod.matchers import Fixes, Match, Severity
+
+CATEGORY = "static"
+FIXES = Fixes.SOMETIMES
+SEVERITY = Severity.ERROR
+ADVICE = "Use `jnp.where` or `jax.lax.cond`, or make the value a static argument."
+
+_ADVICE = {
+    "while": "Use `jax.lax.while_loop`.",
+    "assert": "Check it outside the transformation, or use `jax.experimental.checkify`.",
+    "and": "Use `&` or `jnp.logical_and`.",
+    "or": "Use `|` on conditions, and `is None` to give a default.",
+    "not": "Use `jnp.logical_not`.",
+    "a chained comparison": "Join two comparisons with `&`.",
+    "in": "Use `jnp.isin`.",
+    "match": "Use `jax.lax.switch`, or make the value a static argument.",
+    "bool": "Use `.astype(bool)`, or make the value a static argument.",
+    "any": "Use `jnp.any`.",
+    "all": "Use `jnp.all`.",
+    "min": "Use `jnp.minimum` or `jnp.min`.",
+    "max": "Use `jnp.maximum` or `jnp.max`.",
+    "sorted": "Use `jnp.sort`.",
+}
+
+
+def find(module: Module) -> Iterator[Match[Decision]]:
+    if module.is_test:
+        return
+    for decision in traced_decisions(module).values():
+        node, word = decision.node, decision.word
+        subject = word if " " in word else f"`{word}`"
+        message = (
+            f"{subject} needs the value of {brief(decision.value)}, which is traced, "
+            "so this raises TracerBoolConversionError"
+        )
+        place = node.test if isinstance(node, ast.IfExp) else node
+        traced_by = decision.fact.traced_by
+        yield Match(module, place, message, decision, traced_by=traced_by, advice=_ADVICE.get(word))
