@@ -109,6 +109,12 @@ class _Case:
     def _own(self, comparison: Comparison) -> list[Difference]:
         own = [d for d in comparison.differences if d.record.owner in (None, self.number)]
         if self.rewrite.changes_durations:
+            # Where the timed call raises, so does a warm-up, and then the site is not reached.
+            own = [
+                d
+                for d in own
+                if not (d.path == "the code" and d.record.owner is not None and d.record.error)
+            ]
             return [d for d in own if d.record.owner is not None or not d.is_on_host]
         return own
 
