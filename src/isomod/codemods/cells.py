@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Sequence
+from os.path import commonprefix
 
 from isomod.analysis.cells import displayed, timed_against
 from isomod.analysis.codebase import Codebase
@@ -98,7 +99,7 @@ def _is_first_or_differs(module: Module, alias: ast.alias) -> bool:
 
 def _objection(module: Module, edits: list[Edit], revision: Revision) -> str | None:
     source = module.source
-    for span in (edit.span for edit in edits):
+    for span in (_changed_part(source.text, edit) for edit in edits):
         first = source.section_at(span.start)
         if first and span.end > first.end and span.start < span.end:
             return f"it would join {first.label} with the next; put this code in one cell"
@@ -119,6 +120,13 @@ def _objection(module: Module, edits: list[Edit], revision: Revision) -> str | N
     for number in filter(None, now_shown):
         return f"cell {number} would end in an expression, and display it"
     return None
+
+
+def _changed_part(text: str, edit: Edit) -> Span:
+    """Without the opening characters that the edit only spells again."""
+    span = edit.span
+    kept = commonprefix([text[span.start : span.end], edit.text])
+    return Span(span.path, span.start + len(kept), span.end)
 
 
 def _bound_early(module: Module, edits: list[Edit], revision: Revision) -> str | None:
