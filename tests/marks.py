@@ -1,8 +1,11 @@
 """For cases that mark each line to be reported with `# <- here`."""
 
+import re
 import textwrap
 
-from support import findings
+from support import findings, load
+
+import isomod
 
 
 def assert_marked(code, rule):
@@ -16,3 +19,9 @@ def assert_marked(code, rule):
 
 def program(head, case):
     return textwrap.dedent(head) + textwrap.dedent(case)
+
+
+def example(rule):
+    """The bad and the good example on a rule's page, loaded."""
+    page = next(found.documentation for found in isomod.all_rules() if found.name == rule)
+    return [load(code) for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:2]]

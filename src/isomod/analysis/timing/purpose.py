@@ -13,7 +13,7 @@ from isomod.analysis.timing.queue import Interval, Work
 _BENCHMARK = re.compile(r"(?i)bench")
 _ABOUT_SPEED = re.compile(r"(?i)(^|[_/])(perf|speed|timings?)([_/]|$)|(^|/)_?(time|measure)_")
 _MEASURING = re.compile(
-    r"(?i)(^|_)(time[dr]?|timeit|timing|measure|profile|throughput|latency|speed(up)?|flops"
+    r"(?i)(^|_)(time[dr]?|runtimes?|timeit|timing|measure|profile|throughput|latency|speed(up)?|flops"
     r"|(milli|micro)?seconds?|secs?|ms|elapsed|stopwatch)(_|$)"
 )
 _TRAINING = re.compile(r"(?i)train|epoch|(^|_)fit(_|$)")
@@ -45,6 +45,8 @@ def is_benchmark(module: Module, interval: Interval) -> bool:
 def _is_thrown_away(module: Module, work: Work) -> bool:
     """A result that is only waited for, or fed to the call that made it."""
     site, statement = work.site, module.statement(work.site)
+    if [ast.unparse(target) for target in getattr(statement, "targets", [])] == ["_"]:
+        return True
     # A helper or an NNX step may be called for what it changes.
     if site is not work.node or (work.compiled and work.compiled.changes_arguments):
         return False

@@ -1,0 +1,141 @@
+"""Each step runs a chain of separately compiled pieces.
+
+Every piece is dispatched from Python, and writes its result to memory for the next to read. XLA
+cannot fuse across them. One `jit` around the chain makes it a single program.
+
+Before:
+
+```python
+import jax
+import jax.numpy as jnp
+
+gradient = jax.jit(jax.grad(lambda w, x: jnp.mean((x @ w) ** 2)))
+clip = jax.jit(lambda g: jnp.clip(g, -1, 1))
+descend = jax.jit(lambda w, g: w - 0.1 * g)
+
+
+def train_step(w, x):
+    g = gradient(w, x)
+    return descend(w, clip(g))
+```
+
+After:
+
+```python
+import jax
+import jax.numpy as jnp
+
+gradient = jax.jit(jax.grad(lambda w, x: jnp.mean((x @ w) ** 2)))
+clip = jax.jit(lambda g: jnp.clip(g, -1, 1))
+descend = jax.jit(lambda w, g: w - 0.1 * g)
+
+
+@jax.jit
+def train_step(w, x):
+    g = gradient(w, x)
+    return descend(w, clip(g))
+```
+
+A chain is three or more calls of jitted functions that pass values to each other, with only JAX
+code between them. A step is the body of a loop, a function that a loop calls, or one that is named
+`step` or `update`.
+
+Not reported: chains that the host interrupts with a branch, a fetch or unknown code; pieces that
+hold a loop, beside which a dispatch costs nothing; pieces with static arguments or device
+placement; and tests and benchmarks.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from isomod.analysis.dataflow import free_reads, written_names
+from isomod.analysis.effects import reach_of
+from isomod.analysis.keys.intent import is_checking_code
+from isomod.analysis.library import words
+from isomod.analysis.module import Module
+from isomod.analysis.names import qualified_name
+from isomod.analysis.runnables import Runnable, compiled, runnables
+from isomod.analysis.steps import runs_each_step
+from isomod.analysis.syntax import brief, walk_executed
+from isomod.analysis.timing.library import Does, function_does, method_does
+from isomod.matchers import Fixes, Match, Severity
+
+CATEGORY = "compilation"
+FIXES = Fixes.NEVER
+SEVERITY = Severity.NOTE
+ADVICE = "Put these calls in one function, and jit that. The inner `jit`s can stay."
+
+_MANY = 3
+_LOOPS = words("scan fori_loop while_loop map", "jax.lax.")
+_NEEDS_THE_HOST = (Does.BLOCK, Does.FETCH, Does.COLLECT)
+
+
+def find(module: Module) -> Iterator[Match[None]]:
+    calls = [call for call in module.nodes(ast.Call) if compiled(module, call.func)]
+    blocks = {id(b): b for b in (module.block(module.statement(call)) for call in calls)}
+    for block in blocks.values() if len(calls) >= _MANY else ():
+        for chain in _chains(module, block):
+            first = min(chain, key=lambda call: (call.lineno, call.col_offset))
+            if runs_each_step(module, first) and not is_checking_code(module, first):
+                names = ", ".join(dict.fromkeys(brief(call.func) for call in chain))
+                message = (
+                    f"each step dispatches {len(chain)} compiled pieces one after another "
+                    f"({names}), which XLA cannot fuse"
+                )
+                yield Match(module, first, message, None)
+
+
+def _chains(module: Module, block: list[ast.stmt]) -> Iterator[list[ast.Call]]:
+    """The most pieces that one value depends on, in each stretch that the host leaves alone."""
+    sources: dict[str, list[ast.Call]] = {}
+    longest: list[ast.Call] = []
+    for statement in [*block, None]:
+        pieces = _pieces(module, statement) if statement else None
+        if statement is None or pieces is None:
+            if len(longest) >= _MANY:
+                yield longest
+            sources, longest = {}, []
+            continue
+        earlier = [c for read in free_reads(module, [statement]) for c in sources.get(read.id, [])]
+        chain = list(dict.fromkeys(earlier + pieces))
+        sources |= dict.fromkeys(written_names(module, [statement]), chain)
+        longest = max(longest, chain, key=len)
+
+
+def _pieces(module: Module, statement: ast.stmt) -> list[ast.Call] | None:
+    """A statement's compiled calls, inner ones first. None if it could not be compiled itself."""
+    if not isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return):
+        return None
+    found = []
+    for node in walk_executed([statement]):
+        if isinstance(node, ast.IfExp | ast.BoolOp | ast.JoinedStr | ast.comprehension):
+            return None
+        if not isinstance(node, ast.Call):
+            continue
+        callees = runnables(module, node.func)
+        if callees and all(map(_is_small_piece, callees)):
+            found.append(node)
+        elif not _is_traceable(module, node, callees):
+            return None
+    return found[::-1]
+
+
+def _is_small_piece(callee: Runnable) -> bool:
+    made, function = callee.compiler, callee.function
+    if made is None or not made.by.endswith("jit") or made.options.is_open:
+        return False
+    if any(not name.startswith("donate") for name, _ in made.options.keywords):
+        return False
+    nodes = reach_of(function.module, [function.node]).nodes() if function else ()
+    return not any(
+        isinstance(node, ast.Call) and qualified_name(home, node.func) in _LOOPS
+        for home, node in nodes
+    )
+
+
+def _is_traceable(module: Module, call: ast.Call, callees: list[Runnable]) -> bool:
+    if name := qualified_name(module, call.func):
+        return function_does(name) not in _NEEDS_THE_HOST and name != "builtins.next"
+    if callees or not isinstance(call.func, ast.Attribute):
+        return False
+    return method_does(call.func.attr, is_on_device=True) not in _NEEDS_THE_HOST
