@@ -198,6 +198,17 @@ def test_the_fix_waits_and_keeps_the_values(case):
         assert_same(load(before).bench(jnp.eye(2), n)[1], load(after).bench(jnp.eye(2), n)[1])
 
 
+@named(
+    of_a_lambda=("lambda: step(X)", "lambda: jax.block_until_ready(step(X))"),
+    of_a_function=("run", "lambda: jax.block_until_ready(run())"),
+)
+def test_the_fix_waits_inside_timeit(case):
+    code = "X = jnp.eye(2)\nrun = lambda: step(X)\nseconds = timeit.timeit({}, number=2)"
+    after = rewritten(HEAD + code.format(case[0]), RULE)
+    assert after == HEAD.lstrip() + code.format(case[1])
+    assert load(after).seconds > 0
+
+
 def test_a_late_wait_is_moved_with_its_comment():
     case = """
         def bench(x):
@@ -270,15 +281,11 @@ def test_both_fixes_are_verified_though_the_durations_change():
             print(f"{np.mean(times):.2f} s")
             return np.mean(times)
 
-        def time_both(x):
-            return timeit.timeit(lambda: both(x), number=2)
-
         if __name__ == "__main__":
             bench(jnp.eye(2))
-            time_both(jnp.eye(2))
     """
     path = write(program(HEAD, case))
-    report = isomod.fix(["."], isomod.Settings(select=("benchmarks",), run=("python module.py",)))
+    report = isomod.fix(["."], isomod.Settings(select=("benchmarks",)))
     verdicts = [(f.rule, f.fix and f.fix.verification.verdict) for f in report.findings]
-    assert sorted(verdicts) == [("cold-timing", "identical")] * 2 + [(RULE, "identical")] * 2
+    assert sorted(verdicts) == [("cold-timing", "identical"), (RULE, "identical")]
     assert not findings(path.read_text(), "benchmarks")

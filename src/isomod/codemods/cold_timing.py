@@ -41,6 +41,7 @@ def rewrite(match: Match[ColdStart], editor: Editor) -> Rewrite:
     return Rewrite(
         edits=editor.edits,
         regions=tuple(Calls(module.span(_callee(module, site))) for site in sites),
+        changes_durations=True,
         explanation="The function is now compiled before the clock starts.",
         measure_next="Run the benchmark again, and time the first call apart if it matters.",
         assumptions=(f"one more call of {brief(callee)} changes nothing",) if is_opaque else (),

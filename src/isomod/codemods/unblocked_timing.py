@@ -37,6 +37,7 @@ def rewrite(match: Match[Interval], editor: Editor) -> Rewrite:
     return Rewrite(
         edits=editor.edits,
         regions=(region,),
+        changes_durations=True,
         explanation="The clock is now read once the result is ready.",
         measure_next="Run the benchmark again. Its earlier figures were too good.",
     )
