@@ -81,6 +81,12 @@ def test_a_barrier_that_some_threads_miss_is_reported(code):
         "__shared__ bool last;\nif (threadIdx.x == 0) last = data[0] > 0;\n__syncthreads();\n"
         "if (last) __syncthreads();"
     ),
+    shared_by_a_macro=kernel(
+        "SHARED bool last;\nif (threadIdx.x == 0) last = false;\n__syncthreads();\nif (last) __syncthreads();"
+    ),
+    only_where_sizes_are_whole=kernel(
+        INDEX + "if (n % blockDim.x == 0) {\nif (i >= n) return;\n__syncthreads();\n}"
+    ),
     load_for_the_block=kernel("if (data[blockIdx.x] > 0) __syncthreads();"),
     vote=kernel("while (__syncthreads_or(data[threadIdx.x] > 0)) { __syncthreads(); }"),
     overwritten=kernel("int i = threadIdx.x;\ni = blockIdx.x;\nif (i < n) __syncthreads();"),

@@ -2,7 +2,7 @@ from review_support import assert_marked_lines_are_reported, cases, kernel
 from support import write
 
 BOTH = "#ifdef __HIP_PLATFORM_AMD__\n#include <hip/hip_runtime.h>\n#endif\n"
-LANE = "int lane = threadIdx.x % 32;"
+LANE = "int lane = threadIdx.x % 32; data[lane] = 0;"
 HERE = "  // here"
 
 
@@ -12,15 +12,16 @@ def check(code, **settings):
 
 @cases(
     lane=kernel(LANE + HERE),
-    warp=kernel("int warpId = threadIdx.x / 32;" + HERE),
-    mask=kernel("int lane = threadIdx.x & 0x1f;" + HERE),
-    shift=kernel("int tid = threadIdx.x;\nint wid = tid >> 5;" + HERE),
-    count=kernel("int warps = (blockDim.x + 31) / 32;" + HERE),
+    warp=kernel("int warpId = threadIdx.x / 32; use(warpId);" + HERE),
+    mask=kernel("int lane = threadIdx.x & 0x1f; use(lane);" + HERE),
+    shift=kernel("int tid = threadIdx.x;\nint wid = tid >> 5; use(wid);" + HERE),
+    count=kernel("int warps = (blockDim.x + 31) / 32; use(warps);" + HERE),
     leader=kernel("if ((threadIdx.x % 32) == 0) data[0] = 1;" + HERE),
-    sixty_four=kernel("int lane = threadIdx.x % 64;" + HERE),
+    sixty_four=kernel("int lane = threadIdx.x % 64; use(lane);" + HERE),
     reduction=kernel("for (int d = 16; d > 0; d /= 2) n += __shfl_down(n, d);" + HERE),
     index_as_argument=kernel(
-        "f(threadIdx.x);", before="__device__ void f(int id) {\nint lane = id % 32;" + HERE + "\n}"
+        "f(threadIdx.x);",
+        before="__device__ void f(int id) {\nint lane = id % 32; use(lane);" + HERE + "\n}",
     ),
     macro="#define WARP_SIZE 32" + HERE,
     constant="constexpr int kWarpSize = 32;" + HERE,
@@ -32,14 +33,15 @@ def test_a_fixed_size_in_code_for_both_vendors_is_reported(code):
 
 
 @cases(
-    built_in=kernel("int lane = threadIdx.x % warpSize;"),
+    built_in=kernel("int lane = threadIdx.x % warpSize; use(lane);"),
     chosen_by_vendor="#ifdef __HIP_PLATFORM_AMD__\n#define WARP_SIZE 64\n#else\n"
-    "#define WARP_SIZE 32\n#endif\n" + kernel("int lane = threadIdx.x % WARP_SIZE;"),
+    "#define WARP_SIZE 32\n#endif\n" + kernel("int lane = threadIdx.x % WARP_SIZE; use(lane);"),
     nvidia_arm=kernel("#ifndef __HIP_PLATFORM_AMD__\n" + LANE + "\n#endif"),
-    amd_arm=kernel("#ifdef __HIP_PLATFORM_AMD__\nint lane = threadIdx.x % 64;\n#endif"),
+    amd_arm=kernel("#ifdef __HIP_PLATFORM_AMD__\nint lane = threadIdx.x % 64; use(lane);\n#endif"),
     tile=kernel("int row = threadIdx.x / 32, column = threadIdx.x % 32;"),
     bits=kernel("int word = threadIdx.x >> 5;\nint plane = threadIdx.x / 32;"),
-    not_an_index=kernel("int warps = n / 32;"),
+    unused=kernel("int lane = threadIdx.x % 32;"),
+    not_an_index=kernel("int warps = n / 32; use(warps);"),
     shuffle_with_a_width=kernel(LANE + "for (int d = 16; d; d /= 2) n += __shfl_down(n, d, 32);"),
     tests_the_size=kernel("if (warpSize == 32) { " + LANE + " }"),
     logical_width="#define WARP_SIZE 32\ntemplate <int width = WARP_SIZE> __device__ int sum(int);",
@@ -52,7 +54,7 @@ def test_a_size_that_holds_on_both_is_not_reported(code):
 
 def test_code_for_one_vendor_is_not_reported():
     assert not check(kernel(LANE))
-    assert not check(kernel("int lane = threadIdx.x % 64;"), name="kernel.hip")
+    assert not check(kernel("int lane = threadIdx.x % 64; use(lane);"), name="kernel.hip")
 
 
 def test_named_targets_decide():
@@ -64,6 +66,11 @@ def test_named_targets_decide():
 def test_a_header_of_the_project_shows_that_both_are_meant():
     write(BOTH, "gpu.h")
     assert check(kernel(LANE + HERE, before='#include "gpu.h"'))
+
+
+def test_a_constant_that_other_files_make_tiles_of_is_not_reported():
+    write('#include "sizes.h"\n' + kernel("auto tile = tiled_partition<WARP_SIZE>(b);"), "sum.cu")
+    assert not check(BOTH + "#define WARP_SIZE 32\n", name="sizes.h")
 
 
 def test_a_library_from_outside_does_not(tmp_path):

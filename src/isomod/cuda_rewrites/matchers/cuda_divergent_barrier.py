@@ -41,7 +41,7 @@ that are given different roles by their index and each call a barrier.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tree_sitter import Node
@@ -56,7 +56,7 @@ from isomod.cuda_rewrites.analysis.device.launches import frames_of
 from isomod.cuda_rewrites.analysis.device.reach import are_exclusive, selection, trips
 from isomod.cuda_rewrites.analysis.device.syntax import LOOPS, contains, part, quoted, text
 from isomod.cuda_rewrites.analysis.device.terms import Term, Thread, Varies, negated
-from isomod.cuda_rewrites.analysis.device.values import value
+from isomod.cuda_rewrites.analysis.device.values import truth, value
 from isomod.cuda_rewrites.analysis.functions import Function, Space
 from isomod.cuda_rewrites.matchers import CppMatch, Fixes, Severity
 from isomod.cuda_rewrites.reading.unit import Unit, is_damaged
@@ -96,11 +96,13 @@ def _first_match(
         if selection(frame, guards(barrier)).constant == 0:
             continue
         for split in _splits(frame, function, barrier):
-            tried = (frame, split.guard, split.jump, split.jump and tuple(guards(barrier)))
+            tried = (frame, split.guard, split.jump, *guards(barrier))
             if {split.guard.statement, tried} & settled or not split.count.is_per_thread:
                 continue
             settled.add(tried)
-            pair = _disagreement(frame, split.count)
+            way = [*guards(barrier), *(guards(split.jump) if split.jump else ())]
+            given = [truth(frame, guard) for guard in way if guard.statement.type not in LOOPS]
+            pair = _disagreement(frame, split.count, given)
             if pair and not _is_specialised(frame, split, barriers):
                 settled.add(split.guard.statement)
                 yield _match(frame, barrier, split, *pair)
@@ -121,7 +123,9 @@ def _splits(frame: Frame, function: Function, barrier: Node) -> Iterator[_Split]
                 yield _Split(deciding[-1], negated(selection(frame, apart)), jump)
 
 
-def _disagreement(frame: Frame, count: Term, in_warp: bool = False) -> tuple[Thread, Thread] | None:
+def _disagreement(
+    frame: Frame, count: Term, given: Sequence[Term] = (), in_warp: bool = False
+) -> tuple[Thread, Thread] | None:
     """Two threads of a block, of which the first gets there more often."""
 
     def test(threads: list[Thread]) -> tuple[Thread, Thread] | None:
@@ -131,7 +135,7 @@ def _disagreement(frame: Frame, count: Term, in_warp: bool = False) -> tuple[Thr
         pairs = ((max(group, key=count.at), min(group, key=count.at)) for group in groups.values())
         return next((pair for pair in pairs if count.at(pair[0]) != count.at(pair[1])), None)
 
-    return Launch(frame).search([count], test)
+    return Launch(frame).search([count], test, given)
 
 
 def _is_specialised(frame: Frame, split: _Split, barriers: list[Node]) -> bool:

@@ -35,9 +35,9 @@ __global__ void count_warps(int* count) {
 }
 ```
 
-Not reported: a tile or a group that only happens to have that size, shuffles that are given their
-width, code under one vendor's `#if` or beside a test of `warpSize`, and a file whose inline PTX
-shows that it is for NVIDIA alone.
+Not reported: a tile or a group that only happens to have that size, a size that shuffles are given
+as their width, a lane that is never used, code under one vendor's `#if` or beside a test of
+`warpSize`, and a file whose inline PTX shows that it is for NVIDIA alone.
 """
 
 import re
@@ -66,7 +66,7 @@ from isomod.cuda_rewrites.analysis.device.terms import Varies
 from isomod.cuda_rewrites.analysis.device.values import WARP_SIZE_NAME, value
 from isomod.cuda_rewrites.analysis.device.vendors import target_without
 from isomod.cuda_rewrites.analysis.functions import Function
-from isomod.cuda_rewrites.analysis.variables import arguments_of
+from isomod.cuda_rewrites.analysis.variables import arguments_of, variable_of
 from isomod.cuda_rewrites.matchers import CppMatch, Fixes, Severity
 from isomod.cuda_rewrites.reading.file import CppFile
 from isomod.cuda_rewrites.reading.unit import Unit, ancestors, is_damaged
@@ -122,14 +122,21 @@ def find(unit: Unit) -> Iterator[CppMatch[None]]:
 
 def _constants(file: CppFile) -> Iterator[_Site]:
     for found in _CONSTANT.finditer(file.code):
-        name, size = found[1], found[2]
-        as_width = rf"__shfl\w*\s*\([^;]*,[^;]*,\s*{name}\s*\)|\bwidth\s*=\s*{name}\b"
-        compared = rf"\b{name}\s*[=!]=|[=!]=\s*{name}\b"
+        name, size = found[1], int(found[2])
         values = re.findall(rf"(?:define\s+{name}\b|\b{name}\s*=)[\s(]*(\w+)", file.code)
-        if re.search(f"{as_width}|{compared}", file.code) or re.search(_QUALIFIED, name):
-            continue
-        if all(integer(other) == int(size) for other in values):
-            yield found.start(1), int(size), f"`{name}`", "what is built on it is wrong"
+        if all(integer(other) == size for other in values) and not _is_logical(file, name):
+            yield found.start(1), size, f"`{name}`", "what is built on it is wrong"
+
+
+def _is_logical(file: CppFile, name: str) -> bool:
+    """Whether a constant is the width of groups that the code forms, or one of several sizes."""
+    uses = (
+        rf"__shfl\w*\s*\([^;]*,[^;]*,\s*{name}\s*\)|\bwidth\s*=\s*{name}\b"
+        rf"|(tiled_partition|thread_block_tile)\s*<\s*{name}\b"
+        rf"|\b(if|assert|static_assert)[\s(]+({name}\s*[=!]=|warpSize\s*[=!]=\s*{name}\b)"
+    )
+    users = (user.code for user in file.project.includers(file.path) if name in user.code)
+    return bool(re.search(_QUALIFIED, name)) or any(re.search(uses, code) for code in users)
 
 
 def _indices(function: Function) -> Iterator[_Site]:
@@ -150,7 +157,8 @@ def _means_warp(function: Function, node: Node) -> bool:
     if holder and not contains(holder.children[0], node):
         name = text(holder.children[0])
         if _WARP_NAME.search(name):
-            return True
+            variable = variable_of(function, holder.children[0])
+            return variable is None or bool(variable.uses) or variable.may_have_hidden_uses
     user = next(parent for parent in ancestors(node) if parent.type != "parenthesized_expression")
     is_index = value(alone(function), part(node, "left")).varies in (
         Varies.X,

@@ -53,11 +53,21 @@ class Launch:
         return self.grid is not None and all(size.constant == 1 for size in self.grid)
 
     def search(
-        self, tried: Sequence[Term], test: Callable[[list[Thread]], _Found | None]
+        self,
+        tried: Sequence[Term],
+        test: Callable[[list[Thread]], _Found | None],
+        given: Sequence[Term] = (),
     ) -> _Found | None:
-        """The first result of `test` on some threads of one block, which evaluates `tried`."""
+        """The first result of `test` on some threads of one block, which evaluates `tried`.
+
+        `given` are conditions that the block must meet, where they bear on the same values.
+        """
         whole = terms.all_of([*tried, *(self.block or ()), *(self.grid or ())])
-        promises = [term for term in self._promises() if term.inputs.keys() & whole.inputs.keys()]
+        promises = [
+            term
+            for term in (*given, *self._promises())
+            if term.inputs.keys() & whole.inputs.keys() and not term.is_per_thread
+        ]
         is_open = whole.varies & (Varies.INPUT | Varies.OPAQUE | Varies.DATA)
         tried_seeds: set[int] = set()
         for seed in range(_MOST_SEEDS if is_open else 1):

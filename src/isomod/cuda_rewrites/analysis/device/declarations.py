@@ -38,6 +38,11 @@ class Declaration:
     def is_parameter(self) -> bool:
         return self.node.type.endswith("parameter_declaration")
 
+    @property
+    def is_shared(self) -> bool:
+        """In a block's shared memory. Code that is also built for CPUs says so with a macro."""
+        return self.says(r"__shared__|\b([A-Z]+_)*(SHARED|SMEM)(_[A-Z]+)*\s+\w+[\s*]+\w")
+
     def says(self, pattern: str) -> bool:
         return re.search(pattern, self.spelling) is not None
 

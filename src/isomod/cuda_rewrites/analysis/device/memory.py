@@ -118,7 +118,7 @@ def place_of(frame: Frame, node: Node, is_pointer: bool) -> Place:
             and not variable.says(r"\[")
             and (variable.is_parameter or variable.says(r"\*|auto"))
         )
-        if variable.says("__shared__") or not is_alias:
+        if variable.is_shared or not is_alias:
             return Place(Memory.PRIVATE, field or name, spelling)
         if variable.is_parameter and frame.function and space_of(frame.function) == Space.KERNEL:
             return Place(Memory.GLOBAL, field or name, spelling)

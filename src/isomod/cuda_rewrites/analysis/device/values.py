@@ -191,7 +191,7 @@ def _unseen_constant(frame: Frame, name: str) -> Term:
 def _held(frame: Frame, variable: Declaration, use: Node) -> Term:
     """Replays the assignments before a use, and then those of earlier passes of a loop."""
     place = variable.declarator.start_byte
-    if variable.says(r"__shared__|\[|\bstatic\b(?!.*const)"):
+    if variable.is_shared or variable.says(r"\[|\bstatic\b(?!.*const)"):
         return terms.unknown(variable.name, place)
     if sum(change.type != "call_expression" for change in variable.changes) > _MOST_CHANGES:
         return terms.unknown(variable.name, place, Varies.OPAQUE)
