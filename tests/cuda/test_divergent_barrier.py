@@ -82,7 +82,8 @@ def test_a_barrier_that_some_threads_miss_is_reported(code):
         "if (last) __syncthreads();"
     ),
     shared_by_a_macro=kernel(
-        "SHARED bool last;\nif (threadIdx.x == 0) last = false;\n__syncthreads();\nif (last) __syncthreads();"
+        "SHARED bool last;\nif (threadIdx.x == 0) last = false;\n"
+        "__syncthreads();\nif (last) __syncthreads();"
     ),
     only_where_sizes_are_whole=kernel(
         INDEX + "if (n % blockDim.x == 0) {\nif (i >= n) return;\n__syncthreads();\n}"
@@ -121,6 +122,18 @@ def test_a_barrier_that_some_threads_miss_is_reported(code):
     launch_by_the_bound=kernel(
         "if (threadIdx.x >= n) return;\n__syncthreads();",
         after="void start(float* data, int n) { dim3 block(n); run<<<1, block>>>(data, n); }",
+    ),
+    launch_size_assigned=kernel(
+        "if (threadIdx.x >= 64) return;\n__syncthreads();",
+        after=launch("1, block", guard="dim3 block(512); block = 64;"),
+    ),
+    launch_size_by_axis=kernel(
+        "if (threadIdx.x >= 64 || threadIdx.y) return;\n__syncthreads();",
+        after=launch("1, block", guard="dim3 block; block.x = 64;"),
+    ),
+    only_if_both_are_zero=kernel(
+        "if (m == 0 && threadIdx.x == 0) data[0] = 0; else if (m == n) return;\n__syncthreads();",
+        "float* data, int m, int n",
     ),
     launch_in_another_arm=kernel(
         "if (threadIdx.x >= 64) return;\n__syncthreads();",

@@ -87,6 +87,7 @@ def test_a_signal_that_can_overtake_writes_is_reported(code):
         "out[threadIdx.x] = in[0];\nwhile (in[1].w == 0) {}\nif (threadIdx.x == 0) out[9].w = 1;",
         "volatile uint4* in, uint4* out",
     ),
+    after_an_empty_statement=sender(WRITE + "if (threadIdx.x == 0) { ; *turn = n; }"),
     plain_result=sender(WRITE + "if (threadIdx.x == 0) *turn = n;"),
     counter=sender(WRITE + "if (threadIdx.x == 0) atomicAdd(turn, n);"),
     flag_cleared=sender(WRITE + "if (threadIdx.x == 0) *turn = 0;", after=WAITER),

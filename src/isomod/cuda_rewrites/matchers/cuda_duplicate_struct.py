@@ -34,6 +34,7 @@ and short or coordinate-like structs, unless code copies or casts one to the oth
 import re
 from collections.abc import Iterator
 
+from isomod.cuda_rewrites.analysis.device.caches import users_of
 from isomod.cuda_rewrites.analysis.device.structs import Struct, structs_of, visible_structs
 from isomod.cuda_rewrites.analysis.device.syntax import text
 from isomod.cuda_rewrites.analysis.functions import functions
@@ -85,9 +86,7 @@ def _mirrors(struct: Struct, other: Struct) -> bool:
 
 def _are_told_apart(struct: Struct, other: Struct) -> bool:
     """Overloads, specialisations and type tests need the two to be different types."""
-    own = struct.unit.file
-    users = (file.code for file in own.project.includers(own.path) if struct.name in file.code)
-    code = "\n".join(users)
+    code = "\n".join(file.code for file in users_of(struct.unit.file, struct.name))
     ours, theirs = (
         {*re.findall(rf"(\w+)\s*\([^(){{}};]*\b{name}\b[\s\w&*]*[,)=]", code)} - {"sizeof"}
         for name in (struct.name, other.name)

@@ -45,7 +45,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from isomod.cuda_rewrites.analysis.device.caches import nodes_in
+from isomod.cuda_rewrites.analysis.device.caches import nodes_in, users_of
 from isomod.cuda_rewrites.analysis.device.calls import reviewed_functions
 from isomod.cuda_rewrites.analysis.device.conditions import preprocessor
 from isomod.cuda_rewrites.analysis.device.control import enclosing
@@ -135,7 +135,7 @@ def _is_logical(file: CppFile, name: str) -> bool:
         rf"|(tiled_partition|thread_block_tile)\s*<\s*{name}\b"
         rf"|\b(if|assert|static_assert)[\s(]+({name}\s*[=!]=|warpSize\s*[=!]=\s*{name}\b)"
     )
-    users = (user.code for user in file.project.includers(file.path) if name in user.code)
+    users = (user.code for user in users_of(file, name))
     return bool(re.search(_QUALIFIED, name)) or any(re.search(uses, code) for code in users)
 
 

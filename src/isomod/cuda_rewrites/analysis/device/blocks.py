@@ -69,11 +69,15 @@ class Launch:
             if term.inputs.keys() & whole.inputs.keys() and not term.is_per_thread
         ]
         is_open = whole.varies & (Varies.INPUT | Varies.OPAQUE | Varies.DATA)
+        inputs = terms.all_of([whole, *promises]).inputs.values()
         tried_seeds: set[int] = set()
         for seed in range(_MOST_SEEDS if is_open else 1):
             if len(tried_seeds) == _ENOUGH_SEEDS:
                 break
             with suppress(*terms.UNDEFINED):
+                # Two values that agree only by both being zero make no convincing example.
+                if sum(not at(Thread(seed)) for at in inputs) > 1:
+                    continue
                 for threads in self._blocks(seed, whole.varies):
                     if all(promise.at(threads[0]) for promise in promises):
                         tried_seeds.add(seed)

@@ -1,7 +1,8 @@
 """Facts that are worked out once for a function, a reading or a file."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ from tree_sitter import Node
 from isomod.cuda_rewrites.analysis.functions import Function
 from isomod.cuda_rewrites.reading.file import CppFile
 from isomod.cuda_rewrites.reading.unit import Unit, walk
+from isomod.project.source import UnreadableSource
 
 _Compute = TypeVar("_Compute", bound=Callable[..., Any])
 
@@ -46,6 +48,15 @@ def nodes_in(function: Function, *types: str) -> list[Node]:
 def names_in(file: CppFile, pattern: str) -> frozenset[str]:
     """What a pattern captures in a file's text, to tell whether the file is worth parsing."""
     return frozenset(re.findall(pattern, file.code))
+
+
+def users_of(file: CppFile, name: str) -> Iterator[CppFile]:
+    """The file and its includers, if they have the name. Others are read but not analysed."""
+    project = file.project
+    for path in project.paths:
+        with suppress(UnreadableSource):
+            if name in project.source(path).text and file in project.file(path).closure:
+                yield project.file(path)
 
 
 @remembered

@@ -1,12 +1,11 @@
 """The ways in which a function comes to run: its callers, and the launches above them."""
 
-import re
 from collections.abc import Iterator
 from itertools import islice
 
 from tree_sitter import Node
 
-from isomod.cuda_rewrites.analysis.device.caches import remembered
+from isomod.cuda_rewrites.analysis.device.caches import remembered, users_of
 from isomod.cuda_rewrites.analysis.device.calls import can_call, space_of
 from isomod.cuda_rewrites.analysis.device.frames import Frame, alone
 from isomod.cuda_rewrites.analysis.device.syntax import bare, called_name, contains, last_name
@@ -39,7 +38,8 @@ def _frames(function: Function, depth: int) -> list[Frame]:
         list(islice(_called(function, function.unit.file, depth), _MOST_FRAMES)) if depth else []
     )
     if not found and space_of(function) == Space.KERNEL:
-        elsewhere = (_called(function, file, 1) for file in _launchers(function))
+        users = users_of(function.unit.file, function.name)
+        elsewhere = (_called(function, file, 1) for file in users if file is not function.unit.file)
         found = list(islice((frame for frames in elsewhere for frame in frames), _MOST_FRAMES))
     return found or [alone(function)]
 
@@ -79,15 +79,3 @@ def _calls_by_name(file: CppFile) -> dict[str, dict[int, tuple[Unit, Node]]]:
             name = last_name(_kernel(call)) if name == _LAUNCH_MACRO else name
             found.setdefault(name, {}).setdefault(call.start_byte, (unit, call))
     return found
-
-
-def _launchers(kernel: Function) -> Iterator[CppFile]:
-    """Other files that include a kernel's file and name the kernel."""
-    own = kernel.unit.file
-    project = own.project
-    if _launchers not in project.facts:
-        files = filter(None, map(project.readable, project.paths))
-        project.facts[_launchers] = [f for f in files if re.search(f"<<<|{_LAUNCH_MACRO}", f.code)]
-    for file in project.facts[_launchers]:
-        if file is not own and kernel.name in file.code and own in file.closure:
-            yield file

@@ -64,7 +64,7 @@ def follows_fence(function: Function, node: Node) -> bool:
     """Whether the statement before it is a fence."""
     statement = enclosing(node, "expression_statement", "declaration")
     before = statement.prev_named_sibling if statement else None
-    step = before.named_child(0) if before and before.type == "expression_statement" else None
+    step = before.children[0] if before and before.type == "expression_statement" else None
     is_step = step and step.type in ("call_expression", "gnu_asm_expression")
     return bool(step and is_step and sync_of(function, step) == Sync.FENCE)
 

@@ -104,12 +104,7 @@ def extents(frame: Frame, node: Node) -> list[Term] | None:
     node = bare(node)
     variable = frame.variable(node)
     if variable and variable.says(r"\b(dim3|auto)\b"):
-        if any(change.type != "call_expression" for change in variable.changes):
-            return None
-        if variable.is_parameter and frame.caller and variable.name in frame.bound:
-            return extents(frame.caller, frame.bound[variable.name])
-        is_own = variable.initial and not contains(variable.initial, node)
-        return extents(frame, variable.initial) if variable.initial and is_own else None
+        return _held_extents(frame, variable, node)
     sizes = [node]
     if node.type in ("argument_list", "initializer_list", "parameter_list"):
         sizes = node.named_children
@@ -118,6 +113,30 @@ def extents(frame: Frame, node: Node) -> list[Term] | None:
     elif node.type == "compound_literal_expression":
         sizes = node.children[-1].named_children
     return [*(value(frame, size) for size in sizes), *[terms.constant(1)] * 3][:3]
+
+
+def _held_extents(frame: Frame, variable: Declaration, use: Node) -> list[Term] | None:
+    held: list[Term] | None = [terms.constant(1)] * 3
+    if variable.is_parameter:
+        given = frame.bound.get(variable.name)
+        held = extents(frame.caller, given) if frame.caller and given else None
+    elif variable.initial:
+        held = None if contains(variable.initial, use) else extents(frame, variable.initial)
+    for change in variable.changes:
+        apart, right = guards_apart(change, use), part(change, "right")
+        if change.type == "call_expression" or change.end_byte > use.start_byte or apart is None:
+            continue
+        axis = text(part(change, "left")).removeprefix(variable.name).lstrip(".")
+        if apart or right is None or operator(change) != "=":
+            held = None
+        elif not axis:
+            held = extents(frame, right)
+        elif held:
+            held = [
+                value(frame, right) if a == axis else old
+                for a, old in zip("xyz", held, strict=True)
+            ]
+    return held
 
 
 def _value(frame: Frame, node: Node) -> Term | None:
