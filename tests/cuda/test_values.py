@@ -17,11 +17,6 @@ pytestmark = needs_nvcc
 
 NARROW = "__global__ void kernel(const float2* in, __half2* out) { *out = __float22half2_rn(*in); }"
 TO_HALVES = "return __float22half2_rn(from.storage);"
-# Other instructions for the same values.
-BY_LANES = """unsigned short x, y;
-  asm volatile("cvt.rn.f16.f32 %0, %1;" : "=h"(x) : "f"(from.data[0]));
-  asm volatile("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(from.data[1]));
-  return __halves2half2(__ushort_as_half(x), __ushort_as_half(y));"""
 
 
 def swept(probe):
@@ -61,7 +56,7 @@ def test_asking_for_an_absent_gpu_is_an_error():
 
 @needs_gpu
 def test_other_instructions_with_the_same_values_are_written(real_gpu):
-    add_header((TO_HALVES, BY_LANES))
+    add_header((TO_HALVES, f"__threadfence(); {TO_HALVES}"))
     (found,) = cuda_fix(f"#include <cuda_fp16.h>\n{NARROW}", arch=("sm_80",))
     result = found.fix.verification
     assert (result.verdict, result.evidence, result.records) == ("identical", "generated", 3 << 32)

@@ -32,7 +32,9 @@ def fix_of(code):
     return finding.fix.verification
 
 
-def test_a_chaotic_recurrence_is_verified_step_by_step():
+def test_a_chaotic_recurrence_is_verified_step_by_step(monkeypatch):
+    # On a GPU the loop and the scan round alike.
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     verification = fix_of(LOGISTIC)
     assert verification.verdict == "close"
     assert verification.largest_error > 1e-2

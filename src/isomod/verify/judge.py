@@ -29,6 +29,8 @@ _SHRUNK = 1e-3
 _STAYED = 0.5
 _INPUTS_SHOWN = 6
 
+UNREPEATABLE = "the original disagrees with itself"
+
 
 @dataclass(frozen=True)
 class Runs:
@@ -74,7 +76,7 @@ class _Case:
         for found in noise:
             is_data = found.is_array or found.path == "the code"
             if is_data and not _is_within(found, _PROBABLY_ROUNDING):
-                reason = f"the original disagrees with itself: {found}. Seed its inputs"
+                reason = f"{UNREPEATABLE}: {found}. Seed its inputs"
                 return self._failed(Verdict.UNVERIFIED, reason)
         varying = {(found.record.key, found.path) for found in noise if not found.is_array}
         differences = [

@@ -12,6 +12,7 @@ from isomod.analysis.codebase import Codebase
 from isomod.errors import IsomodError
 from isomod.project.revision import Revision
 from isomod.rewrite import Pattern, Rewrite
+from isomod.verify.accelerators import deterministic_variables
 from isomod.verify.interpreter import Interpreter, child_environment
 from isomod.verify.process import Limits, run_limited
 from isomod.verify.rig import Rig
@@ -50,6 +51,7 @@ class _Launch:
     is_command: bool
     wide: bool
     without_jit: bool = False
+    is_deterministic: bool = False
 
 
 class Runner:
@@ -96,6 +98,7 @@ class Runner:
             },
             is_command=program is None,
             without_jit=setup.without_jit,
+            is_deterministic=trial.is_deterministic,
             wide=wide,
         )
         return self._launch(launch, side.changed)
@@ -170,6 +173,7 @@ class Runner:
         return {
             **environment,
             **self.rig.variables(devices),
+            **(deterministic_variables(environment) if launch.is_deterministic else {}),
             **({"JAX_ENABLE_X64": "1"} if launch.wide else {}),
             **({"JAX_DISABLE_JIT": "1"} if launch.without_jit else {}),
             "PATH": os.pathsep.join(map(str, path)),

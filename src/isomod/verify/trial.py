@@ -34,3 +34,4 @@ class Trial:
     label: str
     action: str | Program
     folder: Path
+    is_deterministic: bool = False

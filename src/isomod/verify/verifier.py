@@ -10,6 +10,7 @@ from pathlib import Path
 from isomod.errors import IsomodError
 from isomod.results import Evidence, Verdict, Verification
 from isomod.rewrite import Rewrite
+from isomod.verify.accelerators import DETERMINISTIC_NOTE, ran_on_gpu, with_tf32_hint
 from isomod.verify.coverage import shortfall
 from isomod.verify.inputs.entries import Entry, entry_of
 from isomod.verify.inputs.examples import trials_from_examples
@@ -17,7 +18,7 @@ from isomod.verify.inputs.generated import trials_from_search
 from isomod.verify.inputs.tests import trials_from_tests
 from isomod.verify.inquiry import Check, Inquiry
 from isomod.verify.instrument import Unobservable
-from isomod.verify.judge import Runs, judge
+from isomod.verify.judge import UNREPEATABLE, Runs, judge
 from isomod.verify.key_checks import check_keys
 from isomod.verify.key_probes import KeyRun, key_setup
 from isomod.verify.patterns import verify_patterns
@@ -195,6 +196,13 @@ class Verifier:
         if touched:
             # Too little for a pass may still be enough to show a difference.
             self._settle(found, touched, (Verdict.DIFFERS,))
+        varying = {
+            number: rewrite
+            for number, rewrite in self._open(reached).items()
+            if self._obstacles[number][-1].startswith(UNREPEATABLE)
+        }
+        if varying and ran_on_gpu(before) and not found.is_deterministic:
+            self._attempt_alike(replace(found, is_deterministic=True), varying)
 
     def _with_recipes(self, trial: Trial, group: Numbered) -> Trial | None:
         """The search runs apart, so that both sides then make exactly the same calls."""
@@ -222,7 +230,9 @@ class Verifier:
                 self._settle(trial, {number: group[number] for number in half}, split_on)
             return
         for number, result in results.items():
-            self._note(number, result)
+            if trial.is_deterministic:
+                result = replace(result, notes=(*result.notes, DETERMINISTIC_NOTE))
+            self._note(number, with_tf32_hint(result, self._originals[trial][0]))
             if result.passed and number in self._results:
                 self._trial_of[number] = trial
 

@@ -75,9 +75,11 @@ class Compiler:
                 raise
 
     def stage(self, sources: Sources) -> None:
+        # Made here if it is new, since the workers would race to make it.
+        workspace = self._workspace
         for path in {*self._staged, *sources}:
             content = sources[path].encode() if path in sources else path.read_bytes()
-            self._workspace.write(path, content)
+            workspace.write(path, content)
         self._staged = set(sources)
 
     def run(self, commands: Sequence[Sequence[str]], output: Path) -> Exit:
