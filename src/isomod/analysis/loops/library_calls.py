@@ -57,6 +57,8 @@ def call_library(
     given, package = [*args, *named.values()], name.partition(".")[0]
     if package == "builtins":
         return _builtin(name.removeprefix("builtins."), args)
+    if name.startswith("flax.") and name.rpartition(".")[2][:1].isupper():
+        raise LookAlike(f"`{name}` makes a module, and computes nothing")
     if package in ("jax", "optax", "einops") or name.startswith(("flax.linen.", "chex.assert_")):
         hazards.library_calls.add(name)
         return _jax_function(name, args, named, hazards, compiled)

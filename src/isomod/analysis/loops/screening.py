@@ -33,6 +33,8 @@ def require_plain_flow(module: Module, loop: AnyLoop) -> None:
     if isinstance(loop, ast.expr):
         if not any(isinstance(node, ast.Call | ast.BinOp) for node in ast.walk(loop)):
             raise LookAlike("it computes nothing")
+        if _is_text(getattr(loop, "elt", None)):
+            raise LookAlike("it writes labels")
         statement = module.statement(loop)
         if not isinstance(statement, _HOLDERS) or not is_always_evaluated(module, loop):
             raise LookAlike("the comprehension is evaluated only sometimes")
@@ -41,6 +43,13 @@ def require_plain_flow(module: Module, loop: AnyLoop) -> None:
         outside = [r for r in module.reads(frame, name) if not module.contains(loop, r)]
         if name in frame.declared or any(module.frame(read) is not frame for read in outside):
             raise LookAlike(f"another function reads `{name}`")
+
+
+def _is_text(node: ast.AST | None) -> bool:
+    match node:
+        case ast.JoinedStr() | ast.Call(func=ast.Attribute(ast.Constant(str()), "format")):
+            return True
+    return False
 
 
 def is_always_evaluated(module: Module, node: ast.expr) -> bool:

@@ -286,6 +286,8 @@ class SymbolicRun:
         key = node.slice.value if isinstance(node.slice, ast.Constant) else None
         if whole.is_dict and isinstance(key, str) and key in whole.keys:
             return whole.parts[whole.keys.index(key)]
+        if isinstance(key, str) and whole.kind is Kind.ARRAY:
+            raise LookAlike(f"{brief(node.value)} is a dict, whatever its annotation says")
         if whole.items and isinstance(key, int) and key < len(whole.items):
             return whole.items[key]
         if isinstance(node.slice, ast.Slice):
