@@ -20,6 +20,7 @@ from isomod.verify.runs import Record, Run, type_of
 from isomod.verify.sides import Numbered, region_key
 from isomod.verify.trial import Trial
 
+STOPPED_NOTE = "the run was stopped early, and only its start was compared"
 # In units of the dtype's epsilon. Right rewrites measure about 2; a wrong constant can be near 100.
 _SURELY_ROUNDING = 4
 _PROBABLY_ROUNDING = 16
@@ -204,9 +205,7 @@ class _Case:
         before, after = self.runs.before, self.runs.after
         site = [record for record in records if record.key == region_key(self.number)]
         cases = {
-            "the run was stopped early, and only its start was compared": not (
-                before.is_whole and after.is_whole
-            ),
+            STOPPED_NOTE: not (before.is_whole and after.is_whole),
             "the site is traced, so the result of the enclosing transformation was compared": all(
                 r.traced for r in site
             ),
