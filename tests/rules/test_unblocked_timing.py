@@ -95,6 +95,18 @@ def both(x):
             with stopwatch():  # <- here
                 step(x)
     """,
+    stopwatch_with_buttons="""
+        class Watch:
+            def start(self):
+                self.began = time.time()
+            def stop(self):
+                return time.time() - self.began
+        def bench(x):
+            watch = Watch()
+            watch.start()
+            y = step(x)
+            return watch.stop(), y  # <- here
+    """,
     float_waits="""
         def bench(x):
             start = time.time()

@@ -37,6 +37,21 @@ def test_the_program_holds_a_copy_of_the_body_for_each_pass():
         def terms(x):
             return jnp.stack([x**k for k in range(END * RATE)])  # <- here
     """,
+    settings="""
+        from dataclasses import dataclass
+        @dataclass
+        class Settings:
+            end: float = 5.0
+            step: float = 0.01
+        FINE, COARSE = Settings(), Settings(step=1.0)
+        @jax.jit
+        def decay(x):
+            for _ in range(int(FINE.end / FINE.step)):  # <- here
+                x = x * 0.99
+            for _ in range(int(COARSE.end / COARSE.step)):
+                x = x * 0.99
+            return x
+    """,
     nested="""
         @jax.jit
         def blur(x):

@@ -10,7 +10,7 @@ from isomod.analysis.keys.calls import argument
 from isomod.analysis.library import words
 from isomod.analysis.module import Module
 from isomod.analysis.names import qualified_name
-from isomod.analysis.origins import origins
+from isomod.analysis.origins import Origin, origins
 from isomod.analysis.syntax import last_name
 from isomod.analysis.tracing import how_traced
 from isomod.analysis.transforms import ROW_HELPER
@@ -29,7 +29,7 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 }
 _FILLED = words("zeros ones empty full", "jax.numpy.") | words("zeros ones empty full", "numpy.")
 _SAMPLED = words("normal uniform randint", "jax.random.")
-_RANGES = words("builtins.range tqdm.trange")
+_RANGES = words("builtins.range tqdm.trange numpy.arange jax.numpy.arange")
 _SAME_LENGTH = words("builtins.enumerate builtins.reversed builtins.list tqdm.tqdm tqdm.auto.tqdm")
 _SAME_SHAPE = words("jax.device_put jax.numpy.asarray jax.numpy.zeros_like jax.numpy.ones_like")
 
@@ -59,14 +59,28 @@ def _integers(module: Module, node: ast.AST, depth: int) -> set[int | None]:
                 None if a is None or b is None else _OPERATORS[type(op)](a, b)
                 for a, b in itertools.islice(pairs, _MAX_VALUES**2)
             }
-        case ast.Call(func=ast.Name(id="int"), args=[ast.Constant(value=float(value))]):
-            return {int(value) if math.isfinite(value) else None}
+        case ast.Call(func=ast.Name(id="int" | "round" as how), args=[number]):
+            real = _real(module, number)
+            if real is not None and math.isfinite(real):
+                return {int(real) if how == "int" else round(real)}
         case ast.Call(func=ast.Name(id="len"), args=[whole]):
             return {(shape_of(module, whole, depth) or (None,))[0]}
         case ast.Subscript(value=ast.Attribute(value=whole, attr="shape"), slice=index):
             axis, shape = integer(module, index, depth), shape_of(module, whole, depth) or ()
             return {shape[axis] if axis is not None and -len(shape) <= axis < len(shape) else None}
     return {None}
+
+
+def _real(module: Module, node: ast.expr, depth: int = 3) -> float | None:
+    """Such as `END / STEP`."""
+    match origins(module, node) if depth else None:
+        case [Origin(_, ast.Constant(value=int(value) | float(value)))]:
+            return value
+        case [Origin(home, ast.BinOp(left, ast.Div() | ast.Mult() as op, right))]:
+            a, b = _real(home, left, depth - 1), _real(home, right, depth - 1)
+            if a is not None and b:
+                return a / b if isinstance(op, ast.Div) else a * b
+    return None
 
 
 def passes(module: Module, items: ast.expr) -> set[int | None]:
@@ -81,6 +95,9 @@ def passes(module: Module, items: ast.expr) -> set[int | None]:
         if name == "builtins.zip":
             each = [passes(module, part) for part in items.args]
             return min(each, key=lambda found: min(count or 0 for count in found))
+    match origins(module, items):
+        case [Origin(home, ast.ListComp(generators=[ast.comprehension(iter=inner, ifs=[])]))]:
+            return passes(home, inner) if not isinstance(inner, ast.Name) else {None}
     return {(shape_of(module, items) or (None,))[0]}
 
 

@@ -10,6 +10,7 @@ from isomod.analysis.module import Function, Module
 from isomod.analysis.names import Class, Instance, Value, lineage, member, refers_to, subclasses
 from isomod.analysis.reaching import reaching_bindings
 from isomod.analysis.references import references
+from isomod.analysis.state import attribute_stores
 from isomod.analysis.syntax import Def, is_docstring, parameter_defaults, positional_parameters
 from isomod.analysis.transforms import is_partial, transforms
 
@@ -134,9 +135,27 @@ class _Trail:
         if isinstance(holder, str | Module | Class):
             yield from _named(module, node)
             return
+        if given := self._constructed_with(module, node):
+            yield given
+            return
         classes = [holder.of] if isinstance(holder, Instance) else self._classes(module, node.value)
         for cls in classes:
             yield from _fields(cls, node.attr)
+
+    def _constructed_with(self, module: Module, node: ast.Attribute) -> Origin | None:
+        """The keyword or default behind a declared field of an object that is made in one place."""
+        match self.of(module, node.value):
+            case [Origin(home, ast.Call(args=[], keywords=keywords) as call)]:
+                made = refers_to(home, call)
+                if not isinstance(made, Instance) or not all(keyword.arg for keyword in keywords):
+                    return None
+                match list(_fields(made.of, node.attr)):
+                    case [default, Origin(_, ast.AnnAssign())] if not attribute_stores(
+                        home, node.attr
+                    ):
+                        given = (Origin(home, k.value) for k in keywords if k.arg == node.attr)
+                        return next(given, default)
+        return None
 
     def _classes(self, module: Module, node: ast.expr) -> list[Class]:
         found: list[Class] = []

@@ -60,6 +60,7 @@ ADVICE = "Use `jax.lax.scan` or `fori_loop`, or `jax.vmap` if the passes are ind
 
 _LONG = 50
 _REWRITING_RULES = ("loop-to-scan", "loop-to-vmap", "seed-sweep")
+_OPERATIONS = ast.BinOp | ast.Call | ast.AugAssign | ast.Subscript
 _LAYERS = re.compile(r"(?i)(\b|_)(layers?|blocks|depth)\b")
 _OF_TIME = re.compile(r"\b[tT]\b|(?i:(\b|_)(seq|sequence|time|timesteps|tokens?|horizon)(\b|_))")
 
@@ -110,7 +111,7 @@ def _copies(module: Module, node: ast.AST) -> int:
         )
     if isinstance(node, ast.Lambda | Def):
         return 0
-    is_work = isinstance(node, ast.BinOp | ast.Call | ast.AugAssign) and any(
+    is_work = isinstance(node, _OPERATIONS) and any(
         fact.is_traced and fact.trace and fact.trace.stages for fact in sightings(module, node)
     )
     if not isinstance(node, Loop):

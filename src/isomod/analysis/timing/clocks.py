@@ -7,6 +7,7 @@ from isomod.analysis.keys.calls import argument
 from isomod.analysis.library import words
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import Class, member, qualified_name, refers_to
+from isomod.analysis.runnables import runnables
 from isomod.analysis.syntax import is_docstring, last_name, walk_all
 from isomod.project.notebooks.stand_ins import MAGIC
 
@@ -15,6 +16,7 @@ _CLOCKS = (
     | words("time_ns perf_counter_ns monotonic_ns process_time_ns", "time.")
     | words("timeit.default_timer datetime.datetime.now datetime.datetime.utcnow")
 )
+_SHORT_METHOD = 4
 _TIMING_MAGIC = re.compile(r"(^|%)time(it)?\b")
 
 
@@ -28,6 +30,17 @@ def reads_clock(module: Module, node: ast.AST | None, hops: int = 1) -> bool:
         result = body[0].value if body and isinstance(body[0], ast.Return) else body[:1] and body[0]
         return isinstance(result, ast.Call) and reads_clock(called.module, result, hops - 1)
     return called in _CLOCKS
+
+
+def presses_stopwatch(module: Module, call: ast.Call) -> bool:
+    """A call such as `watch.start()`, of a short method that reads the clock."""
+    methods = [found.function for found in runnables(module, call.func) if found.function]
+    return any(
+        reads_clock(method.module, node)
+        for method in methods
+        if method.receiver and len(method.body) <= _SHORT_METHOD
+        for node in walk_all(method.body)
+    )
 
 
 def timed_callable(module: Module, call: ast.Call) -> ast.expr | None:

@@ -8,7 +8,12 @@ from isomod.analysis.codebase import per_module
 from isomod.analysis.module import Function, Module
 from isomod.analysis.references import references
 from isomod.analysis.syntax import Def, FunctionNode, body_of, is_main_guard
-from isomod.analysis.timing.clocks import is_stopwatch, reads_clock, timed_callable
+from isomod.analysis.timing.clocks import (
+    is_stopwatch,
+    presses_stopwatch,
+    reads_clock,
+    timed_callable,
+)
 from isomod.analysis.timing.queue import Interval
 from isomod.analysis.timing.walk import Walk
 from isomod.analysis.values import trace_at
@@ -24,7 +29,9 @@ def intervals(module: Module) -> list[Interval]:
     if not _ABOUT_TIME.search(module.source.text):
         return []
     timers = [
-        c for c in module.nodes(ast.Call) if reads_clock(module, c) or timed_callable(module, c)
+        c
+        for c in module.nodes(ast.Call)
+        if reads_clock(module, c) or timed_callable(module, c) or presses_stopwatch(module, c)
     ]
     managers = (item.context_expr for item in module.nodes(ast.withitem))
     found = []

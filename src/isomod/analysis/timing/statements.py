@@ -37,8 +37,10 @@ class StatementWalk(ABC):
         self.queue.wait(value.stamp)
 
     def measure(self, module: Module, node: ast.expr, start: Reading, stop: Reading) -> None:
-        if self.calls or stop.queued < start.queued:
+        # A helper that takes both readings is walked in its own right.
+        if (self.calls and start.node is stop.node) or stop.queued < start.queued:
             return
+        node = self.calls[0] if self.calls else node
         # A lap timer's first lap lacks the wait that each later one starts with.
         for loop in self._first_passes:
             if not module.contains(loop, start.node) and not runs_once(module, node, loop):
