@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from isomod.report.text import printable
 
-_MARKUP = re.compile(r"[\\`*_\[\]<>&|~$#!]|^[-+=]|(?<=^\d)[.)]")
+_MARKUP = re.compile(r"[\\`*_\[\]<>&~$#!]|^[-+=]|(?<=\d)[.)]$")
 # GitHub makes mentions, references, links and emoji of these even when they are escaped.
-_LIVE_WORD = re.compile(r"\S*(?:@\w|#\d|\bGH-\d|://|\bwww\.|:[\w+-]+:)\S*", re.IGNORECASE)
+_LIVE_WORD = re.compile(r"\S*(?:@[\w.-]|#\d|GH-\d|://|www\.|:[\w+-]+:)\S*", re.IGNORECASE)
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 
 
@@ -52,7 +52,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def _cell(text: str) -> str:
     """A bar ends a cell even inside a code span."""
-    return re.sub(r"(?<!\\)\|", r"\\|", text)
+    return text.replace("|", "\\|")
 
 
 def _padded(text: str) -> str:
