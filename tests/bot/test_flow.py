@@ -1,9 +1,14 @@
 """The example workflows from end to end, with real verification."""
 
+import json
+from pathlib import Path
+
 import pytest
 from git_support import run_git
 from hub_support import Hub
 from samples_support import HEADER, calling, looping, unverifiable
+
+from isomod.project.patch import unified_diff
 
 SETTINGS = 'select = ["jit-in-loop"]\nrun = ["python model.py"]\n'
 OLD = HEADER + looping("old")
@@ -33,6 +38,8 @@ def test_autofix_pushes_once_and_only_to_the_commit_that_it_verified(hub):
     fixing = hub.run_job("autofix", "fix", run)
     assert fixing.status == 0, fixing.log
     assert hub.git("rev-parse", "topic") == head
+    body = (run.artifacts["isomod-fixes"] / "report.md").read_text()
+    assert "**Evidence:** command: `python model.py`" in body
 
     # The author pushes while the first job runs.
     hub.push("topic", {"notes.txt": "more"})
@@ -85,16 +92,23 @@ def test_a_fork_gets_a_patch_and_its_settings_loosen_nothing(hub, tmp_path):
 
 
 def test_the_schedule_keeps_one_pull_request(hub):
-    hub.push("main", {".github/tool.py": HEADER + looping("hidden")})
+    hub.push("main", {"model.py": "x = 1\n", ".github/tool.py": HEADER + looping("hidden")})
     run = hub.schedule()
     fixing = hub.run_job("scheduled", "fix", run)
-    assert fixing.status == 0, fixing.log
+    assert "0 findings in 1 file" in fixing.log
+    assert "no verified fixes" in hub.run_job("scheduled", "propose", run).log
+
+    # Put in by hand, since a verifying run is slow and the tests above have real ones.
+    bundle = run.artifacts["isomod-fixes"]
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    manifest["fixes"] = [{"rule": "jit-in-loop", "verdict": "close", "evidence": "command"}]
+    (bundle / "manifest.json").write_text(json.dumps(manifest))
+    (bundle / "fixes.patch").write_bytes(unified_diff(Path("model.py"), b"x = 1\n", b"x = 2\n"))
     assert "Opened" in hub.run_job("scheduled", "propose", run).log
-    assert looping("old") not in hub.git("show", "isomod-fixes:model.py")
+    assert hub.git("show", "isomod-fixes:model.py") == "x = 2"
     before = hub.refs
     assert "up to date" in hub.run_job("scheduled", "propose", run).log
     (pull,) = hub.pulls
     assert (hub.refs, pull["baseRefName"]) == (before, "main")
-    assert "1 finding in 1 file, 1 fixed" in pull["body"]
-    assert "**Evidence:** command: `python model.py`" in pull["body"]
+    assert pull["body"].startswith((bundle / "report.md").read_text())
     assert hub.git("rev-parse", "main") == run.sha

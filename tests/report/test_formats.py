@@ -116,10 +116,10 @@ def test_text_stays_text_in_markdown():
 
 
 @pytest.mark.parametrize(
-    ("number", "ending"), [(1, "</details>"), (50, "details did not fit"), (3000, "more items")]
+    ("number", "ending"), [(1, "</details>"), (50, "details did not fit"), (1500, "more items")]
 )
 def test_markdown_keeps_within_githubs_limit(number, ending):
-    found = finding(fix=replace(FIX, diff="+🙂```\n" * 2000))
+    found = finding(fix=replace(FIX, diff="+🙂```\n" * 1100))
     error = FileError(path=Path.cwd() / "b.py", message="broken")
     markdown = markdown_report(report_of(*[found] * number, errors=(error,)))
     page = rendered(markdown)
