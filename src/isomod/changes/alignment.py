@@ -38,7 +38,9 @@ class Alignment:
                     for path, leaf in record.outputs.items()
                     if (name, path) not in self.outputs
                 }
-                records.append(replace(record, outputs=outputs))
+                # A report shows the first few, and an object's many attributes say the least.
+                inputs = sorted(record.inputs.items(), key=lambda item: item[0].startswith("self."))
+                records.append(replace(record, inputs=dict(inputs), outputs=outputs))
         return replace(run, records=records)
 
     def note(self, record: Record, text: str) -> None:

@@ -56,7 +56,10 @@ def compare_versions(
             return found
 
         outcomes = [_outcome(claim, search) for claim in claims]
-        return outcomes + [_loading_outcome(loading, search) for loading in loads]
+        loaded = [_loading_outcome(loading, search) for loading in loads]
+    # That a file loads goes without saying where its functions have run.
+    run = {found.path for found in outcomes if found.verification.evidence}
+    return outcomes + [o for o in loaded if not (o.verification.passed and o.path in run)]
 
 
 def _judge(

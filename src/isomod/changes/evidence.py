@@ -43,6 +43,7 @@ class Search:
         self._results: dict[Site, list[Verification]] = defaultdict(list)
         self._obstacles: dict[Site, list[str]] = defaultdict(list)
         self._trials: dict[Site, Iterator[Trial]] = {}
+        self._judged: set[tuple[str, Site]] = set()
         self._covered: set[Line] = set()
         self._commands_tried: dict[str, str | None] = {}
         self._facts: dict[str, Trial] = {}
@@ -147,11 +148,11 @@ class Search:
                 self._commands_tried[command] = self._compare(trial, list(self._numbers))
             trouble = self._commands_tried[command]
         elif found := self._with_recipes(trial, sites):
-            trouble = self._compare(found, sites)
+            trial, trouble = found, self._compare(found, sites)
         else:
             return
         for site in sites:
-            if not any(trial.label in reason for reason in self._obstacles[site]):
+            if (trial.label, site) not in self._judged:
                 self._obstacles[site].append(f"{trial.label} {trouble or 'never reached it'}")
 
     def _with_recipes(self, trial: Trial, sites: Collection[Site]) -> Trial | None:
@@ -182,6 +183,7 @@ class Search:
             runs = Runs(before, new(), functools.cache(old), wide, self._old.rig.crosses_versions)
             self._facts |= dict.fromkeys(runs.after.facts - set(self._facts), trial)
             for number, found in self._judge.judged(trial, runs, wanted).items():
+                self._judged.add((trial.label, self._probes.sites[number]))
                 self._note(self._probes.sites[number], found.verification, found.lines)
         failure = before.messages.get("failure")
         return before.trouble or (f"failed with `{failure['message']}`" if failure else None)

@@ -20,7 +20,8 @@ _PACKAGING = ("setup.py", "conf.py")
 
 def is_prose(path: Path, codebase: Codebase) -> bool:
     """Whether it is for people or for other tools, and no string in the code names it."""
-    if not _PROSE.fullmatch(path.name) and ".github" not in path.parts:
+    is_for_github = ".github" in path.parts[-3:-1] and path.suffix in (".yml", ".yaml")
+    if not _PROSE.fullmatch(path.name) and not is_for_github:
         return False
     name = re.escape(path.name) + (rf"|\*{re.escape(path.suffix)}" if path.suffix else "")
     named = rf"(?:{name})$"

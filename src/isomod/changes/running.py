@@ -15,6 +15,7 @@ from isomod.verify.runner import Runner, _Launch
 from isomod.verify.runs import Run
 from isomod.verify.sides import Numbered, Side, region_key
 from isomod.verify.trial import Trial
+from isomod.verify.workspace import RUNTIME_PACKAGE
 
 # Contents that differ from those on disk. None stands for a file that the version does not have.
 Files = Mapping[Path, bytes | None]
@@ -47,6 +48,11 @@ class VersionRunner(Runner):
         config = {**launch.config, "awaited": awaited, "former names": self._former_names}
         files = {**self._files, **launch.files}
         return super()._launch(replace(launch, config=config, files=files), changed)
+
+    def _environment(self, launch: _Launch) -> dict[str, str]:
+        environment = super()._environment(launch)
+        plugins = filter(None, [f"{RUNTIME_PACKAGE}.seeding", environment.get("PYTEST_PLUGINS")])
+        return {**environment, "PYTEST_PLUGINS": ",".join(plugins)}
 
 
 def as_rewrites(probes: Probes) -> dict[int, Rewrite]:

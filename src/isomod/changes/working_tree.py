@@ -57,17 +57,15 @@ def review(folder: Path, ref: str, settings: Settings, progress: Callable[[str],
 
 
 def _changed_paths(top: Path, commit: str) -> list[Path]:
-    changed = git.changed_files(top, commit)
-    paths = {path for file in changed for path in (file.before, file.after) if path}
-    # Once more, for the submodules that `changed_files` leaves out.
+    """Unlike `git.changed_files`, with submodules, and without caches that nobody has ignored."""
     options = ("-z", "--name-only", "--no-renames", "--ignore-submodules=untracked")
-    names = git.git(top, "diff", *options, "--end-of-options", commit, "--").split(b"\0")
-    paths |= {top / os.fsdecode(name) for name in names if name}
-    return [
-        path
-        for path in sorted(paths)
-        if not any(is_tool_folder(top / above) for above in path.relative_to(top).parents[:-1])
-    ]
+    tracked = git.git(top, "diff", *options, "--end-of-options", commit, "--")
+    untracked = git.git(top, "ls-files", "-z", "--others", "--exclude-standard")
+    paths = {top / os.fsdecode(name) for name in tracked.split(b"\0") if name}
+    for name in (Path(os.fsdecode(found)) for found in untracked.split(b"\0") if found):
+        if not any(is_tool_folder(top / folder) for folder in name.parents[:-1]):
+            paths.add(top / name)
+    return sorted(paths)
 
 
 class _Tree:

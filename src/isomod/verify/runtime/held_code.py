@@ -37,17 +37,17 @@ def held_code(values: Mapping[str, Any]) -> dict[str, Any]:
         if not pending:
             break
         path, value, is_captured, above = pending.popleft()
-        children = None
+        children, label = None, f"the held {path.removeprefix('the ')}"
         if _is_tracer(value) or id(value) in above:
             continue
         if _is_data(value):
-            found.update({f"the held {path}": value} if is_captured else {})
+            found.update({label: value} if is_captured else {})
         elif is_function(value) or isinstance(value, (type, types.ModuleType)):
             function = inspect.unwrap(value) if is_function(value) else value
-            found[f"the held {path}"] = _name(function)
+            found[label] = _name(function)
             children, is_captured = list(_captured(function)), True
         elif (children := _children(value)) is None and "._" not in path:
-            found[f"the held {path}"] = _description(value)
+            found[label] = _description(value)
         inside: Any = (*above, id(value))
         pending += [(path + step, item, is_captured, inside) for step, item in children or ()]
     return found
