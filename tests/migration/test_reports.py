@@ -3,11 +3,13 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
+from cuda_support import HEADER, HEADER_TEXT
 from git_support import commit
 from markdown_it import MarkdownIt
 from migration_support import IN_LOOP, REMOVED, migrate
 
 from isomod import IsomodError
+from isomod.cuda_rewrites.verify import compiler
 from isomod.migration import output, shards, summary
 from isomod.migration.records import BatchReport, Commit, Fate, Outcome, Problem, Shard, Site
 from isomod.results import Grade, Score, Severity, Verdict
@@ -77,6 +79,11 @@ def test_the_step_that_most_rewrites_wait_for_comes_first():
     )
 
 
+KERNEL = """\
+#include <cuda_fp16.h>
+
+__global__ void narrow(const float2* in, __half2* out) { *out = __float22half2_rn(*in); }
+"""
 PMAP = "import jax\n\nstep = jax.pmap(lambda x: x * 2)\n"
 
 
@@ -95,6 +102,18 @@ def test_names_the_step_from_the_engines_own_words(tmp_path, source, flags, expe
     commit(tmp_path / "repo", {"a.py": source})
     (left,) = migrate(tmp_path / "repo", allow_unverified=False, **flags).left
     assert expected in left.step
+
+
+def test_says_why_a_cuda_rule_did_not_run_and_then_that_it_needs_a_compiler(tmp_path, monkeypatch):
+    for name in ("find_nvcc", "find_hip"):
+        monkeypatch.setattr(compiler, name, lambda _: None)
+    flags = {"select": ["cuda-raw-conversion"], "allow_unverified": False}
+    commit(tmp_path / "repo", {"k.cu": KERNEL})
+    (note,) = migrate(tmp_path / "repo", **flags).notes
+    assert "did not run in repo" in note
+    commit(tmp_path / "repo", {HEADER: HEADER_TEXT})
+    (left,) = migrate(tmp_path / "repo", **flags).left
+    assert left.step == "Install a CUDA or HIP compiler"
 
 
 def write_shard(folder, index, count=3, batch="b"):

@@ -14,7 +14,7 @@ from isomod.migration.manifest import Repository, short_name
 from isomod.migration.records import Outcome
 from isomod.migration.relocation import Relocation
 from isomod.migration.sites import Recorder, left_over
-from isomod.migration.state import Progress, claimed, fingerprint, load_progress
+from isomod.migration.state import Progress, Review, Turn, claimed, fingerprint, load_progress
 from isomod.migration.turns import Turns, failure_of, next_rule
 from isomod.project.git import find_commit, without_credentials
 from isomod.project.settings import Settings
@@ -96,15 +96,15 @@ class Migration:
 
     def _describe(self, progress: Progress) -> None:
         turns = progress.turns
-        errors = [*progress.latest.errors, *(error for turn in turns for error in turn.errors)]
-        self._note(*dict.fromkeys(notice for turn in turns for notice in turn.notices))
+        reports: list[Review | Turn] = [progress.latest, *turns]
+        self._note(*dict.fromkeys(notice for report in reports for notice in report.notices))
         self._record(
             failures=[f"{turn.rule}: {turn.failure}" for turn in turns if turn.failure],
             before=progress.before,
             after=progress.latest.scorecard,
             commits=progress.commits,
             left=left_over(progress),
-            errors=list(dict.fromkeys(errors)),
+            errors=list(dict.fromkeys(error for report in reports for error in report.errors)),
         )
 
     def _publish(self, home: Home, branch: Branch, base: str, tip: str | None) -> None:

@@ -37,6 +37,7 @@ class Review(Struct, frozen=True, kw_only=True):
     findings: list[Site]
     scorecard: list[Score]
     errors: list[Problem]
+    notices: list[str] = []
 
 
 class Turn(Struct, frozen=True, kw_only=True):

@@ -72,6 +72,7 @@ class Turns:
             findings=[self.recorder.site(found) for found in report.findings],
             scorecard=list(report.scorecard),
             errors=self.recorder.problems(report.errors),
+            notices=[self.recorder.clean(notice) for notice in report.notices],
         )
 
     def _take(self, rule: Rule, parent: str) -> Turn:
