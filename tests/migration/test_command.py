@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import os
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 import psutil
@@ -45,6 +47,9 @@ def is_alive(process):
 def start(tmp_path, monkeypatch):
     (tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    # These commands compute nothing, so they are spared the time that JAX takes to load.
+    (tmp_path / "jax.py").write_text(f"__version__ = {version('jax')!r}\ndevices = lambda _: []\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     started = []
 
     def start(*arguments):
@@ -85,7 +90,7 @@ def test_shards_verify_commit_and_merge_although_a_repository_fails(tmp_path):
     assert (clean["name"], clean["failures"], clean["tip"]) == ("../b/model", [], None)
     assert fixed["tip"] == branches(tmp_path / "a" / "model")["isomod"]
     total = {"rule": "jit-in-loop", "fate": "committed", "verdict": "identical", "count": 1}
-    assert (report["version"], report["totals"]) == (1, [total])
+    assert (report["version"], report["totals"]) == (1, [total | {"evidence": "command"}])
     message = run_git(tmp_path / "a" / "model", "log", "-1", "--format=%B", "isomod")
     assert "* train.py:6:13\n  Verdict: identical" in message
     assert "Evidence: command: `python train.py`" in message
@@ -131,7 +136,7 @@ def test_after_kills_and_beside_another_run_it_ends_with_the_same_branch(tmp_pat
     assert not any(map(is_alive, family))
 
     second = start(*arguments)
-    assert "waiting for another run" in second.stderr.readline()
+    assert any("waiting for another run" in line for line in second.stderr)
     gate.touch()
     assert "rewriting" not in second.stderr.read()
     assert (second.wait(), first.wait()) == (0, 0)

@@ -1,44 +1,59 @@
 """A commit's message. It holds nothing that differs between two runs, such as a time."""
 
+import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from isomod.api import Rule
-from isomod.report.details import evidence_rows, place, verdict_words
+from isomod.report.details import evidence_rows, place
 from isomod.report.text import count, printable
-from isomod.results import Finding, Fix
+from isomod.results import Evidence, Finding, Fix
+from isomod.verify.judge import STOPPED_NOTE
 
 _WIDTH = 72
+_PREAMBLE = "Written by isomod. Lines are those of the parent commit."
+_NEVER_STOPPED = (None, Evidence.PATTERN, Evidence.MACHINE_CODE)
+_MAY_STOP = " A long run is stopped early, and only its start is compared."
 
 
 def commit_message(rule: Rule, findings: Sequence[Finding], clean: Callable[[str], str]) -> str:
     """`clean` takes temporary paths and credentials out of a text."""
-    fixed = [(found, found.fix) for found in findings if found.fix and found.fix.accepted]
+    ordered = sorted(findings, key=lambda f: (f.path, f.cell or 0, f.line, f.column))
+    fixed = [(found, found.fix) for found in ordered if found.fix and found.fix.accepted]
     places: dict[str, list[str]] = defaultdict(list)
     for found, fix in fixed:
         rows = (_row(label, clean(text)) for label, text in _evidence(fix).items() if text)
         places["\n".join(rows)].append(f"* {_one_line(place(found))}")
     unverified = sum(not fix.verification.passed for _, fix in fixed)
     caveat = f" ({unverified} unverified)" if unverified else ""
+    has_run = any(fix.verification.evidence not in _NEVER_STOPPED for _, fix in fixed)
     paragraphs = [
         f"Fix {rule.name} in {count(len(fixed), 'place')}{caveat}",
         textwrap.fill(rule.summary, _WIDTH),
-        "Written by isomod. Lines are those of the parent commit.",
+        textwrap.fill(_PREAMBLE + (_MAY_STOP if has_run else ""), _WIDTH),
         *("\n".join([*named, evidence]) for evidence, named in places.items()),
     ]
     return "\n\n".join(paragraphs) + "\n"
 
 
 def _evidence(fix: Fix) -> dict[str, str]:
-    # A run that is stopped once it has shown enough leaves a varying number of records.
-    steady = replace(fix.verification, records=0, before=None, after=None, reason=None)
+    """How much a run shows before it is stopped depends on the machine's speed."""
+    result = fix.verification
+    notes = tuple(note for note in result.notes if note != STOPPED_NOTE)
+    steady = replace(result, records=0, before=None, after=None, notes=notes)
     return {
-        "Verdict": verdict_words(steady),
+        "Verdict": result.verdict + _bound(result.largest_error),
         **(evidence_rows(steady) if steady.passed else {}),
         "Assumes": "; ".join(fix.assumptions),
     }
+
+
+def _bound(error: float | None) -> str:
+    if not error or not math.isfinite(error):
+        return ""
+    return f", largest error at most 1e{math.ceil(math.log10(error))}"
 
 
 def _row(label: str, text: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from isomod.migration.records import BatchReport, Fate, Outcome, Site
 from isomod.report.text import count
-from isomod.results import Score, Verdict
+from isomod.results import Evidence, Score, Verdict
 
 FATE_HEADINGS = {
     Fate.COMMITTED: "Committed",
@@ -29,6 +29,7 @@ class Total:
     rule: str
     fate: Fate
     verdict: Verdict | None
+    evidence: Evidence | None
     count: int
 
 
@@ -41,10 +42,10 @@ class NextStep:
 
 def totals(outcomes: Iterable[Outcome]) -> list[Total]:
     sites = (site for o in outcomes for site in (*(o.rewrites if o.tip else ()), *o.left))
-    counts = Counter((site.rule, site.fate, site.verdict) for site in sites)
-    fates, verdicts = list(Fate), [*Verdict, None]
+    counts = Counter((site.rule, site.fate, site.verdict, site.evidence) for site in sites)
+    ranks = [*Fate, *Verdict, *Evidence, None]
     found = [Total(*key, number) for key, number in counts.items()]
-    return sorted(found, key=lambda t: (t.rule, fates.index(t.fate), verdicts.index(t.verdict)))
+    return sorted(found, key=lambda t: (t.rule, *map(ranks.index, (t.fate, t.verdict, t.evidence))))
 
 
 def totals_table(outcomes: Iterable[Outcome]) -> tuple[list[str], list[list[str]]]:
@@ -53,7 +54,8 @@ def totals_table(outcomes: Iterable[Outcome]) -> tuple[list[str], list[list[str]
     fates = [fate for fate in Fate if any(total.fate is fate for total in found)]
     cells = defaultdict(list)
     for total in found:
-        cells[total.rule, total.fate].append(f"{total.count} {total.verdict or ''}".strip())
+        words = (str(total.count), total.verdict, total.evidence and f"({total.evidence})")
+        cells[total.rule, total.fate].append(" ".join(filter(None, words)))
     rules = dict.fromkeys(total.rule for total in found)
     rows = [[rule, *(", ".join(cells[rule, fate]) for fate in fates)] for rule in rules]
     return ["Rule", *(FATE_HEADINGS[fate] for fate in fates)], rows
