@@ -1,8 +1,8 @@
 """`isomod migrate` as a user runs it, with its workers."""
 
 import json
-import shutil
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -52,10 +52,10 @@ def start(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     started = []
 
-    def start(*arguments):
-        command = [sys.executable, "-m", "isomod", "migrate", *arguments]
+    def start(*arguments, cwd=None):
+        command = [sys.executable, "-P", "-m", "isomod", "migrate", *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        started.append(subprocess.Popen(command, **pipes, text=True))
+        started.append(subprocess.Popen(command, **pipes, cwd=cwd, text=True))
         return started[-1]
 
     yield start
@@ -72,6 +72,7 @@ def test_shards_verify_commit_and_merge_although_a_repository_fails(tmp_path):
         source = "../absent"
         [[repository]]
         source = "../b/model"
+        select = ["jit-in-loop"]
         [[repository]]
         source = "../a/model"
         select = ["jit-in-loop"]
@@ -95,15 +96,6 @@ def test_shards_verify_commit_and_merge_although_a_repository_fails(tmp_path):
     assert "* train.py:6:13\n  Verdict: identical" in message
     assert "Evidence: command: `python train.py`" in message
     assert "jax.jit" in Path("merged/report.html").read_text()
-
-
-def test_inside_a_checkout_it_adds_no_file_there(tmp_path):
-    commit(tmp_path / "repo", {"msgspec.py": "raise SystemExit('imported')\n"})
-    command = [sys.executable, "-P", "-m", "isomod", "migrate", "."]
-    result = subprocess.run(command, cwd=tmp_path / "repo", capture_output=True, text=True)
-    assert result.returncode == 0
-    assert "Report: .git/isomod-migration/report.html" in result.stdout
-    assert run_git(tmp_path / "repo", "status", "--porcelain", "--ignored") == ""
 
 
 def test_after_kills_and_beside_another_run_it_ends_with_the_same_branch(tmp_path, start):
@@ -146,14 +138,18 @@ def test_after_kills_and_beside_another_run_it_ends_with_the_same_branch(tmp_pat
     assert len(subjects(repository)) == 1
 
 
-def test_a_killed_worker_fails_its_repository_and_leaves_nothing_running(tmp_path, start):
-    commit(tmp_path / "repo", {"a.py": IN_LOOP})
-    process = start(str(tmp_path / "repo"), *QUICK, "--run", f"touch {tmp_path}/on; sleep 300")
+def test_a_killed_worker_fails_its_repository_and_leaves_nothing_behind(tmp_path, start):
+    """From inside the checkout, whose modules isomod must not import."""
+    commit(tmp_path / "repo", {"a.py": IN_LOOP, "msgspec.py": "raise SystemExit\n"})
+    process = start(".", *QUICK, "--run", f"touch {tmp_path}/on; sleep 300", cwd=tmp_path / "repo")
     wait_until((tmp_path / "on").exists)
     parent = psutil.Process(process.pid)
     family = parent.children(recursive=True)
     parent.children()[0].kill()
-    assert "was killed by signal 9" in process.stdout.read()
+    printed = process.stdout.read()
+    assert "was killed by signal 9" in printed
+    assert "Report: .git/isomod-migration/report.html" in printed
     assert process.wait() == 2
     assert not any(map(is_alive, family))
     assert not any((tmp_path / "tmp").iterdir())
+    assert run_git(tmp_path / "repo", "status", "--porcelain", "--ignored") == ""
