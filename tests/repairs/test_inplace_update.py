@@ -61,10 +61,11 @@ def test_a_compiled_function_has_its_own_arguments(case):
 
 def test_a_loop_body_has_its_own_carry():
     code = function("""
-        def body(i, row):
-            row[i] = i
-            return row
-        return jax.lax.fori_loop(0, 4, body, x)
+        def body(i, carry):
+            row, total = carry
+            row[i] = total
+            return row, total + 1
+        return jax.lax.fori_loop(0, 4, body, (x, 0.0))[0]
     """)
     assert load(rewritten(code, RULE)).f(jnp.array(X)).tolist() == [0, 1, 2, 3]
 

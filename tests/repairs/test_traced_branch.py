@@ -174,6 +174,11 @@ def test_an_unknown_callee_is_an_assumption():
     breaks=("for _ in range(3):\n    if x > 1:\n        break\n    x += 1\nreturn x", "`break`"),
     prints=("if x < 0:\n    print('negative')\n    x = -x\nreturn x", "prints"),
     appends=("out = []\nif x < 0:\n    out.append(x)\nreturn out", "in place"),
+    divided_before_the_test=("r = x / y\nreturn r if y != 0 else 0.0", "NaN in the gradient"),
+    closure_sees_the_assignment=(
+        "g = lambda: x\nif y > 0:\n    x = 2 * x\n    y = g()\nreturn y",
+        "nested function",
+    ),
     text=("return 'up' if x > 0 else 'down'", "between arrays"),
     unbound=("if x > 0:\n    z = x\nreturn z", "no value on one side"),
     returns_on_one_path=("if x > 0:\n    return x", "only some"),

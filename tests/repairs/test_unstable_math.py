@@ -27,6 +27,10 @@ def is_finite(f, x):
         "return jnp.log(jnp.exp(x).sum(1, keepdims=True))",
         "return jax.nn.logsumexp(x, axis=1, keepdims=True)",
     ),
+    axis_from_a_list=(
+        "axes = [1]\nreturn jnp.log(jnp.sum(jnp.exp(x), axis=axes[0]))",
+        "axes = [1]\nreturn jax.nn.logsumexp(x, axis=axes[0])",
+    ),
     whole_softmax=(
         "return jnp.exp(x) / jnp.sum(jnp.exp(x))",
         "return jax.nn.softmax(x, axis=None)",

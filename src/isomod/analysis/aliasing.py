@@ -72,7 +72,18 @@ def _origins(module: Module, name: ast.Name) -> list[ast.AST]:
             found += [
                 earlier for earlier in reaching_bindings(module, binding) if earlier not in found
             ]
-    return [binding for binding in found if not isinstance(module.parent(binding), ast.AugAssign)]
+    plain = (binding for binding in found if not isinstance(module.parent(binding), ast.AugAssign))
+    return [_unpacked_parameter(module, binding) or binding for binding in plain]
+
+
+def _unpacked_parameter(module: Module, binding: ast.AST) -> ast.arg | None:
+    """`carry` for the `x` of `x, t = carry`, if that is the parameter's only use."""
+    match module.statement(binding):
+        case ast.Assign([ast.Tuple(elts=parts)], ast.Name() as whole) if binding in parts:
+            (parameter, *others), scope = module.bindings(whole) or [whole], module.frame(whole)
+            if isinstance(parameter, ast.arg) and module.reads(scope, whole.id) == [whole]:
+                return None if others else parameter
+    return None
 
 
 def _binds_new_array(module: Module, binding: ast.AST, depth: int) -> bool:

@@ -18,7 +18,12 @@ def keeps_its_value(
     for loop in module.loops(at):
         if not module.contains(loop, origin):
             end = max(end, module.span(loop).end)
-    assignments = {module.statement(b) for name in names for b in module.bindings(name)}
+    owners = [(owner, name.id) for name in names if (owner := module.owner(name))]
+    bindings = [(owner, binding) for owner, name in owners for binding in owner.bindings[name]]
+    # A function that declares the variable `global` or `nonlocal` may be called at any time.
+    if any(module.scope(binding) is not owner for owner, binding in bindings):
+        return False
+    assignments = {module.statement(binding) for _, binding in bindings}
     is_on_the_way = any(
         start <= module.span(statement).start < end for statement in assignments - set(removed)
     )

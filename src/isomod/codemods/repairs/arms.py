@@ -81,15 +81,25 @@ def guarded_temporaries(
 
     Taken from outside, it would get a zero cotangent on the other side, and at zero that is a NaN.
     """
-    tested, shared = _names([test]), _names(other)
+    libraries = {
+        n.id for n in ast.walk(test) if isinstance(n, ast.Name) and qualified_name(module, n)
+    }
+    tested, shared = _names([test]) - libraries, _names(other)
     found = {}
     for read in walk_all(own):
-        if not isinstance(read, ast.Name) or read.id not in tested - shared:
+        if not isinstance(read, ast.Name) or read.id in shared:
             continue
         value = temporary_value(module, read) if isinstance(read.ctx, ast.Load) else None
-        if value is None or Term(module, value).name not in _STEEP:
+        if value is None or any(module.contains(part, value) for part in own):
             continue
-        if reach_of(module, [value]).effects() or not keeps_its_value(module, value, read):
+        term, is_tested = Term(module, value), read.id in tested
+        singular = term.inside(*_STEEP) or (
+            None if is_tested else (term.pair("divide") or [None])[-1]
+        )
+        if singular is None or not (is_tested or _names([singular.node]) & tested):
+            continue
+        is_pure = is_tested and not reach_of(module, [value]).effects()
+        if not is_pure or not keeps_its_value(module, value, read):
             raise Declined(
                 f"`{read.id}` would put a NaN in the gradient where the test excludes it"
             )

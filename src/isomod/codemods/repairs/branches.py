@@ -52,6 +52,7 @@ class Branches:
         if has_return and not (all(map(always_returns, blocks)) and _returns_early(node)):
             raise Declined("it returns on only some of its paths")
         written = written_names(module, [*blocks[0], *blocks[1]])
+        self._require_uncaptured(written, [node, *rest])
         outputs = [] if has_return else self._in_order(written & live_after(module, node), node)
         if not has_return and not outputs:
             raise Declined("neither side gives a value that is used")
@@ -150,6 +151,15 @@ class Branches:
         if names - {name.id for name in stored}:
             raise Declined("one side defines a function or imports a name that is used later")
         return list(dict.fromkeys(name.id for name in stored))
+
+    def _require_uncaptured(self, names: set[str], code: Sequence[ast.stmt]) -> None:
+        """In a function of its own, an assignment is hidden from the closures made before."""
+        module, frame = self._module, self._module.frame(code[0])
+        if sum(isinstance(node, ast.stmt) for node in walk_all(code)) <= 2:
+            return
+        for read in (read for name in sorted(names) for read in module.reads(frame, name)):
+            if module.frame(read) is not frame and read.lineno < code[0].lineno:
+                raise Declined(f"a nested function reads `{read.id}`, which one side assigns")
 
     def _require_bound(self, names: list[str], node: ast.If, rest: Sequence[ast.stmt]) -> None:
         for name in walk_all([node, *rest]):

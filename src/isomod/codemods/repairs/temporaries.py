@@ -40,7 +40,7 @@ class Expansion:
                 if is_first or (not is_other and term.is_written_as(operand)):
                     self.uses.append(node)
                     return ast.Name(name)
-        if isinstance(node, ast.Subscript):
+        if isinstance(node, ast.Subscript) and self._leads_to_operand(node):
             return self._expanded(node.value)
         if isinstance(node, ast.Name) and (value := temporary_value(module, node)):
             if self._leads_to_operand(value):

@@ -12,6 +12,7 @@ from isomod.verify.references.alignment import aligned
 from isomod.verify.references.probes import runs_eagerly
 from isomod.verify.runs import Record, Run
 from isomod.verify.runtime.observation import ABSTRACT
+from isomod.verify.runtime.references import NOT_OVERWRITTEN
 from isomod.verify.setup import Setup
 from isomod.verify.sides import region_key
 
@@ -53,6 +54,8 @@ def _checked(
     rewrite, reference = inquiry.rewrites[number], inquiry.runs.before
     site = [old for old in _site_records(number, reference) if not old.error]
     notes = []
+    if isinstance(rewrite.reference, InPlace) and NOT_OVERWRITTEN in reference.facts:
+        notes.append("this JAX cannot change an array in place, so no other holder was watched")
     if isinstance(rewrite.reference, Eager):
         ways = {f"{n} {way}" for n in range(len(rewrite.reference.decisions)) for way in (1, 0)}
         if not ways <= _ways_taken(site):

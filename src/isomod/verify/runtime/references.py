@@ -10,11 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from . import journal
 from .observation import Progress
 
 INDEX = np.s_
 # Marks a run in which the reference has no answer that a repair must match.
 UNDEFINED = "undefined"
+# Says that this JAX, such as 0.4.30, cannot swap the contents of an array.
+NOT_OVERWRITTEN = "not overwritten"
 
 _OPERATORS = {
     "Add": "add",
@@ -84,6 +87,9 @@ def overwritten(array: Any, result: Any, *, shared: bool) -> Any:
     """Changes the very object, so that all who hold it see the change. A tracer has to stay."""
     tracer = sys.modules["jax"].core.Tracer
     if not shared or isinstance(array, tracer) or isinstance(result, tracer):
+        return result
+    if not hasattr(array, "_replace_with"):
+        journal.note(NOT_OVERWRITTEN)
         return result
     array._replace_with(result)
     return array
