@@ -15,7 +15,8 @@ from isomod.codemods.wrapping import Call, Code
 from isomod.rewrite import Declined
 
 _METHODS: dict[type, str] = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply"}
-_FIRST_WITH_SUBTRACT = (0, 4, 34)
+# JAX 0.4.30 has no `.at[].subtract`.
+_SURELY_HAS_SUBTRACT = (0, 5, 0)
 
 
 def updated_copy(editor: Editor, statement: ast.stmt, array: ast.Name) -> Code:
@@ -39,7 +40,7 @@ def updated_copy(editor: Editor, statement: ast.stmt, array: ast.Name) -> Code:
     if operator is None:
         return Call(f"{at}.set", (argument(editor, value),))
     method = _METHODS.get(type(operator))
-    if method == "subtract" and module.codebase.target_jax < _FIRST_WITH_SUBTRACT:
+    if method == "subtract" and module.codebase.target_jax < _SURELY_HAS_SUBTRACT:
         method = None
     # NumPy updates a repeated position once, and `.add` once for each time that it is named.
     if method and all(_cannot_repeat(module, part) for part in parts):
