@@ -103,6 +103,7 @@ def test_compile_commands_name_the_targets_of_each_file(target, mark):
     [
         ("CMakeLists.txt", 'set(CMAKE_CUDA_ARCHITECTURES "75;90")'),
         ("CMakeLists.txt", "set(DEMO_GPU_ARCHS 75 80)"),
+        ("setup.py", 'cuda_archs = "7.5;9.0a"'),
         ("Makefile", "FLAGS = -gencode arch=compute_75,code=sm_75"),
         ("setup.py", 'os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "7.5;9.0+PTX")'),
     ],
@@ -112,6 +113,13 @@ def test_a_target_from_a_build_script_gives_a_warning(script, line):
     (finding,) = check(kernel("// Fast on Hopper.\n" + COPY + HERE), arch=())
     assert finding.severity == Severity.WARNING
     assert f"sm_75 (the oldest that {script} names" in finding.trigger
+
+
+def test_a_nested_package_does_not_take_the_targets_of_the_outer_project():
+    write("FLAGS = -arch=sm_75", "Makefile")
+    assert check(kernel(COPY + HERE), arch=(), name="extra/kernel.cu")
+    write("setup()", "extra/setup.py")
+    assert not check(kernel(COPY), arch=(), name="extra/kernel.cu")
 
 
 def test_common_instructions_are_on_the_oldest_target():

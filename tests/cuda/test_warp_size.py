@@ -45,6 +45,7 @@ def test_a_fixed_size_in_code_for_both_vendors_is_reported(code):
     shuffle_with_a_width=kernel(LANE + "for (int d = 16; d; d /= 2) n += __shfl_down(n, d, 32);"),
     tests_the_size=kernel("if (warpSize == 32) { " + LANE + " }"),
     logical_width="#define WARP_SIZE 32\ntemplate <int width = WARP_SIZE> __device__ int sum(int);",
+    template_argument=kernel("constexpr int warp_size = 32;\nn = sum<warp_size>(n);"),
     upper_bound="constexpr int kMaxWarpSize = 64;",
     nvidia_only_file=kernel(LANE + 'asm("bar.sync 1, 64;");\nasm("membar.gl;");'),
 )

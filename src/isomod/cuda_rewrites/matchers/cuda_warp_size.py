@@ -35,9 +35,9 @@ __global__ void count_warps(int* count) {
 }
 ```
 
-Not reported: a tile or a group that only happens to have that size, a size that shuffles are given
-as their width, a lane that is never used, code under one vendor's `#if` or beside a test of
-`warpSize`, and a file whose inline PTX shows that it is for NVIDIA alone.
+Not reported: a tile or a group that only happens to have that size, a size that shuffles or
+templates are given as their width, a lane that is never used, code under one vendor's `#if` or
+beside a test of `warpSize`, and a file whose inline PTX shows that it is for NVIDIA alone.
 """
 
 import re
@@ -132,7 +132,7 @@ def _is_logical(file: CppFile, name: str) -> bool:
     """Whether a constant is the width of groups that the code forms, or one of several sizes."""
     uses = (
         rf"__shfl\w*\s*\([^;]*,[^;]*,\s*{name}\s*\)|\bwidth\s*=\s*{name}\b"
-        rf"|(tiled_partition|thread_block_tile)\s*<\s*{name}\b"
+        rf"|\w<\s*{name}\s*[,>]"
         rf"|\b(if|assert|static_assert)[\s(]+({name}\s*[=!]=|warpSize\s*[=!]=\s*{name}\b)"
     )
     users = (user.code for user in users_of(file, name))

@@ -75,10 +75,10 @@ class Launch:
             if len(tried_seeds) == _ENOUGH_SEEDS:
                 break
             with suppress(*terms.UNDEFINED):
-                # Two values that agree only by both being zero make no convincing example.
-                if sum(not at(Thread(seed)) for at in inputs) > 1:
-                    continue
                 for threads in self._blocks(seed, whole.varies):
+                    # Two values that agree only by both being zero make no convincing example.
+                    if sum(not at(threads[0]) for at in inputs) > 1:
+                        continue
                     if all(promise.at(threads[0]) for promise in promises):
                         tried_seeds.add(seed)
                         if (found := test(threads)) is not None:

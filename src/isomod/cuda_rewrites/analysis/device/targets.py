@@ -11,7 +11,8 @@ from isomod.cuda_rewrites.reading.project import CppProject
 
 _SCRIPTS = ("CMakeLists.txt", "Makefile", "setup.py")
 _LIST = (
-    r"(?:CUDA|GPU)_ARCH\w*\b[\"',:?= ]*((?:[\s;\"']*\d{1,2}\.?\d[af]?(?:-real|-virtual|\+PTX)?)+)"
+    r"(?i:(?:cuda|gpu)_arch)\w*\b[\"',:?= ]*"
+    r"((?:[\s;\"']*\d{1,2}\.?\d[af]?(?:-real|-virtual|\+PTX)?)+)"
 )
 
 
@@ -56,6 +57,9 @@ def targets_of(file: CppFile) -> list[Target]:
             if numbers := _numbers_in(file.project, script):
                 source = f"the oldest that {script.relative_to(root).as_posix()} names"
                 return [Target(f"sm_{min(numbers)}", source)]
+        # A package of its own is not built by the scripts above it.
+        if (folder / "setup.py").is_file():
+            break
     return [ASSUMED]
 
 
