@@ -251,6 +251,26 @@ def test_all_rows_of_a_vmap_share_a_draw():
             x = f(x)
         return x
     """,
+    changed_between_calls_that_trace_anew="""
+    class Params:
+        rate = 1.0
+    def total(params, xs):
+        return jax.lax.scan(lambda c, x: (c + params.rate * x, None), 0.0, xs)[0]
+    params = Params()
+    total(params, jnp.ones(2))
+    params.rate = 2.0
+    total(params, jnp.ones(2))
+    """,
+    a_new_object_each_time="""
+    class Model:
+        @partial(jax.jit, static_argnums=0)
+        def f(self, x):
+            return x * self.rate
+    for rate in (1.0, 2.0):
+        model = Model()
+        model.rate = rate
+        model.f(1.0)
+    """,
     only_differentiated="""
     SCALE = 1.0
     def set_scale(value):

@@ -187,6 +187,23 @@ def test_a_reported_loop_fetches_on_each_step(case, monkeypatch):
             float(step(w)[1])
             times.append(time.perf_counter() - start)
     """,
+    shows_elapsed_time="""
+    def train(w, start):
+        for _ in range(100):
+            w, loss = step(w)
+            print(time.time() - start, loss)  # <- here
+    """,
+    publishes_weights="""
+    class Learner:
+        def run(self, w, steps):
+            for i in range(steps):
+                w, loss = step(w)
+                self.for_actors = (i, jax.device_get(w))
+    """,
+    chosen_by_type="""
+    def make(table):
+        return jax.jit(lambda i: np.take(table, i) if isinstance(table, list) else table[i])
+    """,
     few_passes="""
     for _ in range(3):
         print(step(jnp.ones(2)))

@@ -194,6 +194,27 @@ def test_a_leaked_tracer_raises_when_it_is_used():
             counter[...] = x
         return g
     """,
+    extended_in_place="""
+    LOG = []
+    @jax.jit
+    def f(x):
+        global LOG
+        LOG += [x]  # <- here
+        alias, copy = LOG, list(LOG)
+        alias.append(x)  # <- here
+        copy.append(x)
+    """,
+    restored="""
+    def rollout(env, systems):
+        def step(system):
+            old = env.system
+            try:
+                env.system = system
+                return env.step()
+            finally:
+                env.unwrapped.system = old
+        return jax.vmap(step)(systems)
+    """,
     callback="""
     LOG = []
     @jax.jit

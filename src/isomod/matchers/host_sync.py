@@ -46,8 +46,8 @@ def train(w, steps):
 ```
 
 Not reported: a fetch or a callback under a condition, such as every hundredth step; one fetch for
-a whole inner loop; loops of at most ten passes; loops that must wait anyway, to test convergence,
-drive a simulator or read the clock; `jax.debug.print` outside a `scan` or another compiled loop;
+a whole inner loop; loops of at most eight passes; loops that must wait anyway, to test convergence,
+drive a simulator or time each step; `jax.debug.print` outside a `scan` or another compiled loop;
 and tests.
 """
 
@@ -56,10 +56,16 @@ from collections.abc import Iterator
 
 from isomod.analysis.boundary.callbacks import unconditional_callback
 from isomod.analysis.boundary.stalls import stalls
-from isomod.analysis.boundary.transfers import Transfer, Way, subscript_transfers, transfers
+from isomod.analysis.boundary.transfers import (
+    Transfer,
+    Way,
+    is_chosen_by_type,
+    subscript_transfers,
+    transfers,
+)
 from isomod.analysis.module import Module
 from isomod.analysis.syntax import brief
-from isomod.analysis.values import Fact, Level, place_of, sightings
+from isomod.analysis.values import Fact, Level, place_of, sightings, traced_nodes
 from isomod.matchers import Fixes, Match, Severity
 
 CATEGORY = "host"
@@ -91,7 +97,7 @@ _WORK_UNDER_GRAD = ("int", ".item()")
 def find(module: Module) -> Iterator[Match[None]]:
     if module.is_test:
         return
-    for call in module.nodes(ast.Call):
+    for call in traced_nodes(module, ast.Call):
         if match := next(_under_trace(module, transfers(module, call)), None):
             yield match
         elif trace := unconditional_callback(module, call):
@@ -105,7 +111,7 @@ def find(module: Module) -> Iterator[Match[None]]:
                 traced_by=trace.sentence,
                 advice=_CALLBACK,
             )
-    for node in module.nodes(ast.Subscript):
+    for node in traced_nodes(module, ast.Subscript):
         if match := next(_under_trace(module, subscript_transfers(module, node)), None):
             yield match
     for stall in stalls(module):
@@ -120,7 +126,7 @@ def find(module: Module) -> Iterator[Match[None]]:
 def _under_trace(module: Module, found: Iterator[Transfer]) -> Iterator[Match[None]]:
     for transfer in found:
         facts = (fact for fact in sightings(module, transfer.operand) if _fails(transfer, fact))
-        if fact := next(facts, None):
+        if (fact := next(facts, None)) and not is_chosen_by_type(module, transfer.node):
             problem, advice = _UNDER_TRACE[transfer.way]
             yield Match(
                 module,

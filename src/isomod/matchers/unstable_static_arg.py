@@ -42,7 +42,7 @@ def running_mean(mean, xs):
 ```
 
 Not reported: flags and remainders, which take few values; a sweep over a list of settings; loops
-of at most ten passes; a function that is made once for a whole loop; and tests.
+of at most eight passes; a function that is made once for a whole loop; and tests.
 """
 
 import ast

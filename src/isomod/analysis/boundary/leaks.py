@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from isomod.analysis.boundary.places import changed_object
 from isomod.analysis.library import words
 from isomod.analysis.module import Module
-from isomod.analysis.syntax import root_name, walk_all
-from isomod.analysis.values import Fact, Trace, library_name, sightings
+from isomod.analysis.syntax import last_name, root_name, walk_all
+from isomod.analysis.values import Fact, Trace, library_name, sightings, traced_nodes
 from isomod.analysis.values.classes import is_framework_module, member
 from isomod.analysis.values.domain import (
     OUTER,
@@ -46,13 +46,17 @@ def leaks(module: Module) -> Iterator[Leak]:
 
 def _stores(module: Module) -> Iterator[tuple[ast.expr, ast.expr, list[ast.AST]]]:
     """Each store, with where it goes and the nodes that hold what is stored."""
-    names = [n for n in module.nodes(ast.Name) if n.id in module.frame(n).declared]
-    targets: list[ast.expr] = [*names, *module.nodes(ast.Attribute), *module.nodes(ast.Subscript)]
+    names = [n for n in traced_nodes(module, ast.Name) if n.id in module.frame(n).declared]
+    targets: list[ast.expr] = [
+        *names,
+        *traced_nodes(module, ast.Attribute),
+        *traced_nodes(module, ast.Subscript),
+    ]
     for target in targets:
         if isinstance(getattr(target, "ctx", None), ast.Store):
             parent = module.parent(target)
             yield target, target, [parent if isinstance(parent, ast.AugAssign) else target]
-    for call in module.nodes(ast.Call):
+    for call in traced_nodes(module, ast.Call):
         if (holder := changed_object(call)) and getattr(call.func, "attr", "") in _ADDING_METHODS:
             yield call, holder, [*call.args, *(keyword.value for keyword in call.keywords)]
         elif len(call.args) == 3 and library_name(module, call.func) == "builtins.setattr":
@@ -126,6 +130,9 @@ def _is_plain_store(node: ast.expr) -> bool:
 def _is_undone(module: Module, node: ast.expr, target: ast.expr) -> bool:
     """Whether the function takes the tracer out again, as one that keeps a stack does."""
     function, text = module.function(node), ast.unparse(target)
+    for holder in module.ancestors(node):
+        if isinstance(holder, ast.Try) and _assigns_field(holder.finalbody, target):
+            return True
     for other in walk_all(function.body if function else []):
         if getattr(other, "lineno", 0) <= node.lineno:
             continue
@@ -140,3 +147,8 @@ def _is_undone(module: Module, node: ast.expr, target: ast.expr) -> bool:
                 if text in map(ast.unparse, targets) and not any(f.holds_tracers for f in facts):
                     return True
     return False
+
+
+def _assigns_field(block: list[ast.stmt], field: ast.expr) -> bool:
+    stores = (n for n in walk_all(block) if isinstance(getattr(n, "ctx", None), ast.Store))
+    return isinstance(field, ast.Attribute) and field.attr in map(last_name, stores)

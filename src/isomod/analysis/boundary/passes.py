@@ -9,7 +9,7 @@ from isomod.analysis.values import value_of
 from isomod.analysis.values.domain import Const, Container
 
 # Up to this many passes, a loop is a sweep or a demonstration.
-_FEW = 10
+_FEW = 8
 
 
 def iterable_of(loop: Loop) -> ast.expr | None:

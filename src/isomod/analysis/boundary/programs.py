@@ -41,10 +41,10 @@ class Cached:
 
     @property
     def runs(self) -> set[ast.AST]:
-        """The calls that run it, directly or through other functions."""
+        """The calls that run it, directly or through functions that do not make it anew."""
         facts, key = self.module.codebase.facts, (Cached, self.origin, self.function)
         if key not in facts:
-            edges = callers(self.function)
+            edges, maker = callers(self.function), self.maker
             pending = [e for e in edges if any(c.origin is self.origin for c in _started_by(e))]
             facts[key] = sites = set()
             while pending:
@@ -52,7 +52,7 @@ class Cached:
                 if edge.site not in sites:
                     sites.add(edge.site)
                     caller = edge.module.function(edge.site)
-                    pending += callers(caller) if caller else []
+                    pending += callers(caller) if caller and caller != maker else []
         found: set[ast.AST] = facts[key]
         return found
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from isomod.analysis.library import words
 from isomod.analysis.module import Module
 from isomod.analysis.syntax import has_star_arguments
-from isomod.analysis.values import Fact, Level, library_name, sightings, value_of
+from isomod.analysis.values import Fact, Level, library_name, sightings, traced_nodes, value_of
 
 
 def _table(prefix: str, text: str) -> dict[str, dict[str, int | None]]:
@@ -105,10 +105,10 @@ class DynamicShape:
 
 
 def dynamic_shapes(module: Module) -> Iterator[DynamicShape]:
-    for call in module.nodes(ast.Call):
+    for call in traced_nodes(module, ast.Call):
         if found := next(_in_call(module, call), None):
             yield found
-    for subscript in module.nodes(ast.Subscript):
+    for subscript in traced_nodes(module, ast.Subscript):
         if found := next(_in_subscript(module, subscript), None):
             yield found
 

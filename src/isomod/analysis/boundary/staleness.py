@@ -5,17 +5,17 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from isomod.analysis.boundary.places import ANY_KEY, Change, Place, changes_to, places_of
-from isomod.analysis.boundary.programs import Cached, cached_traces
+from isomod.analysis.boundary.ordering import CONSTRUCTORS, outdates
+from isomod.analysis.boundary.places import Change, Place, changes_to, places_of
+from isomod.analysis.boundary.programs import cached_traces
 from isomod.analysis.library import words
 from isomod.analysis.module import Function, Module
 from isomod.analysis.scopes import Scope
-from isomod.analysis.syntax import last_name, root_name, walk_executed
-from isomod.analysis.values import Fact, Level, Trace, callers, sightings, value_of
+from isomod.analysis.syntax import last_name, walk_executed
+from isomod.analysis.values import Fact, Level, Trace, sightings, traced_nodes, value_of
 from isomod.analysis.values.classes import is_framework_module, member
 from isomod.analysis.values.domain import Cls, Object
 
-_SETS_UP = re.compile(r"(?i)(^|_)(main|init\w*|setup|set_up|register\w*|build|parse)($|_)")
 _MANAGES_CONTEXT = re.compile(r"__(enter|exit|setstate)__|contextmanager")
 _STABLE_PARTS = words("apply_fn tx shape dtype ndim")
 _COUNTS_TRACES = re.compile(r"(?i)trac(e|ing)|compil")
@@ -29,11 +29,12 @@ class StaleRead:
 
 
 def stale_reads(module: Module) -> Iterator[StaleRead]:
-    for name in module.nodes(ast.Name):
+    for name in traced_nodes(module, ast.Name):
         read = _whole_read(module, name)
         if read is None:
             continue
-        facts = (fact for fact in sightings(module, name) if fact.trace and fact.trace.stages)
+        staged = (fact for fact in sightings(module, name) if fact.trace and fact.trace.stages)
+        facts = {(f.trace and f.trace.site, f.depth, f.value): f for f in staged}.values()
         if stale := next((s for fact in facts for s in _stale(module, name, read, fact)), None):
             yield stale
 
@@ -71,15 +72,21 @@ def _stale(module: Module, name: ast.Name, read: ast.expr, fact: Fact) -> Iterat
         # `from settings import RATE` takes a copy, which later assignments there do not reach.
         is_copy = place.owner is not owner and isinstance(place.owner, Scope)
         is_copy &= place.keys == places_of(module, name)[0].keys
-        changes = list(changes_to(place, with_rebinding=not is_copy))
+        changes = [c for c in changes_to(place, with_rebinding=not is_copy) if not _constructs(c)]
         if any(_is_bookkeeping(change) for change in changes):
             continue
         for change in changes:
             if _is_deliberate(change, place, module.function(name)) or _spares(change, place):
                 continue
-            if any(_outdates(change, cached) for cached in cached_traces(fact.trace)):
+            if any(outdates(change, cached) for cached in cached_traces(fact.trace)):
                 trace = fact.trace.at(Level.STAGED)
                 yield StaleRead(_shortened(read, place, change), change, trace)
+
+
+def _constructs(change: Change) -> bool:
+    function = change.module.function(change.node)
+    is_field = isinstance(change.place.owner, Cls)
+    return is_field and function is not None and function.name in CONSTRUCTORS
 
 
 def _is_bookkeeping(change: Change) -> bool:
@@ -134,71 +141,3 @@ def _asks_if_set(test: ast.expr, name: str) -> bool:
         case ast.UnaryOp(ast.Not(), operand):
             return name in ast.unparse(operand)
     return False
-
-
-def _outdates(change: Change, cached: Cached) -> bool:
-    """Whether the change can come between two runs of one trace."""
-    if change.is_traced:
-        return True
-    pending, seen = [(change.module, change.node)], set()
-    while pending:
-        module, node = pending.pop()
-        if _falls_between_runs(module, node, cached):
-            return True
-        function = module.function(node)
-        if function is None or function in seen or function.node is change.place.owner.node:
-            continue
-        seen.add(function)
-        if function.name in ("__init__", "__post_init__") or cached.is_rebuilt_by(
-            module, function.node
-        ):
-            continue
-        calls = [edge for edge in callers(function) if not edge.module.is_test]
-        pending += {(edge.module, edge.site): None for edge in calls}
-        if not calls and cached.maker is None and _is_open_setter(change, function):
-            return True
-    return False
-
-
-def _is_open_setter(change: Change, entry: Function) -> bool:
-    """Code out of sight may call `entry` at any time. Adding to a registry harms no old trace."""
-    place, setter = change.place, change.module.function(change.node)
-    if setter is None or _SETS_UP.search(entry.name) or _SETS_UP.search(setter.name):
-        return False
-    if isinstance(place.owner, Cls):
-        root, receiver = root_name(getattr(change.node, "func", change.node)), setter.receiver
-        return root is not None and receiver is not None and root.id == receiver.arg
-    module = place.module
-    own = (b for b in place.owner.bindings.get(place.name, []) if module.frame(b) is place.owner)
-    first = next(filter(None, map(module.assigned_value, own)), None)
-    if first is None:
-        return False
-    is_empty = re.fullmatch(r"None|\{\}|\[\]|\w*(dict|list|set)\(\)", ast.unparse(first))
-    return not is_empty or (bool(place.path) and ANY_KEY not in place.path)
-
-
-def _falls_between_runs(module: Module, node: ast.AST, cached: Cached) -> bool:
-    function = module.function(node)
-    runs = [
-        c for c in module.nodes(ast.Call) if c in cached.runs and module.function(c) == function
-    ]
-    for loop in module.loops(node):
-        is_rebuilt = cached.is_rebuilt_by(module, loop)
-        if not is_rebuilt and any(loop in module.loops(run) for run in runs):
-            return True
-    statement = module.statement(node)
-    is_header = hasattr(statement, "body")
-    end = statement.lineno if is_header else statement.end_lineno or 0
-    earlier = [run for run in runs if run.lineno <= end and run is not node]
-    later = [run for run in runs if run.lineno > end]
-    if not earlier or not later:
-        return False
-    between = (
-        call
-        for call in module.nodes(ast.Call)
-        if earlier[-1].lineno < call.lineno <= later[0].lineno and module.function(call) == function
-    )
-    return not any(
-        cached.is_rebuilt_by(module, call) or "clear_cache" in (last_name(call.func) or "")
-        for call in between
-    )

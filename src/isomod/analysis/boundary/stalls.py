@@ -75,7 +75,9 @@ def _stalls_of(module: Module, loop: Loop) -> Iterator[tuple[Module, Stall]]:
         if _is_result(step.module, transfer.operand)
     ]
     # Where the loop has to wait anyway, one more transfer costs next to nothing.
-    if any(map(_waits_on_purpose, steps)):
+    clocks = (library_name(module, call.func) for step, call in calls if not step.via)
+    is_timed = sum(name.startswith(("time.", "timeit.")) for name in clocks) > 1
+    if is_timed or any(map(_waits_on_purpose, steps)):
         return
     if any(
         t.way not in (Way.PRINT, Way.FORMAT) and _is_needed(step, loop, set())
@@ -120,8 +122,7 @@ def _is_result(module: Module, node: ast.AST) -> bool:
 def _waits_on_purpose(step: _Step) -> bool:
     module, node = step.module, step.node
     if isinstance(node, ast.Call):
-        is_clock = library_name(module, node.func).startswith(("time.", "timeit."))
-        return (is_clock and not step.via) or bool(_SLOW_CALLS.match(last_name(node.func) or ""))
+        return bool(_SLOW_CALLS.match(last_name(node.func) or ""))
     test = getattr(node, "test", None)
     if isinstance(module.parent(node), ast.While) and isinstance(node, ast.expr):
         test = node
@@ -158,7 +159,7 @@ def _is_needed(step: _Step, loop: Loop, seen: set[ast.AST]) -> bool:
             return not step.via or _is_needed(_Step(*step.via[-1], step.via[:-1]), loop, seen)
         case ast.Assign(targets=[ast.Attribute()]):
             # A whole tree in a field is a copy for others to use, and a number is a record.
-            return last_name(getattr(node, "func", node)) == "device_get"
+            return "device_get" in map(last_name, ast.walk(node))
         case ast.Assign(targets=targets):
             return onwards(*_later_reads(step, loop, targets))
         case ast.AugAssign(target=target) | ast.AnnAssign(target=target) | ast.For(target=target):

@@ -24,6 +24,7 @@ _NUMPY_WITHOUT_TRANSFER = words(
     "numpy.",
 )
 _LOGGING = re.compile(r"(print|pprint|debug|info|warning|set_description\w*|set_postfix\w*)$")
+_HOST_TYPES = re.compile(r"\b(list|tuple|(o?np|numpy)\.ndarray)\b")
 _TREE_MAPS = words("jax.tree.map jax.tree_util.tree_map jax.tree_map")
 
 
@@ -83,6 +84,18 @@ def subscript_transfers(module: Module, node: ast.Subscript) -> Iterator[Transfe
 
 def _is_written_out(module: Module, node: ast.expr) -> bool:
     return all(isinstance(s, ast.List | ast.Tuple | ast.ListComp) for s in sources(module, node))
+
+
+def is_chosen_by_type(module: Module, node: ast.expr) -> bool:
+    """As in `np.take(a, i) if isinstance(a, list) else ...`, where arrays go another way."""
+    operands = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+    for holder in module.ancestors(node):
+        match holder:
+            case ast.If(test) | ast.IfExp(test) if not module.contains(test, node):
+                found = re.match(r"isinstance\((\w+), (.*)\)$", ast.unparse(test))
+                if found and found[1] in operands and _HOST_TYPES.search(found[2]):
+                    return True
+    return False
 
 
 def is_logging(module: Module, call: ast.Call) -> bool:

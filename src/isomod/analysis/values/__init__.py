@@ -7,7 +7,7 @@ holds for at least one path through the code. Where nothing is known, nothing is
 import ast
 from dataclasses import dataclass
 
-from isomod.analysis.module import Function, Module
+from isomod.analysis.module import Function, Module, NodeT
 from isomod.analysis.values.domain import (
     UNKNOWN,
     Bound,
@@ -39,6 +39,7 @@ __all__ = [
     "place_of",
     "sightings",
     "trace_at",
+    "traced_nodes",
     "value_of",
 ]
 
@@ -119,6 +120,12 @@ def sightings(module: Module, node: ast.AST) -> list[Fact]:
     if isinstance(node, ast.Constant):
         return [Fact(Const(node.value))]
     return [Fact(*sighting) for sighting in program_for(module).seen.get(node, [])]
+
+
+def traced_nodes(module: Module, kind: type[NodeT]) -> list[NodeT]:
+    """The nodes of one type that run under a trace. Most do not."""
+    seen = program_for(module).seen
+    return [n for n in module.nodes(kind) if any(trace for _, trace, _ in seen.get(n, ()))]
 
 
 def value_of(module: Module, node: ast.AST) -> Fact:

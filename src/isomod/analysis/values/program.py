@@ -62,7 +62,7 @@ class Program:
         self._outcomes: dict[Hashable, Outcome] = {}
         self._runs: Counter[tuple[ast.AST, bool]] = Counter()
         self._stack: list[ast.AST] = []
-        self._covered: set[Module] = set()
+        self.covered: set[Module] = set()
         self._closures: dict[Module, deque[Closure]] = defaultdict(deque)
         self._wrappers: dict[Module, deque[tuple[Transformed, Cls | None]]] = defaultdict(deque)
         self._called: set[Hashable] = set()
@@ -71,8 +71,8 @@ class Program:
 
     def cover(self, modules: list[Module]) -> None:
         """Runs all the code of these modules. A wrapper that nothing calls is called last."""
-        modules = [module for module in modules if module not in self._covered]
-        self._covered.update(modules)
+        modules = [module for module in modules if module not in self.covered]
+        self.covered.update(modules)
         for module in modules:
             self.top_frame(module)
         while any(self._closures[module] or self._wrappers[module] for module in modules):
@@ -191,7 +191,8 @@ def program_for(module: Module) -> Program:
     if key not in facts:
         facts[key] = Program(module.codebase)
     program: Program = facts[key]
-    program.cover([module])
+    if module not in program.covered:
+        program.cover([module])
     return program
 
 

@@ -13,6 +13,7 @@ from isomod.analysis.values.domain import (
     UNKNOWN,
     Arguments,
     Closure,
+    Container,
     Library,
     Made,
     Object,
@@ -78,7 +79,10 @@ def _statement(frame: Frame, node: ast.stmt) -> bool:
         case ast.AnnAssign(target=target, value=ast.expr() as value):
             assign(frame, target, evaluate(frame, value))
         case ast.AugAssign(target=target, op=operator, value=value):
-            result = arithmetic(frame, evaluate(frame, target), operator, evaluate(frame, value))
+            old = evaluate(frame, target)
+            result = arithmetic(frame, old, operator, evaluate(frame, value))
+            if isinstance(old, Container) and isinstance(result, Container) and old.kind is list:
+                result = replace(result, depth=old.depth)  # It is still the same list.
             frame.note(node, result)
             if isinstance(target, ast.Name):
                 write(frame, target, result)
