@@ -82,6 +82,7 @@ def test_a_message_cites_lines_by_cell():
     a_new_key=["x = jax.random.normal(key)", KEY, "y = jax.random.normal(key) + x"],
     only_printed=["print(jax.random.normal(key))", "y = jax.random.normal(key)"],
     only_timed=["%timeit jax.random.normal(key)", "y = jax.random.normal(key)"],
+    concluded=["x = jax.random.normal(key)\nprint(x)", "y = jax.random.normal(key)\nprint(y)"],
     the_next_experiment=[
         "x = jax.random.normal(key, (3,))",
         "y = x + 1\nprint(y)",
@@ -99,6 +100,7 @@ def test_experiments_may_start_from_one_key(case):
         "y = x",
         "x = jax.random.normal(key) + y",
     ],
+    shown_and_used=["x = jax.random.normal(key)", "print(x)", "y = jax.random.normal(key)\nx + y"],
     scaled=["x = jax.random.normal(key)", "x = 2 * x", "y = jax.random.normal(key)\nx + y"],
     in_one_cell=["pass", "pass", "print(jax.random.normal(key)); print(jax.random.normal(key))"],
 )

@@ -9,6 +9,8 @@ from isomod.analysis.names import Class, refers_to
 from isomod.analysis.syntax import Def, FunctionNode, last_name
 from isomod.analysis.tracing import runs_under_trace
 from isomod.analysis.transforms import Transform, transforms, wrapped_by
+from isomod.analysis.values import sightings
+from isomod.analysis.values.domain import Closure, Library
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,9 @@ class JitSite:
                 return f"`{last_name(callee)}(...)`"
             case ast.Attribute(value=holder):
                 is_static = isinstance(refers_to(self.module, holder), str | Module | Class)
-                return None if is_static else "bound method"
+                return (
+                    None if is_static or _is_stored(self.module, layers[0].node) else "bound method"
+                )
         return None
 
     def recompiles(self, region: ast.AST) -> bool:
@@ -177,3 +181,12 @@ def core_function(site: JitSite) -> Function | None:
         Function(site.module, core) if isinstance(core, Def) else refers_to(site.module, core)
     )
     return referent if isinstance(referent, Function) else None
+
+
+def _is_stored(module: Module, node: ast.AST) -> bool:
+    """A function of whichever module a variable holds, or the `apply` of a Haiku transform."""
+    values = [fact.value for fact in sightings(module, node)]
+    return bool(values) and all(
+        isinstance(value, Closure | Library) or getattr(value, "by", "") == "haiku.apply"
+        for value in values
+    )

@@ -35,8 +35,8 @@ def total(losses):
 Totals are found in Python loops, `scan` and `fori_loop`. `jnp.sum` and `jnp.mean` add in `float32`
 by themselves, so they are reported only where `dtype` tells them not to.
 
-Not reported: `float64` behind a condition, beside a comment on single precision, or in a project
-that mentions `x64` in its code, settings or scripts; sums of under 64 terms; and tests.
+Not reported: `float64` behind a condition, in a file with a comment on single precision, or in a
+project that mentions `x64` in its code, settings or scripts; sums of under 64 terms; and tests.
 """
 
 import ast
@@ -47,7 +47,6 @@ from collections.abc import Iterator
 from isomod.analysis.constants import integer, passes, shape_of
 from isomod.analysis.dtypes import HALF, WIDE, dtype_argument, dtype_named, half_dtype, may_have_x64
 from isomod.analysis.keys.calls import argument
-from isomod.analysis.keys.intent import remarks
 from isomod.analysis.kinds import unpacked_value
 from isomod.analysis.library import words
 from isomod.analysis.module import Module
@@ -64,7 +63,7 @@ FIXES = Fixes.NEVER
 ADVICE = "Add up in `float32`, and convert the total afterwards."
 
 _FEW_TERMS = 64
-_KNOWS = re.compile(r"(?i)single.precision|truncat")
+_KNOWS = re.compile(r"(?i)#.*single.precision")
 _SUMS = words("sum mean")
 _ZEROS = words("zeros zeros_like")
 
@@ -91,7 +90,7 @@ def _is_truncated(module: Module, call: ast.Call) -> bool:
         receiver = value_of(module, getattr(call.func, "value", call.func))
         if not receiver.is_device and not receiver.is_traced:
             return False
-    if any(guards(module, call)) or _KNOWS.search(remarks(module, call, lines_above=2)):
+    if any(guards(module, call)) or _KNOWS.search(module.source.text):
         return False
     return not may_have_x64(module)
 

@@ -42,7 +42,7 @@ traced; where it reads a global or attribute that can change; and where a captur
 an array nor known to be hashable. It needs `--unsafe-fixes` where it would freeze a public
 attribute or a lower-case global, which code outside the project may set.
 
-Not reported: initialisation, factories, a wrapper that the function goes on to call in a loop, a
+Not reported: initialisation, factories, a function that goes on to call a wrapper in a loop, a
 wrapper around a function that the caller supplies, benchmarks of compilation itself, and tests.
 """
 
@@ -78,6 +78,8 @@ def find(module: Module) -> Iterator[Match[JitSite]]:
         fresh = site.fresh_callable(function.node)
         if not fresh or site.has_other_uses or _runs_once(site, function):
             continue
+        if _drives_a_loop(site, function):
+            continue
         if _wraps_callers_function(site, function) or _wraps_stored_function(site):
             continue
         built = f"`{site.transform.kind}` wraps a new {fresh} on each call of `{function.name}`"
@@ -108,6 +110,17 @@ def _runs_once(site: JitSite, function: Function) -> bool:
         library_action(qualified_name(module, node.func) or "") is Action.CLOCK
         for node in ast.walk(function.node)
         if isinstance(node, ast.Call)
+    )
+
+
+def _drives_a_loop(site: JitSite, function: Function) -> bool:
+    """A `reset` that is jitted beside the `step` of a rollout costs no more than that does."""
+    module = site.module
+    return any(
+        module.function(other.node) == function
+        and not module.loops(other.node)
+        and any(map(module.loops, other.calls))
+        for other in jit_sites(module)
     )
 
 

@@ -48,14 +48,17 @@ A project that uses `rbg` keys gets `jax.lax.map`, since `vmap` changes their st
 refused for the same reasons as that of `loop-to-vmap`.
 
 Not reported: runs that print, log, draw host randomness or keep state between seeds, such as a warm
-start or a running best.
+start or a running best; and a split into three keys or fewer.
 """
 
+import ast
 from collections.abc import Iterator
 
 from isomod.analysis.loops.plan import Plan, Shape
 from isomod.analysis.loops.planner import plans
 from isomod.analysis.module import Module
+from isomod.analysis.origins import Origin, origins
+from isomod.analysis.syntax import last_name
 from isomod.matchers import Fixes, Match, Severity
 
 CATEGORY = "loops"
@@ -63,9 +66,22 @@ FIXES = Fixes.SOMETIMES
 SEVERITY = Severity.NOTE
 ADVICE = "Stack the keys, and map one run over them with `jax.vmap`."
 
+_FEW_KEYS = 3
+
 
 def find(module: Module) -> Iterator[Match[Plan]]:
     for plan in plans(module):
-        if plan.shape is Shape.SEED_SWEEP:
+        if plan.shape is Shape.SEED_SWEEP and not _has_few_keys(plan):
             message = "only the random key differs between passes, so all seeds can run at once"
             yield Match(module, plan.loop, message, plan)
+
+
+def _has_few_keys(plan: Plan) -> bool:
+    module, keys = plan.module, plan.domain.sequences[0].node
+    match origins(module, keys) if keys else None:
+        case [Origin(_, ast.Call(func=callee, args=[_, ast.Constant(value=int(count))]) as call)]:
+            is_local = module.parent(call) is not None and module.frame(call) is module.frame(
+                plan.loop
+            )
+            return is_local and last_name(callee) == "split" and count <= _FEW_KEYS
+    return False

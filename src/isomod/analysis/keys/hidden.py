@@ -81,6 +81,7 @@ def _sources(function: Function, use: Use, inside: set[ast.AST]) -> list[ast.exp
     if isinstance(source, Fresh) and source.node in inside and source.node is not None:
         seed = source.node
         is_wanted = _is_literal_seed(module, seed) and not _ON_PURPOSE.search(remarks(module, seed))
+        is_wanted = is_wanted and not _only_breaks_ties(use)
         return [seed] if is_wanted and _reaches_result(function, use.call) else []
     if not isinstance(source, Input) or source.scope is not module.scopes.top:
         return []
@@ -92,6 +93,23 @@ def _sources(function: Function, use: Use, inside: set[ast.AST]) -> list[ast.exp
     # `settings.KEY` and `settings.RATE` share a source, and only the chain tells them apart.
     exact = {ast.unparse(node) for node in found if values.get(node) in chain}
     return [node for node in found if ast.unparse(node) in (exact or drawn)]
+
+
+def _only_breaks_ties(use: Use) -> bool:
+    """A permutation that is applied and then undone, as by `.at[order].set`."""
+    module = use.module
+    match module.parent(use.call):
+        case ast.Assign(targets=[ast.Name() as order]) if owner := module.owner(order):
+            holders = [module.parent(read) for read in module.reads(owner, order.id)]
+            undoes = {
+                last_name(h.value) == "at" if isinstance(h, ast.Subscript) else None
+                for h in holders
+            }
+            return random_function(module, use.call.func) == "permutation" and undoes == {
+                True,
+                False,
+            }
+    return False
 
 
 def _whole_global(module: Module, read: ast.Name) -> ast.expr | None:
@@ -179,7 +197,7 @@ def _carried_to(module: Module, node: ast.AST) -> ast.stmt | None:
             if (
                 name in _SHAPE_ONLY
                 and parent.func is not node
-                and len(parent.args) > (name == "init")
+                and len(parent.args) + len(parent.keywords) > (name == "init")
             ):
                 return None
             if name == "where" and node in parent.args[1:2] and _is_degenerate(parent.args[0]):

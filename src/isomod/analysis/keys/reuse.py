@@ -138,7 +138,7 @@ def _repeats_on_purpose(use: Use) -> bool:
         if outcome and isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq | ast.Is):
             if isinstance(test.left, ast.Name) and subjects(test) & changing:
                 return True
-    if use.helper is None or not loops:
+    if not loops or random_function(module, use.call.func):
         return False
     reads = {read.id for read in free_reads(module, [use.call])}
     if reads & written_names(module, [module.statement(use.call)]):
@@ -146,8 +146,18 @@ def _repeats_on_purpose(use: Use) -> bool:
     # Settings or checkpoints are compared best on the same draws.
     tests = walk_all(test for test, _ in use.guards)
     is_periodic = any(isinstance(node, ast.Mod) for node in tests)
-    is_sweep = bool(reads & _targets(loops[0])) and _is_grid(module, loops[0])
-    return is_periodic or is_sweep or bool(_MEASURES.search(use.helper.name))
+    if reads & _settings(module, loops[0]) and _is_grid(module, loops[0]):
+        return True
+    return use.helper is not None and (is_periodic or bool(_MEASURES.search(use.helper.name)))
+
+
+def _settings(module: Module, loop: Loop) -> set[str]:
+    """A loop's variables, and what its body makes of them, such as an optimiser of a rate."""
+    names = set(_targets(loop))
+    for statement in loop.body if isinstance(loop, ast.For) else ():
+        if any(read.id in names for read in free_reads(module, [statement])):
+            names |= written_names(module, [statement])
+    return names
 
 
 def _clause(loop: Loop) -> ast.For | ast.AsyncFor | ast.comprehension | None:
