@@ -22,7 +22,7 @@ def check(before, after, result):
     path = write(before).resolve()
     codebase, proposals = Codebase(Path.cwd(), [path]), []
     for rule, match in matches(codebase, [rule_named(RULE)], []):
-        proposal = propose(codebase, rule, match, finding(rule, "", match.module.source, 0), {})
+        proposal = propose(codebase, rule, match, finding(rule, match, match.module.source, 0), {})
         assert not any(map(proposal.collides_with, proposals))
         proposals.append(proposal)
     fixed = render(codebase, [found.rewrite for found in proposals]).sources[path].text
@@ -377,7 +377,7 @@ def test_a_name_keeps_its_place_when_another_import_is_orphaned():
     path = write(code).resolve()
     codebase = Codebase(Path.cwd(), [path])
     rewrites = [
-        propose(codebase, rule, match, finding(rule, "", match.module.source, 0), {}).rewrite
+        propose(codebase, rule, match, finding(rule, match, match.module.source, 0), {}).rewrite
         for rule, match in matches(codebase, [rule_named(RULE)], [])
         if not match.subject.imports
     ]

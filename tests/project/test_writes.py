@@ -50,8 +50,13 @@ def test_a_failure_part_of_the_way_changes_nothing(changes, monkeypatch, owner, 
 
 def test_an_interrupt_waits_until_all_has_landed(changes, monkeypatch):
     on_call(monkeypatch, Path, "replace", 2, lambda: signal.raise_signal(signal.SIGINT))
-    with pytest.raises(KeyboardInterrupt):
-        write_all(changes)
+    # A shell starts a background job with SIGINT ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            write_all(changes)
+    finally:
+        signal.signal(signal.SIGINT, inherited)
     assert contents() == {"a": b"new", "b": b"new", "created": b"new"}
 
 
