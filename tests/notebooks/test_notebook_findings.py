@@ -106,3 +106,9 @@ def test_experiments_may_start_from_one_key(case):
 )
 def test_draws_that_can_meet_are_reported(case):
     assert places("key-reuse", KEY, *case) == [(4, 1)]
+
+
+def test_only_the_starting_weights_may_have_a_seed_of_their_own():
+    draw = "def {}(n):\n    return jax.random.normal(jax.random.key(0), (n,))"
+    cells = draw.format("init_weights"), draw.format("sample")
+    assert places("hidden-key", IMPORTS, *cells) == [(3, 2)]

@@ -241,3 +241,18 @@ def test_a_fold_with_the_same_data_is_the_same_key():
 def test_tests_may_reuse_keys():
     write(with_imports(FIXED["two splits"][1]), "test_draws.py")
     assert not findings("", RULE)
+
+
+def test_steps_that_carry_their_result_through_a_grid_are_no_sweep():
+    code = """
+        import jax
+
+        def perturb(key, x, scale):
+            return x + scale * jax.random.normal(key, x.shape)
+
+        def anneal(key, x):
+            for scale in [1.0, 0.5, 0.1]:
+                x = perturb(key, x, scale)
+            return x
+        """
+    assert len(findings(code, RULE)) == 1

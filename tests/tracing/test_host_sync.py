@@ -151,6 +151,13 @@ def test_a_reported_loop_fetches_on_each_step(case, monkeypatch):
                 w, loss = self.update(w, batch)
                 self.last = loss.item()  # <- here
     """,
+    gathers_outputs="""
+    def embed(batches):
+        outputs = []
+        for batch in batches:
+            outputs.append(np.array(step(batch)[0]))
+        return np.concatenate(outputs)
+    """,
     once_per_epoch="""
     def train(w, epochs, batches):
         for epoch in range(epochs):

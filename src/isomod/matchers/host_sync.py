@@ -47,8 +47,8 @@ def train(w, steps):
 
 Not reported: a fetch or a callback under a condition, such as every hundredth step; one fetch for
 a whole inner loop; loops of at most eight passes; loops that must wait anyway, to test convergence,
-drive a simulator or time each step; `jax.debug.print` outside a `scan` or another compiled loop;
-and tests.
+drive a simulator or time each step; batches of outputs that are concatenated on the host;
+`jax.debug.print` outside a `scan` or another compiled loop; and tests.
 """
 
 import ast

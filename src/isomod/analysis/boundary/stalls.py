@@ -85,7 +85,23 @@ def _stalls_of(module: Module, loop: Loop) -> Iterator[tuple[Module, Stall]]:
     ):
         return
     for step, transfer in fetches:
-        yield step.module, Stall(transfer, module, loop, launches[0][1])
+        if not _gathers_outputs(step):
+            yield step.module, Stall(transfer, module, loop, launches[0][1])
+
+
+def _gathers_outputs(step: _Step) -> bool:
+    """Batches that are concatenated later leave the device so that they do not fill it."""
+    module = step.module
+    match module.parent(step.node):
+        case ast.Call(func=ast.Attribute(value=ast.Name() as kept, attr="append")):
+            reads = module.reads(module.owner(kept) or module.scope(kept), kept.id)
+            users = (module.parent(read) for read in reads)
+            return any(
+                library_name(module, user.func) in ("numpy.concatenate", "numpy.vstack")
+                for user in users
+                if isinstance(user, ast.Call)
+            )
+    return False
 
 
 def _visits_a_table(loop: Loop) -> bool:

@@ -18,6 +18,7 @@ _ON_PURPOSE = re.compile(
     r"deterministic|arbitrary|dummy|on purpose|deliberate|intentional", re.IGNORECASE
 )
 _STAND_IN = re.compile(r"(^|_)(main|dummy|fake|mock|warmup)(_|$)")
+_INITIALISER = re.compile(r"(^|_)init(iali[sz]e)?(_|$)")
 _METADATA = words("shape dtype ndim size")
 _SHAPE_ONLY = words("len eval_shape zeros_like ones_like tree_structure init init_with_output")
 # A comparison with a number this small picks out a degenerate input.
@@ -38,6 +39,8 @@ def hidden_keys(function: Function) -> list[HiddenKey]:
     if (hidden_keys, function) not in facts:
         is_outermost = isinstance(function.node, Def) and module.function(function.node) is None
         is_exempt = _STAND_IN.search(function.name) or is_checking_code(module, function.node)
+        # In a notebook, the seed of the starting weights is the experiment's own.
+        is_exempt = is_exempt or (module.source.notebook and _INITIALISER.search(function.name))
         facts[hidden_keys, function] = _find(function) if is_outermost and not is_exempt else []
     found: list[HiddenKey] = facts[hidden_keys, function]
     return found

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from isomod.analysis.dataflow import free_reads, live_after, written_names
+from isomod.analysis.dataflow import free_reads, live_after, live_before, written_names
 from isomod.analysis.keys.calls import callee_of, random_function
 from isomod.analysis.keys.experiments import are_separate_experiments
 from isomod.analysis.keys.flow import flow_of
@@ -141,14 +141,28 @@ def _repeats_on_purpose(use: Use) -> bool:
     if not loops or random_function(module, use.call.func):
         return False
     reads = {read.id for read in free_reads(module, [use.call])}
-    if reads & written_names(module, [module.statement(use.call)]):
+    results = written_names(module, [module.statement(use.call)])
+    body = loops[0].body if isinstance(loops[0], ast.For) else None
+    if reads & results & (reads if body is None else live_before(module, body)):
         return False
     # Settings or checkpoints are compared best on the same draws.
+    if _is_grid(module, loops[0]) and _joins_a_setting(module, loops[0], reads, results):
+        return True
     tests = walk_all(test for test, _ in use.guards)
     is_periodic = any(isinstance(node, ast.Mod) for node in tests)
-    if reads & _settings(module, loops[0]) and _is_grid(module, loops[0]):
-        return True
     return use.helper is not None and (is_periodic or bool(_MEASURES.search(use.helper.name)))
+
+
+def _joins_a_setting(module: Module, loop: Loop, reads: set[str], results: set[str]) -> bool:
+    """Whether a call takes the loop's setting, or makes the state that one which does updates."""
+    settings = _settings(module, loop) - results
+    if reads & settings:
+        return True
+    for statement in loop.body if isinstance(loop, ast.For) else ():
+        taken = {read.id for read in free_reads(module, [statement])}
+        if taken & settings and taken & results & written_names(module, [statement]):
+            return True
+    return False
 
 
 def _settings(module: Module, loop: Loop) -> set[str]:
