@@ -61,7 +61,9 @@ def gets_own_arguments(function: Function) -> bool:
     traces = traces if is_local else [trace for trace in traces if trace]
     if not traces or not all(t and t.stages and t.path == (function,) for t in traces):
         return False
-    return not any(module.codebase.modules_matching(rf"(?<!def )\b{re.escape(function.name)}\("))
+    return not any(
+        module.codebase.modules_naming(function.name, rf"(?<!def )\b{re.escape(function.name)}\(")
+    )
 
 
 def _origins(module: Module, name: ast.Name) -> list[ast.AST]:

@@ -2,13 +2,12 @@
 
 import ast
 from collections.abc import Iterator
-from pathlib import Path
 
+from isomod.analysis.codebase import per_module
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import Value, function_of, parameter_for, refers_to
 from isomod.analysis.syntax import last_name, positional_parameters
 from isomod.analysis.transforms import is_partial, wrapped_by
-from isomod.project.source import Source, UnreadableSource
 
 _MAX_HOPS = 12
 
@@ -50,34 +49,40 @@ def _calls_of(function: Function) -> Iterator[tuple[Module, ast.Call]]:
     word = owner.name if owner and function.name == "__init__" else function.name
     if word.startswith(("<", "__")):
         return
-    names = {word} | {
-        target.id
-        for node in home.nodes(ast.Assign)
-        if _innermost(node.value) == word
-        for target in node.targets
-        if isinstance(target, ast.Name)
-    }
+    names = sorted({word, *_wrappers(home).get(word, ())})
     modules = [home]
     if home.function(function.node) is None:
         is_method = owner is not None and word != owner.name
-        for path in home.codebase.files:
-            source = _read(home, path)
-            text = source.text if source else ""
-            if any(f"{name}(" in text or f"({name}" in text for name in names):
-                if path != home.path and (not is_method or (owner and owner.name in text)):
-                    modules += filter(None, [home.codebase.readable(path)])
-    for module in modules:
-        for call in module.nodes(ast.Call):
-            if _innermost(call.func) in names:
-                if (core_function(module, call.func) or function_of(module, call.func)) == function:
-                    yield module, call
+        paths = [
+            source.path
+            for name in names
+            for source in home.codebase.sources_naming(name)
+            if not is_method or (owner and owner.name in source.text)
+            if f"{name}(" in source.text or f"({name}" in source.text
+        ]
+        modules += filter(None, map(home.codebase.readable, paths))
+    for module in dict.fromkeys(modules):
+        for call in (call for name in names for call in _calls(module).get(name, ())):
+            if (core_function(module, call.func) or function_of(module, call.func)) == function:
+                yield module, call
 
 
-def _read(home: Module, path: Path) -> Source | None:
-    try:
-        return home.codebase.source(path)
-    except UnreadableSource:
-        return None
+@per_module
+def _wrappers(module: Module) -> dict[str | None, list[str]]:
+    """`g` under `f`, for `g = jit(f)`."""
+    found: dict[str | None, list[str]] = {}
+    for node in module.nodes(ast.Assign):
+        targets = (target.id for target in node.targets if isinstance(target, ast.Name))
+        found.setdefault(_innermost(node.value), []).extend(targets)
+    return found
+
+
+@per_module
+def _calls(module: Module) -> dict[str | None, list[ast.Call]]:
+    found: dict[str | None, list[ast.Call]] = {}
+    for call in module.nodes(ast.Call):
+        found.setdefault(_innermost(call.func), []).append(call)
+    return found
 
 
 def _innermost(node: ast.expr) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from isomod.analysis.codebase import per_module
 from isomod.analysis.module import Module
-from isomod.analysis.syntax import Def, last_name
+from isomod.analysis.syntax import Def, last_name, walk_tree
 from isomod.project.notebooks.notebook import Section
 from isomod.project.notebooks.stand_ins import MAGIC
 
@@ -66,7 +66,7 @@ def unread_targets(module: Module, loop: ast.stmt) -> set[str]:
         return set()
     return {
         target.id
-        for target in ast.walk(loop.target)
+        for target in walk_tree(loop.target)
         if isinstance(target, ast.Name)
         and all(
             target not in module.bindings(read) or _is_set_by_its_loop(module, read)
@@ -78,7 +78,7 @@ def unread_targets(module: Module, loop: ast.stmt) -> set[str]:
 def _is_set_by_its_loop(module: Module, read: ast.Name) -> bool:
     return module.function(read) is None and any(
         isinstance(loop, ast.For)
-        and any(getattr(node, "id", None) == read.id for node in ast.walk(loop.target))
+        and any(getattr(node, "id", None) == read.id for node in walk_tree(loop.target))
         for loop in module.loops(read)
     )
 

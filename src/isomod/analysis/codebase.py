@@ -1,6 +1,8 @@
 """A project's modules, parsed when first asked for."""
 
+import contextlib
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, wraps
 from pathlib import Path
@@ -32,6 +34,7 @@ class Codebase:
         self.facts: dict[tuple[object, ...], Any] = {}
         self.sources_read: dict[Path, Source] = {}
         self._modules: dict[Path, Module] = {}
+        self._matching: dict[str, list[Path]] = {}
         self._imports: dict[tuple[Path, str], Path | None] = {}
 
     def revised(self, sources: Mapping[Path, Source]) -> "Codebase":
@@ -77,13 +80,34 @@ class Codebase:
 
     def modules_matching(self, pattern: str) -> Iterator[Module]:
         """Narrows a project-wide question by text, since searching is far cheaper than parsing."""
-        expression = re.compile(pattern)
+        if pattern not in self._matching:
+            search = re.compile(pattern).search
+            self._matching[pattern] = [found.path for found in self._sources if search(found.text)]
+        return filter(None, map(self.readable, self._matching[pattern]))
+
+    def modules_naming(self, name: str, pattern: str = "") -> Iterator[Module]:
+        """Those that hold a name as a whole word, and match the pattern. Needs no search."""
+        found = (s.path for s in self.sources_naming(name) if re.search(pattern, s.text))
+        return filter(None, map(self.readable, found))
+
+    def sources_naming(self, name: str) -> list[Source]:
+        return self._by_word.get(name, [])
+
+    @cached_property
+    def _sources(self) -> list[Source]:
+        found = []
         for path in self.files:
-            try:
-                if expression.search(self.source(path).text):
-                    yield self.module(path)
-            except UnreadableSource:
-                continue
+            with contextlib.suppress(UnreadableSource):
+                found.append(self.source(path))
+        return found
+
+    @cached_property
+    def _by_word(self) -> dict[str, list[Source]]:
+        index = defaultdict(list)
+        for source in self._sources:
+            for word in source.words:
+                index[word].append(source)
+        return index
 
     def import_root(self, path: Path) -> Path:
         """The folder that must be on `sys.path` for a file to be imported."""

@@ -9,7 +9,7 @@ from isomod.analysis.codebase import per_module
 from isomod.analysis.library import words
 from isomod.analysis.module import Module
 from isomod.analysis.names import qualified_name
-from isomod.analysis.syntax import walk_all
+from isomod.analysis.syntax import walk_all, walk_tree
 from isomod.analysis.values import Fact, sightings
 
 _CONTAINER_METHODS = words("items keys values get pop update append extend unfreeze setdefault")
@@ -128,7 +128,7 @@ def _testers(module: Module, node: ast.AST) -> Iterator[ast.AST]:
 
 def _is_eager_fallback(module: Module, decision: Decision) -> bool:
     """Whether a switch chooses between this and JAX's own control flow on the same values."""
-    names = {node.id for node in ast.walk(decision.value) if isinstance(node, ast.Name)}
+    names = {node.id for node in walk_tree(decision.value) if isinstance(node, ast.Name)}
     inner: ast.AST = decision.node
     for outer in module.ancestors(inner):
         if isinstance(outer, ast.If) and isinstance(inner, ast.stmt):

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from isomod.analysis.library import MUTATING_METHODS, PURE_METHODS, Action, library_action
 from isomod.analysis.module import Function, Module
@@ -16,7 +17,7 @@ from isomod.analysis.names import (
     qualified_name,
     refers_to,
 )
-from isomod.analysis.syntax import Def, brief, last_name, root_name, walk_all
+from isomod.analysis.syntax import Def, brief, last_name, root_name, walk_all, walk_tree
 from isomod.analysis.transforms import transforms, wrapped_by
 
 _INERT_DECORATORS = frozenset(
@@ -80,22 +81,51 @@ class Reach:
 
     def effects(self) -> list[Effect]:
         """Changes to objects that a function in reach makes for itself are left out."""
-        inside = {node for _, node in self.nodes()}
-        found = (effect for module, node in self.nodes() for effect in own_effects(module, node))
+        codes = [_code(module, node) for module, nodes in self.parts for node in nodes]
+        inside = {scope for code in codes for scope in code.scopes}
+        found = (effect for code in codes for effect in code.effects)
         return [effect for effect in dict.fromkeys(found) if not _is_contained(effect, inside)]
+
+
+class _Code:
+    """What one piece of code holds. A helper is in the reach of many callers, and is read once."""
+
+    def __init__(self, module: Module, root: ast.AST) -> None:
+        self._module, self._nodes = module, walk_tree(root)
+        opened = module.scopes.opened_by
+        self.scopes = [node for node in self._nodes if node in opened]
+        # All that `_code_behind` can give.
+        self.callables = [node for node in self._nodes if isinstance(node, ast.Call)] + self.scopes
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        return [effect for node in self._nodes for effect in own_effects(self._module, node)]
+
+    @cached_property
+    def mentioned(self) -> list[tuple[Module, ast.AST]]:
+        names = (node for node in self._nodes if isinstance(node, ast.Name | ast.Attribute))
+        reads = (name for name in names if isinstance(name.ctx, ast.Load))
+        return list(dict.fromkeys(c for read in reads for c in _code_behind(self._module, read)))
+
+
+def _code(module: Module, root: ast.AST) -> _Code:
+    facts, key = module.codebase.facts, (_Code, root)
+    if key not in facts:
+        facts[key] = _Code(module, root)
+    found: _Code = facts[key]
+    return found
 
 
 def reach_of(module: Module, nodes: Sequence[ast.AST]) -> Reach:
     """A function that is merely mentioned counts, since it may be passed on and called."""
     parts = [(module, nodes)]
-    seen = set(walk_all(nodes))
+    seen = {found for node in nodes for found in _code(module, node).callables}
     for holder, part in parts:
-        for node in walk_all(part):
-            if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
-                for home, code in _code_behind(holder, node):
-                    if code not in seen:
-                        seen.update(ast.walk(code))
-                        parts.append((home, [code]))
+        for node in part:
+            for home, code in _code(holder, node).mentioned:
+                if code not in seen:
+                    seen.update(_code(home, code).callables)
+                    parts.append((home, [code]))
     return Reach(tuple(parts))
 
 

@@ -27,6 +27,7 @@ from isomod.rewrite import Span
 
 if TYPE_CHECKING:
     from isomod.analysis.codebase import Codebase
+    from isomod.analysis.names import Referent
 
 NodeT = TypeVar("NodeT", bound=ast.AST)
 
@@ -36,6 +37,8 @@ class Module:
         self.source = source
         self.codebase = codebase
         self.tree = source.parse()
+        # Filled by `names.refers_to`, which is asked of each node many times.
+        self.referents: dict[ast.AST, Referent | None] = {}
 
     @property
     def path(self) -> Path:
@@ -49,7 +52,7 @@ class Module:
     def scopes(self) -> ScopeTree:
         return ScopeTree(self.tree)
 
-    @property
+    @cached_property
     def is_test(self) -> bool:
         stem = self.path.stem
         return stem.startswith("test_") or stem.endswith("_test") or stem == "conftest"
@@ -70,7 +73,10 @@ class Module:
         return outer is node or outer in self.ancestors(node)
 
     def statement(self, node: ast.AST) -> ast.stmt:
-        return next(part for part in (node, *self.ancestors(node)) if isinstance(part, ast.stmt))
+        parents = self.scopes.parents
+        while not isinstance(node, ast.stmt):
+            node = parents[node]
+        return node
 
     def top_statement(self, node: ast.AST) -> ast.stmt:
         return self.statement([node, *self.ancestors(node)][-2])
@@ -109,7 +115,7 @@ class Module:
         return loops
 
     def owner(self, name: ast.Name) -> Scope | None:
-        return self.scope(name).owner(name.id)
+        return self.scopes.evaluated_in[name].owner(name.id)
 
     def bindings(self, name: ast.Name) -> list[ast.AST]:
         """In a notebook, a name that a later cell binds afresh is another variable."""

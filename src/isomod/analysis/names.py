@@ -39,6 +39,17 @@ Referent = str | Module | Function | Class | Instance | Value
 
 
 def refers_to(module: Module, node: ast.AST, hops: int = _MAX_HOPS) -> Referent | None:
+    known = module.referents
+    if node in known:
+        return known[node]
+    found = _resolved(module, node, hops)
+    # With fewer hops, a failure may only mean that they ran out.
+    if hops == _MAX_HOPS:
+        known[node] = found
+    return found
+
+
+def _resolved(module: Module, node: ast.AST, hops: int) -> Referent | None:
     if hops <= 0:
         return None
     if isinstance(node, ast.Lambda):
@@ -118,7 +129,7 @@ def base_classes(cls: Class) -> list[Referent | None]:
 def subclasses(cls: Class) -> list[Class]:
     found = [cls]
     for current in found:
-        for module in cls.module.codebase.modules_matching(rf"\b{current.node.name}\b"):
+        for module in cls.module.codebase.modules_naming(current.node.name):
             for node in module.nodes(ast.ClassDef):
                 candidate = Class(module, node)
                 if candidate not in found and current in base_classes(candidate):
@@ -160,8 +171,10 @@ def _is_called_on_class(module: Module, func: ast.expr, method: Function) -> boo
 
 
 def _agreed(module: Module, bindings: list[ast.AST], hops: int) -> Referent | None:
+    if len(bindings) == 1:
+        return _bound_to(module, bindings[0], hops)
     # Only repeated imports can agree, and following every assignment would take exponential time.
-    if len(bindings) > 1 and not all(isinstance(binding, ast.alias) for binding in bindings):
+    if not all(isinstance(binding, ast.alias) for binding in bindings):
         return None
     referents = [_bound_to(module, binding, hops) for binding in bindings]
     if len(set(referents)) == 1:

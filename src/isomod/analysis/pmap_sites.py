@@ -1,14 +1,13 @@
 """Each place that names `jax.pmap` and applies it, at once or through an alias."""
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from isomod.analysis.codebase import per_module
 from isomod.analysis.module import Module
 from isomod.analysis.names import imported_name, qualified_name, refers_to
-from isomod.analysis.syntax import last_name, walk_all
+from isomod.analysis.syntax import last_name, walk_all, walk_tree
 from isomod.analysis.transforms import Transform, is_partial, transforms
 
 _Reference = ast.Name | ast.Attribute
@@ -96,7 +95,7 @@ def _application(module: Module, node: ast.expr) -> Transform | None:
 def _readers(home: Module, alias: ast.Name) -> Iterator[Transform | None]:
     """None stands for a read that is not an application, or that cannot be resolved."""
     is_global = home.owner(alias) is home.scopes.top
-    others = home.codebase.modules_matching(rf"\b{re.escape(alias.id)}\b") if is_global else ()
+    others = home.codebase.modules_naming(alias.id) if is_global else ()
     for module in [home, *(other for other in others if other is not home)]:
         for node in _references(module, alias.id):
             if _variable_behind(module, node) is alias:
@@ -169,7 +168,7 @@ def _is_barrier(site: PmapSite, function: ast.FunctionDef) -> bool:
     module, target = site.module, site.uses[0].target
     if not isinstance(target, ast.Lambda) or not isinstance(target.body, ast.Call):
         return False
-    nodes = list(ast.walk(function))
+    nodes = list(walk_tree(function))
     called = {qualified_name(module, node.func) for node in nodes if isinstance(node, ast.Call)}
     return (
         qualified_name(module, target.body.func) == "jax.lax.psum"

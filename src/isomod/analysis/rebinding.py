@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from isomod.analysis.scopes import bound_name
-from isomod.analysis.syntax import Def, FunctionNode, root_name, walk_executed
+from isomod.analysis.syntax import Def, FunctionNode, root_name, walk_executed, walk_tree
 
 if TYPE_CHECKING:
     from isomod.analysis.module import Module
@@ -196,5 +196,5 @@ def _container(node: ast.AST) -> ast.Name | None:
 
 def _is_lazy(function: ast.AST) -> bool:
     return not isinstance(function, ast.FunctionDef) or any(
-        isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function)
+        isinstance(node, ast.Yield | ast.YieldFrom) for node in walk_tree(function)
     )

@@ -1,9 +1,11 @@
 """Every place in a project that reads one function, class, variable or field."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from isomod.analysis.codebase import per_module
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import Class, Instance, Referent, Value, lineage, refers_to
 from isomod.analysis.reaching import reaching_bindings
@@ -68,7 +70,7 @@ def _imported(home: Module, name: str, meant: Referent | None) -> Iterator[Refer
             if node.id in spellings
             and all(isinstance(found, ast.alias) for found in module.bindings(node))
         ]
-        nodes += [node for node in module.nodes(ast.Attribute) if node.attr == name]
+        nodes += _attributes(module).get(name, ())
         for node in nodes:
             found = refers_to(module, node)
             if found is None or found == meant:
@@ -77,8 +79,8 @@ def _imported(home: Module, name: str, meant: Referent | None) -> Iterator[Refer
 
 def _members(home: Module, name: str, owner: Class | None) -> Iterator[Reference]:
     for module in _mentioning(home, f".{name}"):
-        for node in module.nodes(ast.Attribute):
-            if node.attr != name or not isinstance(node.ctx, ast.Load):
+        for node in _attributes(module).get(name, ()):
+            if not isinstance(node.ctx, ast.Load):
                 continue
             holder = refers_to(module, node.value)
             cls = holder.of if isinstance(holder, Instance) else holder
@@ -89,6 +91,13 @@ def _members(home: Module, name: str, owner: Class | None) -> Iterator[Reference
                 yield Reference(module, node, is_certain=False)
 
 
+@per_module
+def _attributes(module: Module) -> dict[str, list[ast.Attribute]]:
+    by_name: dict[str, list[ast.Attribute]] = {}
+    for node in module.nodes(ast.Attribute):
+        by_name.setdefault(node.attr, []).append(node)
+    return by_name
+
+
 def _mentioning(home: Module, word: str) -> Iterator[Module]:
-    # A pattern that starts with plain text is searched several times faster.
-    return home.codebase.modules_matching(word.replace(".", r"\.") + r"\b")
+    return home.codebase.modules_naming(word.removeprefix("."), re.escape(word))

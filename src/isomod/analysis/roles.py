@@ -7,7 +7,7 @@ from enum import IntEnum
 from isomod.analysis.library import words
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import function_of, parameter_for, qualified_name
-from isomod.analysis.syntax import is_literal, parameter_defaults
+from isomod.analysis.syntax import is_literal, parameter_defaults, walk_tree
 from isomod.analysis.tracing import how_traced
 from isomod.analysis.transforms import is_partial, wrapped_by
 
@@ -89,7 +89,7 @@ def _role(module: Module, node: ast.expr, traced: frozenset[ast.AST], hops: int)
             other = parent.comparators[0] if left is node else left
             return Role.ARRAY if _is_traced(module, other, traced) else Role.PYTHON
         case ast.For(iter=items, target=target) if items is node and hops:
-            names = [part for part in ast.walk(target) if isinstance(part, ast.Name)]
+            names = [part for part in walk_tree(target) if isinstance(part, ast.Name)]
             reads = [read for name in names for read in module.reads(module.scope(name), name.id)]
             return max(Role.TREE, role_of(module, reads, traced, hops - 1))
         case ast.Call(func=callee) if callee is not node:
@@ -185,7 +185,7 @@ def _returns_traced(
         if _is_traced(module, argument, traced, hops - 2)
     )
     inner = frozenset(filter(None, passed))
-    results = [node.value for node in ast.walk(callee.node) if isinstance(node, ast.Return)]
+    results = [node.value for node in walk_tree(callee.node) if isinstance(node, ast.Return)]
     return bool(results) and all(
         result is not None and _is_traced(callee.module, result, inner, hops - 2)
         for result in results

@@ -5,11 +5,12 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from isomod.analysis.module import Function, Module
-from isomod.analysis.values import sightings
-from isomod.analysis.values.domain import Bound, Closure, Transformed, Value
+from isomod.analysis.values.domain import Bound, Closure, Object, Transformed, Value
+from isomod.analysis.values.program import program_for
 from isomod.analysis.values.signatures import Signature, signature_of
 from isomod.analysis.values.transformations import ACTIONS
 
+_MAY_RUN = Closure | Bound | Transformed | Object
 _DONATING_OPTIONS = frozenset({"donate_argnums", "donate_argnames", "donate"})
 
 
@@ -49,8 +50,12 @@ class Runnable:
 
 def runnables(module: Module, node: ast.AST) -> list[Runnable]:
     """Plain library functions and classes are left out."""
-    found = (_runnable(fact.value) for fact in sightings(module, node))
-    return list({(r.program, r.compiler is None): r for r in found if r}.values())
+    seen = program_for(module).seen.get(node, ())
+    values = [value for value, _, _ in seen if isinstance(value, _MAY_RUN)]
+    if not values:
+        return []
+    found = filter(None, map(_runnable, values))
+    return list({(r.program, r.compiler is None): r for r in found}.values())
 
 
 def compiled(module: Module, node: ast.AST) -> list[Runnable]:

@@ -9,7 +9,14 @@ from isomod.analysis.syntax import (
     FunctionNode,
     all_parameters,
     body_of,
+    children_of,
     evaluated_at_definition,
+)
+
+# The commonest nodes, which need no look at all.
+_BIND_NOTHING = frozenset(
+    {ast.Attribute, ast.Call, ast.keyword, ast.Assign, ast.Expr, ast.Subscript, ast.Tuple}
+    | {ast.List, ast.BinOp, ast.UnaryOp, ast.Compare, ast.If, ast.Return, ast.arguments}
 )
 
 
@@ -26,11 +33,10 @@ class Scope:
         """The scope whose variable `name` means here. None for builtins and undefined names."""
         scope: Scope | None = self
         while scope is not None:
-            if isinstance(scope.declared.get(name), ast.Global):
+            if scope.declared and isinstance(scope.declared.get(name), ast.Global):
                 while scope.parent is not None:
                     scope = scope.parent
-            visible = scope is self or not isinstance(scope.node, ast.ClassDef)
-            if visible and name in scope.bindings:
+            if name in scope.bindings and (scope is self or type(scope.node) is not ast.ClassDef):
                 return scope
             scope = scope.parent
         return None
@@ -46,16 +52,19 @@ class ScopeTree:
         self.parents: dict[ast.AST, ast.AST] = {}
         self.by_type: dict[type, list[ast.AST]] = defaultdict(list)
         pending: list[tuple[ast.AST, Scope]] = [(tree, self.top)]
+        evaluated_in, parents, by_type = self.evaluated_in, self.parents, self.by_type
         while pending:
             node, scope = pending.pop()
             # A scope's parts that are evaluated outside it were assigned when it was opened.
-            scope = self.evaluated_in.setdefault(node, scope)
-            self.by_type[type(node)].append(node)
-            inner = self._visit(node, scope)
-            for child in reversed(list(ast.iter_child_nodes(node))):
-                if not isinstance(child, ast.expr_context):
-                    self.parents[child] = node
-                    pending.append((child, inner))
+            scope = evaluated_in.setdefault(node, scope)
+            kind = type(node)
+            by_type[kind].append(node)
+            if kind is ast.Constant or (type(node) is ast.Name and type(node.ctx) is ast.Load):
+                continue
+            inner = scope if kind in _BIND_NOTHING else self._visit(node, scope)
+            for child in reversed(children_of(node)):
+                parents[child] = node
+                pending.append((child, inner))
         self._move_declared_bindings()
 
     def _visit(self, node: ast.AST, scope: Scope) -> Scope:

@@ -7,7 +7,7 @@ from isomod.analysis.effects import Reach
 from isomod.analysis.library import Action, library_action
 from isomod.analysis.module import Module
 from isomod.analysis.names import Class, Instance, Value, qualified_name, refers_to
-from isomod.analysis.syntax import last_name
+from isomod.analysis.syntax import children_of, last_name
 from isomod.analysis.transforms import wrapped_by
 
 
@@ -58,7 +58,7 @@ def attribute_stores(module: Module, name: str) -> list[tuple[Module, ast.Attrib
     """Assignments to `anything.name` in the project. Tests patch at will, and do not count."""
     return [
         (other, node)
-        for other in module.codebase.modules_matching(rf"\.\s*{name}\b")
+        for other in module.codebase.modules_naming(name, rf"\.\s*{name}\b")
         if other is module or not other.is_test
         for node in other.nodes(ast.Attribute)
         if node.attr == name and not isinstance(node.ctx, ast.Load)
@@ -92,7 +92,7 @@ def _is_immutable(module: Module, node: ast.AST, hops: int = 8) -> bool:
     if isinstance(node, ast.Constant):
         return True
     if isinstance(node, ast.Tuple | ast.UnaryOp | ast.BinOp):
-        parts = (part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
+        parts = (part for part in children_of(node) if isinstance(part, ast.expr))
         return all(_is_immutable(module, part, hops) for part in parts)
     if isinstance(node, ast.Call):
         return _called(module, node).startswith(("jax.numpy.", "jax.random.", "math.")) or _called(
@@ -109,7 +109,7 @@ def _is_only_used_in(reach: Reach, read: StateRead, value: Value) -> bool:
     definition = value.module.statement(value.node)
     return all(
         node in inside or other.contains(definition, node)
-        for other in read.module.codebase.modules_matching(rf"\b{read.name}\b")
+        for other in read.module.codebase.modules_naming(read.name)
         for node in [*other.nodes(ast.Name), *other.nodes(ast.Attribute)]
         if last_name(node) == read.name
     )

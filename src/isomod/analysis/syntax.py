@@ -1,6 +1,7 @@
 """Small questions about `ast` nodes that need no context."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 
 Def = ast.FunctionDef | ast.AsyncFunctionDef
@@ -11,9 +12,46 @@ Loop = LoopStatement | Comprehension
 Located = ast.stmt | ast.expr | ast.alias | ast.arg | ast.keyword
 
 
+_OF_LITERALS = ast.Constant | ast.Tuple | ast.UnaryOp | ast.BinOp | ast.operator | ast.unaryop
+_NO_NODES = ("identifier", "int", "string", "constant", "expr_context")
+
+
+class _ChildFields(dict[type, tuple[str, ...]]):
+    """Read from each class's signature, such as `Call(expr func, expr* args, ...)`."""
+
+    def __missing__(self, kind: type) -> tuple[str, ...]:
+        declared = re.findall(r"(\w+)[*?]* (\w+)[,)]", kind.__doc__ or "")
+        self[kind] = tuple(name for held, name in declared if held not in _NO_NODES)
+        return self[kind]
+
+
+_CHILD_FIELDS = _ChildFields()
+
+
+def children_of(node: ast.AST) -> list[ast.AST]:
+    """As `ast.iter_child_nodes`, without `Load` and `Store`, and several times faster."""
+    found: list[ast.AST] = []
+    for name in _CHILD_FIELDS[type(node)]:
+        value = getattr(node, name, None)
+        if type(value) is list:
+            found += filter(None, value)
+        elif value is not None:
+            found.append(value)
+    return found
+
+
+def walk_tree(node: ast.AST) -> list[ast.AST]:
+    """In the order of `ast.walk`."""
+    found = [node]
+    for current in found:
+        if _CHILD_FIELDS[type(current)]:
+            found += children_of(current)
+    return found
+
+
 def walk_all(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     for node in nodes:
-        yield from ast.walk(node)
+        yield from walk_tree(node)
 
 
 def walk_executed(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -24,8 +62,8 @@ def walk_executed(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         yield node
         if isinstance(node, FunctionNode):
             pending += reversed(evaluated_at_definition(node))
-        else:
-            pending += reversed(list(ast.iter_child_nodes(node)))
+        elif _CHILD_FIELDS[type(node)]:
+            pending += reversed(children_of(node))
 
 
 def evaluated_at_definition(function: FunctionNode) -> list[ast.expr]:
@@ -80,8 +118,9 @@ def last_name(node: ast.AST) -> str | None:
 
 def is_literal(node: ast.AST) -> bool:
     """An immutable constant: a scalar, or a tuple of or arithmetic on constants."""
-    allowed = ast.Constant | ast.Tuple | ast.UnaryOp | ast.BinOp | ast.operator | ast.unaryop
-    return all(isinstance(part, allowed | ast.Load) for part in ast.walk(node))
+    return isinstance(node, _OF_LITERALS) and all(
+        isinstance(part, _OF_LITERALS) for part in walk_tree(node)
+    )
 
 
 def has_star_arguments(call: ast.Call) -> bool:

@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from isomod.analysis.codebase import Codebase
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import Value, function_of, parameter_for, qualified_name, refers_to
-from isomod.analysis.syntax import Def, all_parameters, positional_parameters, walk_executed
+from isomod.analysis.syntax import (
+    Def,
+    all_parameters,
+    positional_parameters,
+    walk_executed,
+    walk_tree,
+)
 from isomod.analysis.transforms import Transform, is_partial, transforms, wrapped_by
 
 # Functions that trace some of their arguments, by position and by keyword.
@@ -154,7 +160,7 @@ def _static_at_call(
         for argument in [*call.args, *(keyword.value for keyword in call.keywords)]
         if not any(
             isinstance(part, ast.Call) or (isinstance(part, ast.Name) and part.id not in known)
-            for part in ast.walk(argument)
+            for part in walk_tree(argument)
         )
         and (parameter := parameter_for(caller.module, call, argument))
     )

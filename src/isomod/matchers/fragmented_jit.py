@@ -71,6 +71,8 @@ _NEEDS_THE_HOST = (Does.BLOCK, Does.FETCH, Does.COLLECT)
 
 
 def find(module: Module) -> Iterator[Match[None]]:
+    if is_checking_code(module, module.tree):
+        return
     calls = [call for call in module.nodes(ast.Call) if compiled(module, call.func)]
     blocks = {id(b): b for b in (module.block(module.statement(call)) for call in calls)}
     for block in blocks.values() if len(calls) >= _MANY else ():

@@ -120,16 +120,16 @@ def _carried_total(module: Module, call: ast.Call) -> Iterator[Match[None]]:
     if name == "jax.lax.scan":
         body, start, place = argument(call, 0, "f"), argument(call, 1, "init"), 0
         length, items = argument(call, 3, "length"), argument(call, 2, "xs")
-        count = (
-            integer(module, length) if length else items and min(passes(module, items), key=bool)
-        )
     elif name == "jax.lax.fori_loop":
         body, start, place = argument(call, 2, "body_fun"), argument(call, 3, "init_val"), 1
-        count = integer(module, upper) if (upper := argument(call, 1, "upper")) else None
+        length, items = argument(call, 1, "upper"), None
     else:
         return
     dtype = _half_zero(module, start) if start else None
-    if not body or not dtype or (isinstance(count, int) and count < _FEW_TERMS):
+    if not body or not dtype:
+        return
+    count = integer(module, length) if length else items and min(passes(module, items), key=bool)
+    if isinstance(count, int) and count < _FEW_TERMS:
         return
     for found in runnables(module, body)[:1]:
         carry = found.signature.positional[place : place + 1] if found.signature else ()

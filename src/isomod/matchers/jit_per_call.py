@@ -56,7 +56,7 @@ from isomod.analysis.library import Action, library_action
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import Instance, qualified_name, refers_to
 from isomod.analysis.state import attribute_stores
-from isomod.analysis.syntax import last_name, root_name, walk_all
+from isomod.analysis.syntax import last_name, root_name, walk_all, walk_tree
 from isomod.matchers import Fixes, Match, Severity
 
 CATEGORY = "compilation"
@@ -108,7 +108,7 @@ def _runs_once(site: JitSite, function: Function) -> bool:
     # Whoever reads the clock around a fresh jit is likely to be timing its compilation.
     return any(
         library_action(qualified_name(module, node.func) or "") is Action.CLOCK
-        for node in ast.walk(function.node)
+        for node in walk_tree(function.node)
         if isinstance(node, ast.Call)
     )
 

@@ -55,7 +55,7 @@ from isomod.analysis.library import words
 from isomod.analysis.module import Module
 from isomod.analysis.runnables import Runnable, compiled
 from isomod.analysis.steps import runs_each_step
-from isomod.analysis.syntax import brief, last_name
+from isomod.analysis.syntax import brief, last_name, walk_tree
 from isomod.analysis.values import compiled_call
 from isomod.matchers import Fixes, Match, Severity
 
@@ -116,7 +116,7 @@ def _may_be_large(name: str, callee: Runnable) -> bool:
 
 def _is_kept(module: Module, call: ast.Call, text: str) -> bool:
     """Whether an old state may still be needed: as a best one, in a history, or given twice."""
-    nodes = ast.walk(module.frame(call).node)
+    nodes = walk_tree(module.frame(call).node)
     uses = [n for n in nodes if isinstance(n, ast.Name | ast.Attribute) and ast.unparse(n) == text]
     if sum(module.parent(use) is call for use in uses) > 1:
         return True

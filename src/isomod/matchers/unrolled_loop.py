@@ -49,7 +49,15 @@ from typing import get_args
 from isomod.analysis.constants import integers, passes
 from isomod.analysis.module import Module
 from isomod.analysis.origins import origins
-from isomod.analysis.syntax import Comprehension, Def, Loop, last_name, walk_executed
+from isomod.analysis.syntax import (
+    Comprehension,
+    Def,
+    Loop,
+    children_of,
+    last_name,
+    walk_executed,
+    walk_tree,
+)
 from isomod.analysis.values import sightings, trace_at, value_of
 from isomod.analysis.values.domain import Const
 from isomod.matchers import Fixes, Match
@@ -115,7 +123,7 @@ def _copies(module: Module, node: ast.AST) -> int:
         fact.is_traced and fact.trace and fact.trace.stages for fact in sightings(module, node)
     )
     if not isinstance(node, Loop):
-        return max([int(is_work), *(_copies(module, part) for part in ast.iter_child_nodes(node))])
+        return max([int(is_work), *(_copies(module, part) for part in children_of(node))])
     if isinstance(node, Comprehension):
         body: list[ast.AST] = [node.value if isinstance(node, ast.DictComp) else node.elt]
     else:
@@ -137,7 +145,7 @@ def _passes(module: Module, items: ast.expr) -> int:
     # Callers differ, and only those that trace the loop matter.
     given = [
         fact.value.value
-        for name in ast.walk(items)
+        for name in walk_tree(items)
         if isinstance(name, ast.Name) and len(integers(module, name)) > 1
         for fact in sightings(module, name)
         if isinstance(fact.value, Const) and fact.trace and fact.trace.stages

@@ -5,6 +5,7 @@ import bisect
 import codecs
 import io
 import re
+import string
 import tokenize
 import warnings
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,8 @@ NOTEBOOK_SUFFIX = ".ipynb"
 
 # `str.splitlines` also splits at form feeds and Unicode separators, which Python's parser does not.
 _LINE_END = re.compile(r"\r\n|\r|\n")
+_PUNCTUATION = string.punctuation.replace("_", "").encode()
+_PUNCTUATION_AS_SPACES = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
 
 
 class UnreadableSource(Exception):
@@ -79,6 +82,12 @@ class Source:
             raise UnreadableSource(f"cannot parse the file: {error}") from error
         except (RecursionError, MemoryError) as error:
             raise UnreadableSource("the code is nested too deeply to parse") from error
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """Every name in the text, and whatever looks like one."""
+        spaced = self.text.encode(errors="replace").translate(_PUNCTUATION_AS_SPACES)
+        return frozenset(spaced.decode().split())
 
     @cached_property
     def newline(self) -> str:

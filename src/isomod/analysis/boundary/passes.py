@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from isomod.analysis.module import Module
-from isomod.analysis.syntax import FunctionNode, Loop, last_name, walk_executed
+from isomod.analysis.syntax import FunctionNode, Loop, children_of, last_name, walk_executed
 from isomod.analysis.values import value_of
 from isomod.analysis.values.domain import Const, Container
 
@@ -58,4 +58,4 @@ def always_run(nodes: Sequence[ast.AST]) -> Iterator[ast.AST]:
         elif isinstance(node, ast.Match):
             yield from always_run([node.subject])
         elif not isinstance(node, FunctionNode | ast.ExceptHandler):
-            yield from always_run(list(ast.iter_child_nodes(node)))
+            yield from always_run(children_of(node))

@@ -12,7 +12,7 @@ from isomod.analysis.boundary.transfers import Transfer, Way, is_logging, transf
 from isomod.analysis.codebase import Codebase
 from isomod.analysis.module import Module
 from isomod.analysis.runnables import compiled
-from isomod.analysis.syntax import Comprehension, Loop, last_name, walk_all
+from isomod.analysis.syntax import Comprehension, Loop, last_name, walk_all, walk_tree
 from isomod.analysis.values import callees, library_name, sightings, trace_at
 from isomod.analysis.values.domain import Data, Value, parts
 
@@ -143,7 +143,7 @@ def _waits_on_purpose(step: _Step) -> bool:
     if isinstance(module.parent(node), ast.While) and isinstance(node, ast.expr):
         test = node
     return test is not None and any(
-        _is_result(module, part) and _decides(module, part) for part in ast.walk(test)
+        _is_result(module, part) and _decides(module, part) for part in walk_tree(test)
     )
 
 
@@ -175,7 +175,7 @@ def _is_needed(step: _Step, loop: Loop, seen: set[ast.AST]) -> bool:
             return not step.via or _is_needed(_Step(*step.via[-1], step.via[:-1]), loop, seen)
         case ast.Assign(targets=[ast.Attribute()]):
             # A whole tree in a field is a copy for others to use, and a number is a record.
-            return "device_get" in map(last_name, ast.walk(node))
+            return "device_get" in map(last_name, walk_tree(node))
         case ast.Assign(targets=targets):
             return onwards(*_later_reads(step, loop, targets))
         case ast.AugAssign(target=target) | ast.AnnAssign(target=target) | ast.For(target=target):

@@ -9,7 +9,7 @@ from enum import Enum
 from isomod.analysis.boundary.sources import is_numpy_array, sources
 from isomod.analysis.library import words
 from isomod.analysis.module import Module
-from isomod.analysis.syntax import last_name
+from isomod.analysis.syntax import last_name, walk_tree
 from isomod.analysis.values import library_name, sightings
 
 _CONVERSIONS = words("float int complex", "builtins.")
@@ -88,7 +88,7 @@ def _is_written_out(module: Module, node: ast.expr) -> bool:
 
 def is_chosen_by_type(module: Module, node: ast.expr) -> bool:
     """As in `np.take(a, i) if isinstance(a, list) else ...`, where arrays go another way."""
-    operands = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+    operands = {part.id for part in walk_tree(node) if isinstance(part, ast.Name)}
     for holder in module.ancestors(node):
         match holder:
             case ast.If(test) | ast.IfExp(test) if not module.contains(test, node):

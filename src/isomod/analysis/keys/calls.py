@@ -165,7 +165,7 @@ def calls_of(function: Function) -> list[tuple[Module, ast.Call, Callee]]:
     name = owner.name if owner and function.name == "__init__" else function.name
     return [
         (module, call, callee)
-        for module in function.module.codebase.modules_matching(rf"\b{name}\b")
+        for module in function.module.codebase.modules_naming(name)
         for call in module.nodes(ast.Call)
         if (callee := callee_of(module, call.func)) and callee.function == function
     ]

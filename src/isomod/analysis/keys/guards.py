@@ -7,6 +7,7 @@ from typing import Any
 
 from isomod.analysis.keys.uses import Guard
 from isomod.analysis.module import Function
+from isomod.analysis.syntax import children_of
 
 _COMPARISONS: dict[type, Callable[[Any, Any], object]] = {
     ast.Eq: operator.eq,
@@ -47,7 +48,7 @@ def subjects(test: ast.expr) -> set[str]:
     """The variables and attribute paths that a test reads."""
     if isinstance(test, ast.Name | ast.Attribute):
         return {ast.unparse(test)}
-    parts = test.args if isinstance(test, ast.Call) else ast.iter_child_nodes(test)
+    parts = test.args if isinstance(test, ast.Call) else children_of(test)
     return {name for part in parts if isinstance(part, ast.expr) for name in subjects(part)}
 
 

@@ -40,7 +40,8 @@ def hidden_keys(function: Function) -> list[HiddenKey]:
         is_outermost = isinstance(function.node, Def) and module.function(function.node) is None
         is_exempt = _STAND_IN.search(function.name) or is_checking_code(module, function.node)
         # In a notebook, the seed of the starting weights is the experiment's own.
-        is_exempt = is_exempt or (module.source.notebook and _INITIALISER.search(function.name))
+        if module.source.notebook and _INITIALISER.search(function.name):
+            is_exempt = True
         facts[hidden_keys, function] = _find(function) if is_outermost and not is_exempt else []
     found: list[HiddenKey] = facts[hidden_keys, function]
     return found

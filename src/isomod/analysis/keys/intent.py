@@ -3,6 +3,7 @@
 import ast
 import re
 
+from isomod.analysis.codebase import per_module
 from isomod.analysis.library import words
 from isomod.analysis.module import Module
 from isomod.analysis.syntax import Def
@@ -13,14 +14,18 @@ _CHECKING_NAME = re.compile(r"(^|_)(test|bench|benchmark)(_|$)")
 
 def is_checking_code(module: Module, node: ast.AST) -> bool:
     """Tests and benchmarks want the same numbers every time."""
-    root = module.codebase.root
-    folders = module.path.relative_to(root).parts[:-1] if module.path.is_relative_to(root) else ()
-    if module.is_test or _CHECKING_FOLDERS.intersection(folders):
+    if _is_checking_file(module):
         return True
     holders = (found for found in (node, *module.ancestors(node)) if isinstance(found, Def))
-    return any(holder.name.startswith(("test_", "bench")) for holder in holders) or bool(
-        _CHECKING_NAME.search(module.path.stem)
-    )
+    return any(holder.name.startswith(("test_", "bench")) for holder in holders)
+
+
+@per_module
+def _is_checking_file(module: Module) -> bool:
+    root = module.codebase.root
+    folders = module.path.relative_to(root).parts[:-1] if module.path.is_relative_to(root) else ()
+    is_named_so = _CHECKING_FOLDERS.intersection(folders) or _CHECKING_NAME.search(module.path.stem)
+    return module.is_test or bool(is_named_so)
 
 
 def remarks(module: Module, node: ast.AST, lines_above: int = 8) -> str:

@@ -16,7 +16,15 @@ from isomod.analysis.library import words
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import refers_to
 from isomod.analysis.scopes import Scope
-from isomod.analysis.syntax import Comprehension, Def, Loop, is_literal, last_name, walk_all
+from isomod.analysis.syntax import (
+    Comprehension,
+    Def,
+    Loop,
+    is_literal,
+    last_name,
+    walk_all,
+    walk_tree,
+)
 
 _ON_PURPOSE = re.compile(
     r"common random|antithetic|^\s*correlated\b|"
@@ -182,7 +190,7 @@ def _clause(loop: Loop) -> ast.For | ast.AsyncFor | ast.comprehension | None:
 
 def _targets(loop: Loop) -> set[str]:
     clause = _clause(loop)
-    nodes = ast.walk(clause.target) if clause else ()
+    nodes = walk_tree(clause.target) if clause else ()
     return {node.id for node in nodes if isinstance(node, ast.Name)}
 
 
@@ -258,7 +266,7 @@ def _are_paired(first: Use, second: Use, node: ast.AST) -> bool:
 
     def holds(side: ast.expr, use: Use) -> bool:
         names = _results(use)
-        return any(n is use.call or getattr(n, "id", None) in names for n in ast.walk(side))
+        return any(n is use.call or getattr(n, "id", None) in names for n in walk_tree(side))
 
     return len(sides) == 2 and any(
         holds(one, first) and holds(other, second) for one, other in (sides, sides[::-1])

@@ -9,7 +9,7 @@ from isomod.analysis.keys.uses import Exit, Flow, Guard, Use
 from isomod.analysis.keys.values import Fresh, Input, Literal, Pack, Term, derivation, part
 from isomod.analysis.module import Module
 from isomod.analysis.scopes import Scope, bound_name
-from isomod.analysis.syntax import Comprehension, Def, LoopStatement
+from isomod.analysis.syntax import Comprehension, Def, LoopStatement, children_of
 
 # A second pass over a loop shows what it repeats, but doubles the work at each level.
 _MAX_REPEATED_DEPTH = 5
@@ -266,7 +266,7 @@ class Walker(ABC):
             case ast.Lambda():
                 pass
             case _:
-                for child in ast.iter_child_nodes(node):
+                for child in children_of(node):
                     if isinstance(child, ast.expr):
                         self.value(child)
         return Fresh()

@@ -6,7 +6,7 @@ import re
 from isomod.analysis.legacy.references import Import, full_name, library_name
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import Value, refers_to
-from isomod.analysis.syntax import last_name, root_name, walk_all
+from isomod.analysis.syntax import last_name, root_name, walk_all, walk_tree
 
 _LIBRARIES = ("jax", "jaxlib", "flax")
 _VERSION_WORD = re.compile(r"jax.*version|version.*jax", re.IGNORECASE)
@@ -69,7 +69,7 @@ def _conditions(module: Module, parent: ast.AST, child: ast.AST) -> list[ast.exp
 
 
 def _tests_version(module: Module, test: ast.AST, hops: int = _MAX_HOPS) -> bool:
-    for node in ast.walk(test):
+    for node in walk_tree(test):
         if isinstance(node, ast.Call) and node.args:
             callee, first = last_name(node.func), node.args[0]
             if callee in ("hasattr", "getattr", "dir", "signature") and _is_library(module, first):
@@ -128,7 +128,7 @@ def _is_fallback(module: Module, parent: ast.AST, child: ast.AST) -> bool:
 def _caught(handler: ast.ExceptHandler) -> set[str]:
     if handler.type is None:
         return _BROAD_ERRORS
-    return {last_name(node) or "" for node in ast.walk(handler.type)}
+    return {last_name(node) or "" for node in walk_tree(handler.type)}
 
 
 def _only_names_things(block: list[ast.stmt]) -> bool:

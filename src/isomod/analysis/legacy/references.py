@@ -6,7 +6,7 @@ import re
 from isomod.analysis.module import Module
 from isomod.analysis.names import imported_name, qualified_name, refers_to
 from isomod.analysis.scopes import Scope
-from isomod.analysis.syntax import Def, last_name
+from isomod.analysis.syntax import Def, children_of, last_name
 
 Import = ast.Import | ast.ImportFrom
 
@@ -80,7 +80,7 @@ def quoted_annotations(module: Module) -> list[ast.Constant]:
         elif isinstance(node, ast.Subscript) and last_name(node.value) in ("Literal", "Annotated"):
             continue
         elif not isinstance(node, ast.Call):
-            pending += ast.iter_child_nodes(node)
+            pending += children_of(node)
     return quoted
 
 
@@ -100,7 +100,7 @@ def is_needed_by_name(module: Module, scope: Scope, name: str) -> bool:
             is_listed = node.value == name and "__all__" in module.code(module.statement(node))
             if is_listed or re.search(f">>>.*{word}", node.value):
                 return True
-    others = module.codebase.modules_matching(rf"\b{re.escape(name)}\b")
+    others = module.codebase.modules_naming(name)
     return any(other is not module and _takes(other, module, name) for other in others)
 
 

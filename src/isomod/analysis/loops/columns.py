@@ -17,7 +17,7 @@ from isomod.analysis.loops.domain import Domain, Form, Source
 from isomod.analysis.loops.library_calls import KEY_MAKERS
 from isomod.analysis.module import Module
 from isomod.analysis.names import qualified_name
-from isomod.analysis.syntax import is_literal, walk_all, walk_executed
+from isomod.analysis.syntax import children_of, is_literal, walk_all, walk_executed, walk_tree
 
 _SCALAR_FUNCTIONS = words("min max abs float int len round pow", "builtins.") | words(
     "sqrt exp log sin cos", "numpy."
@@ -91,7 +91,7 @@ class HostWork:
                 is_scalar = name in _SCALAR_FUNCTIONS or name.startswith("math.")
                 return is_scalar and all(map(self.is_host, args))
             case ast.BinOp() | ast.UnaryOp() | ast.Compare() | ast.IfExp() | ast.BoolOp():
-                parts = (part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
+                parts = (part for part in children_of(node) if isinstance(part, ast.expr))
                 return all(map(self.is_host, parts))
         return False
 
@@ -160,7 +160,7 @@ class HostWork:
 
     def _number_kind(self, node: ast.expr) -> Kind:
         kinds = set()
-        for part in ast.walk(node):
+        for part in walk_tree(node):
             if isinstance(part, ast.Name) and part.id in self.definitions:
                 kinds.add(self._number_kind(self.definitions[part.id].value))
             elif isinstance(part, ast.Name) and part.id in self._hosts:
@@ -180,7 +180,7 @@ class HostWork:
             if not isinstance(node, ast.Name) and not self._is_near_index(node):
                 yield node
         elif not isinstance(node, _CONDITIONAL | ast.Slice):
-            for child in ast.iter_child_nodes(node):
+            for child in children_of(node):
                 yield from self._hoisted(child)
 
     def _is_hoistable(self, node: ast.expr) -> bool:

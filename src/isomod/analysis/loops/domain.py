@@ -12,7 +12,7 @@ from isomod.analysis.loops import LookAlike
 from isomod.analysis.module import Module
 from isomod.analysis.names import Value, qualified_name, refers_to
 from isomod.analysis.reaching import reaching_bindings
-from isomod.analysis.syntax import has_star_arguments, last_name
+from isomod.analysis.syntax import has_star_arguments, last_name, walk_tree
 
 Collected = ast.ListComp | ast.GeneratorExp | ast.DictComp
 AnyLoop = ast.For | ast.While | Collected
@@ -72,7 +72,7 @@ def domain_of(module: Module, loop: AnyLoop) -> Domain:
         target, items = first.target, first.iter
     is_strict = any(
         isinstance(node, ast.keyword) and node.arg == "strict" and getattr(node.value, "value", 1)
-        for node in ast.walk(items)
+        for node in walk_tree(items)
     )
     return Domain(tuple(_sources(module, target, items)), is_strict)
 

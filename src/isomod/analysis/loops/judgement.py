@@ -11,7 +11,7 @@ from isomod.analysis.loops.domain import literal_count
 from isomod.analysis.loops.plan import Plan, Shape
 from isomod.analysis.module import Module
 from isomod.analysis.names import qualified_name
-from isomod.analysis.syntax import brief, last_name, walk_all
+from isomod.analysis.syntax import brief, last_name, walk_all, walk_tree
 from isomod.analysis.tracing import runs_under_trace
 
 # Unrolling this many passes costs less than the reader's time.
@@ -84,7 +84,7 @@ def _is_jax_code(plan: Plan) -> bool:
         column.known.kind is Kind.ARRAY and column.known.basis in (Basis.CALLERS, Basis.PROVEN)
         for column in plan.columns
     )
-    names = [n for n in ast.walk(module.frame(plan.loop).node) if isinstance(n, ast.Name)]
+    names = [n for n in walk_tree(module.frame(plan.loop).node) if isinstance(n, ast.Name)]
     packages = {(qualified_name(module, name) or "").partition(".")[0] for name in names}
     has_numpy = any(
         alias.name == "numpy" and isinstance(module.parent(alias), ast.Import)

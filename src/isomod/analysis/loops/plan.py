@@ -11,6 +11,7 @@ from isomod.analysis.loops.frames import Hazards
 from isomod.analysis.loops.sinks import Sink
 from isomod.analysis.loops.values import FIXED, Symbol
 from isomod.analysis.module import Module
+from isomod.analysis.syntax import walk_tree
 
 
 class Shape(Enum):
@@ -64,7 +65,7 @@ class Plan:
         stores = {
             node.id
             for statement in self.body
-            for node in ast.walk(statement)
+            for node in walk_tree(statement)
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
         }
         return [name for name in self.kept if name in stores]

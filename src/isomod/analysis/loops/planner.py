@@ -29,7 +29,7 @@ from isomod.analysis.loops.symbolic import SymbolicRun
 from isomod.analysis.loops.values import Symbol
 from isomod.analysis.module import Module
 from isomod.analysis.names import qualified_name
-from isomod.analysis.syntax import FunctionNode, walk_all
+from isomod.analysis.syntax import FunctionNode, walk_all, walk_tree
 
 # `sum` widens these as it adds, and `+=` does not.
 _NARROW_DTYPES = re.compile(r"float16|int8|int16")
@@ -113,7 +113,7 @@ def _collected(module: Module, loop: Collected) -> Sink:
 
 def _may_be_carry(module: Module, sink: Sink) -> bool:
     has_conversion = any(
-        isinstance(n, ast.Call) and converted(module, n) for n in ast.walk(sink.value)
+        isinstance(n, ast.Call) and converted(module, n) for n in walk_tree(sink.value)
     )
     is_count = isinstance(sink.value, ast.Constant)
     return sink.into in (Into.SUM, Into.ROW) and not has_conversion and not is_count
@@ -145,7 +145,7 @@ def _outputs(plan: Plan, sink: Sink, work: HostWork) -> list[Output]:
 
     def needs_jax(leaf: ast.expr) -> bool:
         reads = {read.id for read in free_reads(module, [leaf])}
-        calls = [node for node in ast.walk(leaf) if isinstance(node, ast.Call | FunctionNode)]
+        calls = [node for node in walk_tree(leaf) if isinstance(node, ast.Call | FunctionNode)]
         is_text = all(ast.unparse(call).startswith(("str(", "repr(")) for call in calls)
         if reads & converted_here and (reads & computed or not is_text):
             raise LookAlike("a converted value goes back into JAX")

@@ -11,7 +11,7 @@ from isomod.analysis.loops.domain import AnyLoop
 from isomod.analysis.loops.sinks import Sink
 from isomod.analysis.module import Module
 from isomod.analysis.names import Class, base_classes, lineage
-from isomod.analysis.syntax import walk_executed
+from isomod.analysis.syntax import walk_executed, walk_tree
 from isomod.analysis.transforms import transforms
 
 _JUMPS = ast.Break | ast.Continue | ast.Return | ast.NamedExpr | ast.Delete | ast.Await
@@ -27,11 +27,11 @@ def require_plain_flow(module: Module, loop: AnyLoop) -> None:
         raise LookAlike("there is no place for a function here")
     if any(isinstance(node, _JUMPS) for node in walk_executed([loop])):
         raise LookAlike("a pass may end early")
-    built = (transforms(module).get(node) for node in ast.walk(loop))
+    built = (transforms(module).get(node) for node in walk_tree(loop))
     if any(transform and transform.kind == "jit" for transform in built):
         raise LookAlike("it builds a `jit`, which is another rule's finding")
     if isinstance(loop, ast.expr):
-        if not any(isinstance(node, ast.Call | ast.BinOp) for node in ast.walk(loop)):
+        if not any(isinstance(node, ast.Call | ast.BinOp) for node in walk_tree(loop)):
             raise LookAlike("it computes nothing")
         if _is_text(getattr(loop, "elt", None)):
             raise LookAlike("it writes labels")

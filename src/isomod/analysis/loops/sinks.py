@@ -12,7 +12,7 @@ from isomod.analysis.library import words
 from isomod.analysis.module import Module
 from isomod.analysis.names import Class, qualified_name, refers_to
 from isomod.analysis.reaching import reaching_bindings
-from isomod.analysis.syntax import walk_all
+from isomod.analysis.syntax import children_of, walk_all
 
 _CONVERSIONS = words("builtins.float builtins.int builtins.bool numpy.asarray numpy.array")
 _CONVERSIONS |= {"jax.device_get"}
@@ -100,7 +100,7 @@ def leaves_of(module: Module, node: ast.expr, computed: set[str]) -> Iterator[as
     if inner := converted(module, node):
         parts = [inner]
     elif isinstance(node, ast.Tuple | ast.List | ast.Dict | ast.JoinedStr | ast.FormattedValue):
-        parts = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
+        parts = [part for part in children_of(node) if isinstance(part, ast.expr)]
     elif isinstance(node, ast.Call) and (
         isinstance(refers_to(module, node.func), Class)
         or qualified_name(module, node.func) == "builtins.dict"

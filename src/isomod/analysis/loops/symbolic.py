@@ -19,7 +19,7 @@ from isomod.analysis.loops.values import (
     list_of,
 )
 from isomod.analysis.module import Function
-from isomod.analysis.syntax import brief, is_literal
+from isomod.analysis.syntax import brief, children_of, is_literal
 
 _METADATA = {"shape": Kind.NUMBERS, "ndim": Kind.INT, "size": Kind.INT, "dtype": Kind.UNKNOWN}
 _SMOOTH = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow
@@ -167,7 +167,7 @@ class SymbolicRun:
             case ast.Subscript():
                 return self._subscript(node, frame)
             case ast.Slice() | ast.JoinedStr() | ast.FormattedValue():
-                for part in ast.iter_child_nodes(node):
+                for part in children_of(node):
                     if isinstance(part, ast.expr):
                         self.require_fixed(part, frame)
                 return FIXED
@@ -231,7 +231,7 @@ class SymbolicRun:
         if not hosts or frame.compiled:
             return ARRAY if hosts else Symbol(kind, any_traced(sides))
         is_small_step = isinstance(operator, ast.Add | ast.Sub) and any(
-            is_literal(part) for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)
+            is_literal(part) for part in children_of(node) if isinstance(part, ast.expr)
         )
         is_float = Kind.FLOAT in (left.kind, right.kind) or isinstance(operator, ast.Div)
         if kind is Kind.NUMPY:

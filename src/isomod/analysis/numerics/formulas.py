@@ -9,6 +9,7 @@ from isomod.analysis.module import Module
 from isomod.analysis.names import qualified_name
 from isomod.analysis.numerics.exponents import cannot_overflow, is_in_range
 from isomod.analysis.numerics.terms import Term
+from isomod.analysis.syntax import walk_tree
 
 _OVERFLOWS = "`exp` overflows float32 above 88"
 _LOGS_OF_SMALL = {
@@ -294,7 +295,7 @@ def _is_guarded(node: ast.expr, unstable: Unstable) -> bool:
         test = outer.test if isinstance(outer, ast.If | ast.IfExp) else None
         if isinstance(outer, ast.Call) and (found := Term(module, outer).inside("where", "cond")):
             test = found.source.node
-        compared = [n for n in ast.walk(test) if isinstance(n, ast.Compare)] if test else []
-        if any(ast.dump(part) in tested for found in compared for part in ast.walk(found)):
+        compared = [n for n in walk_tree(test) if isinstance(n, ast.Compare)] if test else []
+        if any(ast.dump(part) in tested for found in compared for part in walk_tree(found)):
             return True
     return False

@@ -11,7 +11,7 @@ from isomod.analysis.library import words
 from isomod.analysis.module import Module
 from isomod.analysis.names import qualified_name
 from isomod.analysis.reaching import reaching_bindings
-from isomod.analysis.syntax import has_star_arguments
+from isomod.analysis.syntax import has_star_arguments, walk_tree
 
 _LIBRARIES = ("jax.", "flax.linen.", "flax.nnx.")
 _OPERATORS: dict[type, str] = {
@@ -113,7 +113,7 @@ class Term:
 
     @cached_property
     def _identity(self) -> tuple[object, ...]:
-        names = [node for node in ast.walk(self.node) if isinstance(node, ast.Name)]
+        names = [node for node in walk_tree(self.node) if isinstance(node, ast.Name)]
         return ast.dump(self.node), *(set(reaching_bindings(self.module, name)) for name in names)
 
     @cached_property

@@ -3,12 +3,13 @@
 import ast
 import re
 
+from isomod.analysis.codebase import per_module
 from isomod.analysis.keys.calls import argument
 from isomod.analysis.library import words
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import Class, member, qualified_name, refers_to
 from isomod.analysis.runnables import runnables
-from isomod.analysis.syntax import is_docstring, last_name, walk_all
+from isomod.analysis.syntax import Def, is_docstring, last_name, walk_all
 from isomod.project.notebooks.stand_ins import MAGIC
 
 _CLOCKS = (
@@ -34,13 +35,15 @@ def reads_clock(module: Module, node: ast.AST | None, hops: int = 1) -> bool:
 
 def presses_stopwatch(module: Module, call: ast.Call) -> bool:
     """A call such as `watch.start()`, of a short method that reads the clock."""
-    methods = [found.function for found in runnables(module, call.func) if found.function]
-    return any(
-        reads_clock(method.module, node)
-        for method in methods
-        if method.receiver and len(method.body) <= _SHORT_METHOD
-        for node in walk_all(method.body)
-    )
+    methods = (found.function for found in runnables(module, call.func) if found.function)
+    return any(method.node in _stopwatch_methods(method.module) for method in methods)
+
+
+@per_module
+def _stopwatch_methods(module: Module) -> set[ast.AST]:
+    clocks = (call for call in module.nodes(ast.Call) if reads_clock(module, call))
+    holders = (node for call in clocks for node in module.ancestors(call) if isinstance(node, Def))
+    return {n for n in holders if len(n.body) <= _SHORT_METHOD and Function(module, n).receiver}
 
 
 def timed_callable(module: Module, call: ast.Call) -> ast.expr | None:

@@ -26,7 +26,7 @@ _MAX_CALLERS = 3
 @per_module
 def intervals(module: Module) -> list[Interval]:
     """One in a loop is listed for two passes."""
-    if not _ABOUT_TIME.search(module.source.text):
+    if not _ABOUT_TIME.search(" ".join(module.source.words)):
         return []
     timers = [
         c

@@ -6,7 +6,7 @@ import re
 from isomod.analysis.keys.intent import remarks
 from isomod.analysis.module import Module
 from isomod.analysis.reaching import reaching_bindings
-from isomod.analysis.syntax import Def, last_name, walk_all
+from isomod.analysis.syntax import Def, children_of, last_name, walk_all
 from isomod.analysis.timing.clocks import is_timing_magic, timed_callable
 from isomod.analysis.timing.queue import Interval, Work
 
@@ -160,7 +160,7 @@ def _caption(module: Module, use: ast.expr) -> list[str]:
             return [parent.arg or ""]
         if isinstance(parent, ast.Dict) and outer in parent.values:
             return [ast.unparse(parent.keys[parent.values.index(outer)] or outer)]
-        siblings = list(ast.iter_child_nodes(parent))
+        siblings = list(children_of(parent))
         before = walk_all(siblings[: siblings.index(outer)])
         texts = [
             n.value for n in before if isinstance(n, ast.Constant) and isinstance(n.value, str)

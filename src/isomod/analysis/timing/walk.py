@@ -7,7 +7,7 @@ from isomod.analysis.module import Module
 from isomod.analysis.names import Class, qualified_name, refers_to
 from isomod.analysis.origins import Origin, origins
 from isomod.analysis.runnables import Runnable, runnables
-from isomod.analysis.syntax import Comprehension, all_parameters
+from isomod.analysis.syntax import Comprehension, all_parameters, children_of
 from isomod.analysis.timing.clocks import reads_clock, timed_callable
 from isomod.analysis.timing.library import Does, function_does, method_does
 from isomod.analysis.timing.queue import Held, joined
@@ -53,7 +53,7 @@ class Walk(StatementWalk):
         if isinstance(node, Comprehension):
             for clause in node.generators:
                 self.store(module, clause.target, joined([self.value(module, clause.iter)]))
-        parts = (part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
+        parts = (part for part in children_of(node) if isinstance(part, ast.expr))
         held = joined([self.value(module, part) for part in parts])
         match node:
             case ast.Compare(ops=[ast.Is() | ast.IsNot()]):

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 from isomod.analysis.module import Function
-from isomod.analysis.syntax import Comprehension
+from isomod.analysis.syntax import Comprehension, children_of
 from isomod.analysis.values import containers, guards
 from isomod.analysis.values.attributes import attribute
 from isomod.analysis.values.calls import call, call_method
@@ -55,7 +55,7 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
 
 
 def _other(frame: Frame, node: ast.expr) -> Value:
-    for child in ast.iter_child_nodes(node):
+    for child in children_of(node):
         if isinstance(child, ast.expr):
             evaluate(frame, child)
     if isinstance(node, ast.Yield | ast.YieldFrom):

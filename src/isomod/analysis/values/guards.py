@@ -3,7 +3,7 @@
 import ast
 import re
 
-from isomod.analysis.syntax import last_name
+from isomod.analysis.syntax import last_name, walk_tree
 from isomod.analysis.values.domain import NONE, UNKNOWN, Const, Data, Form, Value
 from isomod.analysis.values.frames import Frame
 from isomod.analysis.values.variables import read, write
@@ -23,9 +23,9 @@ def asks_about_tracing(frame: Frame, test: ast.expr) -> bool:
         return False
     facts, key = frame.module.codebase.facts, (asks_about_tracing, test)
     if key not in facts:
-        flags = (frame.module.only_value(n) for n in ast.walk(test) if isinstance(n, ast.Name))
+        flags = (frame.module.only_value(n) for n in walk_tree(test) if isinstance(n, ast.Name))
         calls = [flag for flag in flags if isinstance(flag, ast.Call | ast.UnaryOp)]
-        names = (last_name(node) for part in [test, *calls] for node in ast.walk(part))
+        names = (last_name(node) for part in [test, *calls] for node in walk_tree(part))
         facts[key] = any(_ABOUT_TRACING.search(name) for name in names if name)
     return bool(facts[key])
 
