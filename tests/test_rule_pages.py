@@ -7,6 +7,7 @@ import pytest
 from support import findings, rewritten
 
 import isomod
+from isomod.engine import rules
 
 REPOSITORY = Path(__file__).parents[1]
 PYTHON_RULES = [rule for rule in isomod.all_rules() if rule.language == "python"]
@@ -33,3 +34,8 @@ def test_a_rule_has_a_codemod_if_it_says_that_it_fixes(rule):
 def test_the_rules_page_is_current():
     page = runpy.run_path(str(REPOSITORY / "scripts" / "document_rules.py"))["page"]()
     assert (REPOSITORY / "docs" / "rules.md").read_text() == page, "run `make docs`"
+
+
+@pytest.mark.parametrize("rule", isomod.all_rules(), ids=lambda rule: rule.name)
+def test_what_is_read_of_a_matcher_is_what_it_declares(rule):
+    assert rule == rules._described(rule.name, vars(rules.matcher_of(rule)), rule.language)

@@ -1,15 +1,13 @@
 """`check` and `fix`, as the command line calls them."""
 
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from isomod.engine import cuda_checking
-from isomod.engine.checking import finding, matches
-from isomod.engine.rules import Rule, all_rules, rule_named, selected_rules
+from isomod.engine.rules import Rule, all_rules, rule_named, rules_by_language
 from isomod.engine.scope import Scope
 from isomod.engine.scorecard import graded
+from isomod.engine.surveys import surveys
 from isomod.engine.targets import Targets, targets
 from isomod.project.patch import unified_diff
 from isomod.project.replacements import adding_up_to
@@ -20,32 +18,22 @@ from isomod.results import FileError, Finding, Report, Severity
 __all__ = ["Rule", "all_rules", "check", "fix", "rule_named"]
 
 
-def check(paths: Sequence[str | Path] = (".",), settings: Settings | None = None) -> Report:
+def check(
+    paths: Sequence[str | Path] = (".",), settings: Settings | None = None, *, jobs: int = 1
+) -> Report:
     """Reports findings. Never runs the project's code.
 
-    Without `settings`, those of the first path's project apply. Raises `IsomodError`.
+    Without `settings`, those of the first path's project apply. With several `jobs`, the process
+    forks to check that many projects at once. Raises `IsomodError`.
     """
     settings = settings or load_settings(*paths[:1])
     errors: list[FileError] = []
     projects = targets(paths, settings, errors)
     scope = Scope(projects, settings)
-    findings = scope.sift(_findings(projects, settings, errors))
+    made = surveys(projects, settings, jobs)
+    errors += [error for survey in made for error in survey.errors]
+    findings = scope.sift([found for survey in made for found in survey.findings])
     return graded(_report(findings, errors, projects, settings), projects, settings, scope)
-
-
-def _findings(projects: Targets, settings: Settings, errors: list[FileError]) -> list[Finding]:
-    rules, cuda_rules = _rules_by_language(settings)
-    findings = [
-        finding(rule, match, match.module.source, match.module.span(match.node).start)
-        for project in projects.python
-        for rule, match in matches(project, rules, errors)
-    ]
-    findings += [
-        cuda_checking.finding(rule, match, match.unit.file.source, match.start)
-        for project in projects.cuda
-        for rule, match in cuda_checking.matches(project, cuda_rules, errors)
-    ]
-    return findings
 
 
 def fix(
@@ -64,18 +52,19 @@ def fix(
     # Imported here, so that `check` loads neither LibCST nor NumPy.
     from isomod.engine.cuda_fixing import CppFixer
     from isomod.engine.fixing import Fixer
+    from isomod.project.scratch import scratch_folder
 
     settings = settings or load_settings(*paths[:1])
-    rules, cuda_rules = _rules_by_language(settings)
+    rules, cuda_rules = rules_by_language(settings)
     errors: list[FileError] = []
     findings: list[Finding] = []
     changes: list[Change] = []
     projects = targets(paths, settings, errors)
     scope = Scope(projects, settings)
     if scope.is_narrow:
-        scope.sift(_findings(projects, settings, []))
-    with tempfile.TemporaryDirectory(prefix="isomod-", ignore_cleanup_errors=True) as folder:
-        shared = scope, Path(folder).resolve(), progress or _quiet, confirm
+        scope.sift([found for survey in surveys(projects, settings) for found in survey.findings])
+    with scratch_folder() as folder:
+        shared = scope, folder, progress or _quiet, confirm
         fixers: list[Fixer | CppFixer] = [Fixer(project, *shared) for project in projects.python]
         fixers += [CppFixer(project, *shared) for project in projects.cuda]
         for fixer in fixers:
@@ -89,11 +78,6 @@ def fix(
         findings = [_as_written(found) for found in findings]
     report = graded(_report(findings, errors, projects, settings), projects, settings, scope)
     return replace(report, patch=b"".join(unified_diff(c.path, c.before, c.after) for c in changes))
-
-
-def _rules_by_language(settings: Settings) -> tuple[list[Rule], list[Rule]]:
-    rules = selected_rules(settings)
-    return [r for r in rules if r.language == "python"], [r for r in rules if r.language == "cuda"]
 
 
 def _quiet(_: str) -> None:
@@ -113,8 +97,16 @@ def _report(
         findings=tuple(sorted(findings, key=_most_severe_first)),
         errors=tuple(sorted(errors, key=lambda error: error.path)),
         files_checked=projects.file_count,
-        notices=cuda_checking.notices(projects.cuda, settings),
+        notices=_notices(projects, settings),
     )
+
+
+def _notices(projects: Targets, settings: Settings) -> tuple[str, ...]:
+    if not projects.cuda:
+        return ()
+    from isomod.engine.cuda_checking import notices
+
+    return notices(projects.cuda, settings)
 
 
 def _most_severe_first(found: Finding) -> tuple[int, Path, int, int, int, str]:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from isomod.analysis.module import Module
-from isomod.project.discovery import PYTHON_SUFFIXES, source_files
-from isomod.project.environment import Version, target_jax
+from isomod.project.environment import Version
+from isomod.project.footprint import Footprint
 from isomod.project.settings import Settings
 from isomod.project.source import NOTEBOOK_SUFFIX, Source, UnreadableSource, is_notebook
 
@@ -33,7 +33,8 @@ class Codebase:
         self.overlay = dict(overlay or {})
         self.facts: dict[tuple[object, ...], Any] = {}
         self.sources_read: dict[Path, Source] = {}
-        self._modules: dict[Path, Module] = {}
+        self.footprint = Footprint()
+        self._modules: dict[Path, Module | UnreadableSource] = {}
         self._matching: dict[str, list[Path]] = {}
         self._imports: dict[tuple[Path, str], Path | None] = {}
 
@@ -46,16 +47,16 @@ class Codebase:
     @cached_property
     def target_jax(self) -> Version:
         """The JAX that rewritten code must work on."""
-        return target_jax(self.root, self.settings)
+        return self.footprint.target_jax(self.root, self.settings)
 
     def exists(self, path: Path) -> bool:
-        return path in self.overlay or path in self.sources_read or path.is_file()
+        return path in self.overlay or path in self.sources_read or self.footprint.is_file(path)
 
     def source(self, path: Path) -> Source:
         if path in self.overlay:
             return self.overlay[path]
         if path not in self.sources_read:
-            self.sources_read[path] = Source.read(path)
+            self.sources_read[path] = Source.decode(path, self.footprint.read(path))
         return self.sources_read[path]
 
     def source_or_empty(self, path: Path) -> Source:
@@ -63,8 +64,14 @@ class Codebase:
 
     def module(self, path: Path) -> Module:
         if path not in self._modules:
-            self._modules[path] = Module(self.source(path), self)
-        return self._modules[path]
+            try:
+                self._modules[path] = Module(self.source(path), self)
+            except UnreadableSource as error:
+                self._modules[path] = error
+        found = self._modules[path]
+        if isinstance(found, UnreadableSource):
+            raise found.with_traceback(None)
+        return found
 
     def readable(self, path: Path) -> Module | None:
         try:
@@ -75,7 +82,7 @@ class Codebase:
     @cached_property
     def files(self) -> list[Path]:
         """Every Python file and notebook of the project, under review or not."""
-        found = source_files(self.root, self.root, PYTHON_SUFFIXES)
+        found = self.footprint.python_files(self.root)
         return sorted({*found, *self.checked, *self.overlay})
 
     def modules_matching(self, pattern: str) -> Iterator[Module]:

@@ -37,8 +37,10 @@ class Module:
         self.source = source
         self.codebase = codebase
         self.tree = source.parse()
+        self.scopes = ScopeTree(self.tree)
         # Filled by `names.refers_to`, which is asked of each node many times.
         self.referents: dict[ast.AST, Referent | None] = {}
+        self._reads: dict[str, dict[Scope | None, list[ast.Name]]] = {}
 
     @property
     def path(self) -> Path:
@@ -47,10 +49,6 @@ class Module:
     @cached_property
     def name(self) -> str:
         return self.codebase.dotted_name(self.path)
-
-    @cached_property
-    def scopes(self) -> ScopeTree:
-        return ScopeTree(self.tree)
 
     @cached_property
     def is_test(self) -> bool:
@@ -134,12 +132,12 @@ class Module:
 
     def reads(self, scope: Scope, name: str) -> list[ast.Name]:
         """Every read of one variable, also from nested scopes."""
-        return [
-            node
-            for node in self._names.get(name, [])
-            if self.owner(node) is scope
-            and (isinstance(node.ctx, ast.Load) or isinstance(self.parent(node), ast.AugAssign))
-        ]
+        if name not in self._reads:
+            self._reads[name] = {}
+            for node in self._names.get(name, []):
+                if isinstance(node.ctx, ast.Load) or isinstance(self.parent(node), ast.AugAssign):
+                    self._reads[name].setdefault(self.owner(node), []).append(node)
+        return list(self._reads[name].get(scope, ()))
 
     @cached_property
     def _names(self) -> dict[str, list[ast.Name]]:

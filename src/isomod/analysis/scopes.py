@@ -12,6 +12,8 @@ from isomod.analysis.syntax import (
     children_of,
     evaluated_at_definition,
 )
+from isomod.project.limits import MAX_NESTING
+from isomod.project.source import UnreadableSource
 
 # The commonest nodes, which need no look at all.
 _BIND_NOTHING = frozenset(
@@ -51,20 +53,25 @@ class ScopeTree:
         self.evaluated_in: dict[ast.AST, Scope] = {}
         self.parents: dict[ast.AST, ast.AST] = {}
         self.by_type: dict[type, list[ast.AST]] = defaultdict(list)
-        pending: list[tuple[ast.AST, Scope]] = [(tree, self.top)]
+        pending: list[tuple[ast.AST, Scope, int]] = [(tree, self.top, 0)]
         evaluated_in, parents, by_type = self.evaluated_in, self.parents, self.by_type
         while pending:
-            node, scope = pending.pop()
+            node, scope, depth = pending.pop()
             # A scope's parts that are evaluated outside it were assigned when it was opened.
             scope = evaluated_in.setdefault(node, scope)
             kind = type(node)
             by_type[kind].append(node)
             if kind is ast.Constant or (type(node) is ast.Name and type(node.ctx) is ast.Load):
                 continue
+            if depth > MAX_NESTING:
+                line = getattr(node, "lineno", None) or getattr(parents[node], "lineno", 1)
+                raise UnreadableSource(
+                    f"the code on line {line} is nested over the limit of {MAX_NESTING} levels"
+                )
             inner = scope if kind in _BIND_NOTHING else self._visit(node, scope)
             for child in reversed(children_of(node)):
                 parents[child] = node
-                pending.append((child, inner))
+                pending.append((child, inner, depth + 1))
         self._move_declared_bindings()
 
     def _visit(self, node: ast.AST, scope: Scope) -> Scope:

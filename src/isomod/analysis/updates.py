@@ -140,8 +140,8 @@ def _is_near_refs(module: Module) -> bool:
     """Whether this module, or one that mentions it, makes refs."""
     if re.search(_MAKES_REFS, module.source.text):
         return True
-    pattern = rf"(?s)\A(?=.*{_MAKES_REFS})(?=.*\b{re.escape(module.path.stem)}\b)"
-    return any(module.codebase.modules_matching(pattern))
+    makers = module.codebase.modules_matching(_MAKES_REFS)
+    return any(module.path.stem in maker.source.words for maker in makers)
 
 
 def _is_never_read(module: Module, statement: ast.Assign) -> bool:

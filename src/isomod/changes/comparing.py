@@ -2,10 +2,8 @@
 
 import ast
 import functools
-import tempfile
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from isomod.analysis.effects import reach_of
 from isomod.analysis.syntax import walk_all
@@ -21,6 +19,7 @@ from isomod.changes.parts import Kind
 from isomod.changes.probes import Probes
 from isomod.changes.programs import Programs
 from isomod.changes.running import Files, VersionRunner
+from isomod.project.scratch import scratch_folder
 from isomod.results import Verdict, Verification
 from isomod.verify.interpreter import describe_interpreter, find_interpreter
 from isomod.verify.rig import Rig
@@ -44,12 +43,12 @@ def compare_versions(
     loads = list(loadings(pairing, prints, changes))
     runnable = [claim for claim in claims if claim.sites and not claim.obstacle]
     judge = _judge(pairing, runnable, loads, has_unobserved or any(c.obstacle for c in claims))
-    with tempfile.TemporaryDirectory(prefix="isomod-", ignore_cleanup_errors=True) as folder:
+    with scratch_folder() as folder:
 
         @functools.cache
         def search() -> Search:
             rig = _rig(pairing, spans_devices=bool(judge.spanning_devices))
-            runner = functools.partial(VersionRunner, pairing, rig, Path(folder).resolve())
+            runner = functools.partial(VersionRunner, pairing, rig, folder)
             old, new = runner(is_new=False, files=old_files or {}), runner(is_new=True, files={})
             found = Search(old, new, Programs(pairing, prints), judge, progress)
             found.settle(runnable)

@@ -1,4 +1,7 @@
-"""The list of commands. Each is a function in a module of its own."""
+"""The list of commands. Each is a function in a module of its own.
+
+A command imports what it needs when it runs, so that `--help` and the other commands start quickly.
+"""
 
 from typing import Annotated
 

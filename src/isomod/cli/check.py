@@ -1,24 +1,15 @@
 """`isomod check`."""
 
-import sys
-from pathlib import Path
+import os
 
 import typer
-from msgspec import structs
-from rich.console import Console
 
-from isomod import api
 from isomod.cli import options
-from isomod.cli.formats import formatted
 from isomod.cli.options import Format
-from isomod.cli.paths import paths_and_settings
-from isomod.engine.rules import selected_rules
 from isomod.errors import IsomodError
-from isomod.project import baseline as baselines
-from isomod.project.settings import Settings
-from isomod.report.terminal import print_report, print_scorecard
-from isomod.report.text import count
-from isomod.results import Report
+
+# Each job holds a whole project in memory.
+_MOST_JOBS = 8
 
 
 def check(
@@ -35,19 +26,29 @@ def check(
     output_format: options.OutputFormat = Format.TEXT,
     scorecard: options.Scorecard = False,
     no_cache: options.NoCache = False,
+    jobs: options.CheckJobs = None,
     include_dirs: options.IncludeDirs = None,
     defines: options.Defines = None,
     arch: options.Arch = None,
     compile_commands: options.CompileCommands = None,
 ) -> None:
     """Report findings. Never runs your project's code."""
+    from rich.console import Console
+
+    from isomod import api
+    from isomod.cli.formats import formatted
+    from isomod.cli.paths import paths_and_settings
+    from isomod.cli.recording import recorded
+    from isomod.report.terminal import print_report, print_scorecard
+
     paths, settings = paths_and_settings(context, paths, force_exclude=force_exclude)
+    jobs = jobs or _usable_processors()
     if write_baseline is None:
-        report = api.check(paths, settings)
+        report = api.check(paths, settings, jobs=jobs)
     elif since:
         raise IsomodError("a baseline records every finding, so it cannot be written with --since")
     else:
-        report = _recorded(paths, settings, write_baseline)
+        report = recorded(paths, settings, write_baseline, jobs)
     if output_format is not Format.TEXT:
         print(formatted(report, output_format, with_scorecard=scorecard))
     else:
@@ -58,15 +59,6 @@ def check(
     raise typer.Exit(0 if is_done else 1)
 
 
-def _recorded(paths: list[Path], settings: Settings, file: Path) -> Report:
-    report = api.check(paths, structs.replace(settings, since=None, baseline=None))
-    rules = {rule.name for rule in selected_rules(settings)}
-    given = [path.resolve() for path in paths]
-
-    def was_checked(path: Path, rule: str) -> bool:
-        has_failed = any(path.is_relative_to(error.path) for error in report.errors)
-        return rule in rules and any(map(path.is_relative_to, given)) and not has_failed
-
-    baselines.write_baseline(file, report.findings, was_checked)
-    print(f"isomod: recorded {count(len(report.findings), 'finding')} in {file}", file=sys.stderr)
-    return report
+def _usable_processors() -> int:
+    is_known = hasattr(os, "sched_getaffinity")
+    return min(len(os.sched_getaffinity(0)) if is_known else os.cpu_count() or 1, _MOST_JOBS)

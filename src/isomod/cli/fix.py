@@ -3,14 +3,9 @@
 import sys
 
 import typer
-from rich.console import Console
 
 from isomod.cli import options, own_codemod
-from isomod.cli.dialogue import Dialogue
-from isomod.cli.formats import formatted
 from isomod.cli.options import Format
-from isomod.cli.paths import paths_and_settings
-from isomod.report.terminal import print_report
 
 
 def fix(
@@ -44,6 +39,13 @@ def fix(
     bowler: own_codemod.Bowler = None,
 ) -> None:
     """Rewrite, verify and write. Runs your project's code, before and after each rewrite."""
+    from rich.console import Console
+
+    from isomod.cli.dialogue import Dialogue
+    from isomod.cli.formats import formatted
+    from isomod.cli.paths import paths_and_settings
+    from isomod.report.terminal import print_report
+
     paths, settings = paths_and_settings(context, paths, force_exclude=force_exclude)
     with Dialogue() as dialogue:
         confirm = dialogue.confirm if interactive else None

@@ -4,11 +4,9 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
 from typer import Argument, Option
 
 from isomod.cli import options
-from isomod.cli.settings import overrides_from
 from isomod.errors import IsomodError
 
 _BATCH = "Batch"
@@ -66,7 +64,9 @@ def migrate(
     compile_commands: options.CompileCommands = None,
 ) -> None:
     """Fix many repositories, each on a branch. Runs their code, and pushes nothing."""
-    # Imported here, so that the other commands start no slower.
+    from rich.console import Console
+
+    from isomod.cli.settings import overrides_from
     from isomod.migration import output as outputs
     from isomod.migration import shards
     from isomod.migration.batch import Batch, share_of

@@ -47,6 +47,10 @@ WriteBaseline = Annotated[
     Path | None, Option(metavar="FILE", help="Record the findings in this file, as a baseline.")
 ]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write the cache.")]
+CheckJobs = Annotated[
+    int | None,
+    Option(min=1, metavar="N", help="Projects to check at once. By default, one per processor."),
+]
 Diff = Annotated[
     bool, Option("--diff", help="Write nothing, and show the changes. Still runs your code.")
 ]

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from isomod import api
 from isomod.errors import IsomodError
-from isomod.results import Report
+
+if TYPE_CHECKING:
+    from isomod.results import Report
 
 _PANEL = "Your own codemod, in place of the rules"
 
@@ -22,11 +23,13 @@ Bowler = Annotated[
 ]
 
 
-def chosen_fix(context: typer.Context) -> Callable[..., Report]:
+def chosen_fix(context: typer.Context) -> Callable[..., "Report"]:
     """`api.fix`, or what takes its place and its arguments."""
     codemod, bowler = context.params["codemod"], context.params["bowler"]
     if codemod is None and bowler is None:
-        return api.fix
+        from isomod.api import fix
+
+        return fix
     names = ("codemod", "bowler", "select", "ignore", "baseline")
     if len(given := [f"--{name}" for name in names if context.params.get(name)]) > 1:
         raise IsomodError(f"{given[0]} cannot be combined with {given[1]}")

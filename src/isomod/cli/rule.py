@@ -4,15 +4,15 @@ import sys
 from typing import Annotated
 
 import typer
-from rich.console import Console
-
-from isomod import api
 
 
 def rule(name: Annotated[str | None, typer.Argument(help="The rule to explain.")] = None) -> None:
     """List the rules, or explain one."""
+    from rich.console import Console
     from rich.markdown import Markdown
     from rich.table import Table
+
+    from isomod import api
 
     if name is None:
         table = Table("Rule", "Category", "Fixes", "Finds", box=None, pad_edge=False)

@@ -5,12 +5,8 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
 
 from isomod.cli import options
-from isomod.cli.dialogue import Dialogue
-from isomod.cli.settings import settings_from
-from isomod.report.review import print_review, review_json
 
 
 class Format(StrEnum):
@@ -33,8 +29,12 @@ def verify(
     stub_imports: options.StubImports = None,
 ) -> None:
     """Check that a change from anywhere left the results alone. Runs both versions of your code."""
-    # Imported here, so that the other commands do not load NumPy.
+    from rich.console import Console
+
     from isomod.changes.working_tree import review
+    from isomod.cli.dialogue import Dialogue
+    from isomod.cli.settings import settings_from
+    from isomod.report.review import print_review, review_json
 
     with Dialogue() as dialogue:
         found = review(Path.cwd(), ref, settings_from(context, Path()), dialogue.progress)

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from isomod.analysis.codebase import Codebase
+from isomod.analysis.codebase import Codebase, per_module
+from isomod.analysis.module import Module
 from isomod.engine.citations import in_cells
 from isomod.engine.rules import Rule, matcher_of
 from isomod.errors import IsomodError
 from isomod.matchers import Match
 from isomod.project.source import Source, UnreadableSource
-from isomod.project.suppression import is_silenced, suppressions
+from isomod.project.suppression import Silenced, is_silenced, suppressions
 from isomod.results import FileError, Finding
 
 
@@ -45,6 +46,10 @@ def crash(rule: Rule, path: Path, error: Exception) -> FileError:
     )
 
 
+def is_crash(error: FileError) -> bool:
+    return error.message.startswith("rule `")
+
+
 def finding(rule: Rule, match: Match[object], source: Source, offset: int) -> Finding:
     place, module = source.place(offset), match.module
     advice = match.advice or getattr(matcher_of(rule), "ADVICE", None)
@@ -71,6 +76,11 @@ def _is_in_magic(match: Match[object]) -> bool:
 
 def _is_silenced(rule: Rule, match: Match[object]) -> bool:
     """A comment counts on the finding's line, and on the last line of a multi-line expression."""
-    silenced, node = suppressions(match.module.source), match.node
+    silenced, node = _suppressions(match.module), match.node
     lines = {node.lineno} if hasattr(node, "orelse") else {node.lineno, node.end_lineno or 0}
     return is_silenced(silenced, lines, rule.name, rule.category)
+
+
+@per_module
+def _suppressions(module: Module) -> Silenced:
+    return suppressions(module.source)

@@ -32,6 +32,9 @@ def matches(
                 found = _matches_in(project.file(path), rule)
             except IsomodError:
                 raise
+            except UnreadableSource as error:
+                errors.append(FileError(path=path, message=str(error)))
+                break
             except Exception as error:
                 errors.append(crash(rule, path, error))
                 continue

@@ -12,8 +12,9 @@ from isomod.codemods.render import render
 from isomod.engine.checking import finding, matches
 from isomod.engine.citations import in_cells
 from isomod.engine.proposals import Proposal, propose
-from isomod.engine.rounds import Rounds
+from isomod.engine.rounds import BatchVerifier, Rounds
 from isomod.engine.rules import Rule, stage_of
+from isomod.engine.verdicts import RememberingVerifier, circumstances
 from isomod.matchers import Match
 from isomod.project.revision import Revision
 from isomod.project.source import Source
@@ -64,10 +65,15 @@ class Fixer(Rounds[Codebase, Match[object], Rewrite]):
         except Declined as reason:
             raise Declined(in_cells(match.module, str(reason))) from reason
 
-    def _verifier(self, rewrites: Sequence[Rewrite]) -> Verifier:
+    def _verifier(self, rewrites: Sequence[Rewrite]) -> BatchVerifier:
         draw = functools.partial(render, self._current)
         rig = Rig.choose(rewrites, *self._interpreters)
-        return Verifier(Runner(self._current, draw, rig, self._folder), rewrites, self._progress)
+        runner = Runner(self._current, draw, rig, self._folder)
+        verifier = Verifier(runner, rewrites, self._progress)
+        if not self._settings.cache:
+            return verifier
+        interpreters = list(filter(None, self._interpreters))
+        return RememberingVerifier(verifier, rewrites, circumstances(self._current, interpreters))
 
     def _render(self, rewrites: Sequence[Rewrite]) -> Revision:
         return render(self._current, rewrites)

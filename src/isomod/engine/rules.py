@@ -1,12 +1,15 @@
 """The rules, found by walking the matcher packages, and the choice among them."""
 
+import ast
 import importlib
 import inspect
-import pkgutil
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from isomod.engine.plugins import installed_rules
 from isomod.errors import IsomodError, unknown_name
@@ -15,6 +18,8 @@ from isomod.results import Fixes, Severity
 
 # Each holds a `matchers` and a `codemods` package.
 _HOMES = {"python": "isomod", "cuda": "isomod.cuda_rewrites"}
+_DECLARATION = re.compile(r"^(CATEGORY|FIXES|SEVERITY|IS_DEFAULT) = (.+)$", re.MULTILINE)
+_ENUMS: dict[str, type[Fixes] | type[Severity]] = {"Fixes": Fixes, "Severity": Severity}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,28 +43,38 @@ class Rule:
 def all_rules() -> tuple[Rule, ...]:
     rules = []
     for language, home in _HOMES.items():
-        for found in pkgutil.iter_modules(importlib.import_module(f"{home}.matchers").__path__):
-            matcher = importlib.import_module(f"{home}.matchers.{found.name}")
-            rules.append(_described(found.name.replace("_", "-"), matcher, language))
+        folder = Path(__file__).parents[2].joinpath(*home.split("."), "matchers")
+        for file in sorted(folder.glob("[a-z]*.py")):
+            rules.append(_described(file.stem.replace("_", "-"), _declared_in(file), language))
     taken = {word for rule in rules for word in (rule.name, rule.category)}
     for name, matcher in installed_rules().items():
         if name in taken:
             raise IsomodError(f"a package adds a rule `{name}`, but isomod has that name already")
-        rules.append(_described(name, matcher, "python"))
+        rules.append(_described(name, vars(matcher), "python"))
     return tuple(rules)
 
 
-def _described(name: str, matcher: ModuleType, language: str) -> Rule:
-    summary, _, rest = inspect.cleandoc(matcher.__doc__ or "").partition("\n\n")
+def _declared_in(matcher: Path) -> dict[str, Any]:
+    """Read and not imported, since importing every matcher takes longer than most checks."""
+    text = matcher.read_text(encoding="utf-8")
+    declared = {"__doc__": ast.literal_eval(text[: text.index('\n"""\n') + 4])}
+    for name, value in _DECLARATION.findall(text):
+        kind, _, member = value.partition(".")
+        declared[name] = _ENUMS[kind][member] if kind in _ENUMS else ast.literal_eval(value)
+    return declared
+
+
+def _described(name: str, declared: Mapping[str, Any], language: str) -> Rule:
+    summary, _, rest = inspect.cleandoc(declared["__doc__"]).partition("\n\n")
     return Rule(
         name=name,
-        category=matcher.CATEGORY,
-        fixes=matcher.FIXES,
+        category=declared["CATEGORY"],
+        fixes=declared["FIXES"],
         summary=summary,
         documentation=rest,
         language=language,
-        severity=getattr(matcher, "SEVERITY", Severity.WARNING),
-        is_default=getattr(matcher, "IS_DEFAULT", True),
+        severity=declared.get("SEVERITY", Severity.WARNING),
+        is_default=declared.get("IS_DEFAULT", True),
     )
 
 
@@ -97,6 +112,11 @@ def selected_rules(settings: Settings) -> list[Rule]:
     named = set(settings.select or ()) - set(settings.ignore)
     ignored = {rule for rule in _expand(settings.ignore) if rule.name not in named}
     return [rule for rule in all_rules() if rule in selected - ignored]
+
+
+def rules_by_language(settings: Settings) -> tuple[list[Rule], list[Rule]]:
+    rules = selected_rules(settings)
+    return [r for r in rules if r.language == "python"], [r for r in rules if r.language == "cuda"]
 
 
 def _expand(names: Iterable[str]) -> set[Rule]:

@@ -1,8 +1,9 @@
 """Grades each category of rules, and never calls one green that had nothing to look at."""
 
 import contextlib
+import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from isomod.engine.rules import Rule, all_rules, selected_rules
@@ -42,7 +43,7 @@ def graded(report: Report, projects: Targets, settings: Settings, scope: Scope) 
     errors, notices = scope.errors_among(report.errors), (*report.notices, *scope.notices)
     report = replace(report, errors=errors, notices=notices)
     selected = selected_rules(settings)
-    texts = {language: list(_texts(projects, language, scope)) for language in _LANGUAGES}
+    texts = functools.partial(_texts, projects, scope)
     left = [found for found in report.findings if not (found.fix and found.fix.applied)]
     scores = []
     for category in _categories():
@@ -95,17 +96,17 @@ def _gaps(skipped: Sequence[Rule], hidden: int, report: Report) -> str | None:
 
 
 def _absent_subject(
-    category: str, rules: Sequence[Rule], texts: dict[str, list[str]]
+    category: str, rules: Sequence[Rule], texts: Callable[[str], Iterator[str]]
 ) -> str | None:
     languages = sorted({rule.language for rule in rules})
-    relevant = [text for language in languages for text in texts[language]]
-    if not relevant:
+    if not any(text for language in languages for text in texts(language)):
         return " or ".join(_LANGUAGES[language][0] for language in languages)
     subject, pattern = _SUBJECTS.get(category, ("", ""))
+    relevant = (text for language in languages for text in texts(language))
     return None if any(re.search(pattern, text) for text in relevant) else subject
 
 
-def _texts(projects: Targets, language: str, scope: Scope) -> Iterator[str]:
+def _texts(projects: Targets, scope: Scope, language: str) -> Iterator[str]:
     for project in projects.python if language == "python" else projects.cuda:
         for path in filter(scope.covers, project.checked):
             with contextlib.suppress(UnreadableSource):

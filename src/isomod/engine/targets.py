@@ -3,13 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from isomod.analysis.codebase import Codebase
-from isomod.cuda_rewrites.reading.project import CppProject
 from isomod.errors import IsomodError
 from isomod.project.discovery import CUDA_SUFFIXES, PYTHON_SUFFIXES, source_files
 from isomod.project.settings import Settings, find_root
 from isomod.results import FileError
+
+if TYPE_CHECKING:
+    from isomod.cuda_rewrites.reading.project import CppProject
 
 _SUFFIXES = PYTHON_SUFFIXES + CUDA_SUFFIXES
 
@@ -17,7 +20,7 @@ _SUFFIXES = PYTHON_SUFFIXES + CUDA_SUFFIXES
 @dataclass(frozen=True)
 class Targets:
     python: list[Codebase]
-    cuda: list[CppProject]
+    cuda: "list[CppProject]"
 
     @property
     def file_count(self) -> int:
@@ -46,11 +49,18 @@ def targets(paths: Iterable[str | Path], settings: Settings, errors: list[FileEr
         for file in source_files(path, root, _SUFFIXES, settings.exclude, unreadable):
             if not file.is_file():
                 errors.append(FileError(path=file, message="a broken link, or not a regular file"))
-            elif (real := file.resolve()) not in seen:
+            elif (real := file.resolve() if file.is_symlink() else file) not in seen:
                 seen.add(real)
                 by_root = cuda if file.suffix.lower() in CUDA_SUFFIXES else python
                 by_root.setdefault(root, []).append(real)
     return Targets(
         [Codebase(root, files, settings) for root, files in python.items()],
-        [CppProject(root, files, settings) for root, files in cuda.items()],
+        [_cpp_project(root, files, settings) for root, files in cuda.items()],
     )
+
+
+def _cpp_project(root: Path, files: list[Path], settings: Settings) -> "CppProject":
+    # Imported here, so that a Python project does not wait for tree-sitter.
+    from isomod.cuda_rewrites.reading.project import CppProject
+
+    return CppProject(root, files, settings)

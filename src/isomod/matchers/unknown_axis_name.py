@@ -65,7 +65,6 @@ _COLLECTIVES = _NAME_FIRST | words(
     "psum pmean pmax pmin all_gather all_to_all ppermute pshuffle pswapaxes psum_scatter"
     " pvary pcast"
 )
-_ANY_COLLECTIVE = re.compile("|".join(sorted(_COLLECTIVES)))
 # After one of these, code is meant to be run as it is. `grad` and `remat` only make parts.
 _FINISHING = frozenset({"jit", "pjit", "vmap", "pmap", "shard_map", ROW_HELPER})
 _LEFT_TO_CALLER = re.compile(
@@ -113,7 +112,8 @@ def _specs(module: Module) -> Iterator[Match[None]]:
 
 
 def _namings(any_module: Module) -> Iterator[_Naming]:
-    for module in any_module.codebase.modules_matching(_ANY_COLLECTIVE.pattern):
+    naming = any_module.codebase.modules_naming
+    for module in dict.fromkeys(m for name in sorted(_COLLECTIVES) for m in naming(name)):
         for call in module.nodes(ast.Call) if not module.is_test else ():
             package, _, short = (qualified_name(module, call.func) or "").rpartition(".")
             if package == "jax.lax" and short in _COLLECTIVES:

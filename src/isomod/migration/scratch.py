@@ -1,21 +1,16 @@
 """A worker's temporary folder, and the processes that run in it."""
 
-import contextlib
 import os
 import re
 import secrets
-import shutil
 import tempfile
-import time
 from pathlib import Path
 
-import psutil
+from isomod.project.scratch import clear as clear_marked
 
 # Every process below a worker inherits this, and so can be found after the worker was killed.
 _MARK = "ISOMOD_MIGRATION"
 _NAME = re.compile(r"isomod-migrate-[0-9a-f]{12}")
-_SECONDS_TO_DIE = 5
-_POLL_SECONDS = 0.02
 
 
 def new_scratch() -> Path:
@@ -30,19 +25,5 @@ def enter(scratch: Path) -> None:
 
 def clear(scratch: Path) -> None:
     """Ends what still runs for the worker that had this folder, and removes the folder."""
-    if not _NAME.fullmatch(scratch.name) or not scratch.exists():
-        return
-    deadline = time.monotonic() + _SECONDS_TO_DIE
-    while _kill_marked(str(scratch)) and time.monotonic() < deadline:
-        time.sleep(_POLL_SECONDS)
-    shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _kill_marked(mark: str) -> bool:
-    any_found = False
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error, OSError):
-            if process.pid != os.getpid() and process.environ().get(_MARK) == mark:
-                process.kill()
-                any_found = True
-    return any_found
+    if _NAME.fullmatch(scratch.name) and scratch.exists():
+        clear_marked(scratch, _MARK)

@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
@@ -13,21 +12,14 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from isomod.api import all_rules
-from isomod.errors import IsomodError
 from isomod.migration import scratch
 from isomod.migration.records import Commit, Problem, Site
 from isomod.migration.storage import Damaged, digest, read_versioned, to_json, write_whole
-from isomod.project.environment import default_environments, locate_python
+from isomod.project.environment import default_environments
 from isomod.project.settings import Settings
 from isomod.results import Score
-from isomod.verify.interpreter import child_environment
+from isomod.verify.interpreter import installed_packages
 
-_LIST_PACKAGES = """
-import os, sys
-for folder in filter(os.path.isdir, sys.path):
-    print(*sorted(n for n in os.listdir(folder) if n.endswith(("-info", ".egg-link", ".pth"))))
-"""
-_SECONDS_TO_LIST = 120
 _COMPILERS = ("nvcc", "hipcc", "clang++", "g++")
 
 
@@ -110,7 +102,7 @@ def fingerprint(base: str, paths: Sequence[str], settings: Settings, root: Path)
             inputs.replace(to_json(str(root))[1:-1], ""),
             version("isomod"),
             [rule.name for rule in all_rules()],
-            sorted({_packages(python, settings) for python in pythons}),
+            sorted({installed_packages(python, settings) for python in pythons}),
             [bool(shutil.which(compiler)) for compiler in _COMPILERS],
         ]
     )
@@ -121,16 +113,3 @@ def _text_of(name: str | None) -> str:
         return Path(name).read_text(encoding="utf-8", errors="replace") if name else ""
     except OSError:
         return ""
-
-
-def _packages(python: str, settings: Settings) -> str:
-    try:
-        done = subprocess.run(
-            [locate_python(python), "-c", _LIST_PACKAGES],
-            capture_output=True,
-            env=child_environment(settings),
-            timeout=_SECONDS_TO_LIST,
-        )
-    except (IsomodError, OSError, subprocess.TimeoutExpired):
-        return ""
-    return " ".join(done.stdout.decode(errors="replace").split())

@@ -3,13 +3,13 @@
 import json
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from isomod.errors import IsomodError
+from isomod.project.scratch import CHILD_MARK, scratch_folder
 from isomod.project.settings import Settings
 from isomod.verify.interpreter import child_environment
 
@@ -29,7 +29,7 @@ class Job(msgspec.Struct):
 
 
 def done(job: Job, settings: Settings) -> Job:
-    with tempfile.TemporaryDirectory(prefix="isomod-") as folder:
+    with scratch_folder() as folder:
         asked, answered = Path(folder, "asked"), Path(folder, "answered")
         asked.write_bytes(encoded(job))
         try:
@@ -38,7 +38,7 @@ def done(job: Job, settings: Settings) -> Job:
                 stdin=subprocess.DEVNULL,
                 # To stderr, since stdout may be a patch.
                 stdout=2,
-                env=child_environment(settings),
+                env={**child_environment(settings), CHILD_MARK: str(folder)},
                 timeout=settings.timeout,
             ).returncode
         except subprocess.TimeoutExpired as error:

@@ -1,15 +1,20 @@
 """Results that are slow to make, kept between runs. Losing them costs only time."""
 
 import contextlib
+import functools
 import hashlib
 import os
+import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
 
 T = TypeVar("T")
+
+_SECONDS_KEPT = 30 * 24 * 3600
 
 
 def digest(content: bytes) -> str:
@@ -30,9 +35,9 @@ class Cache(Generic[T]):
     def get(self, key: object) -> T | None:
         name = _name_of(key)
         if name not in self._seen and self._folder:
-            with contextlib.suppress(OSError, msgspec.DecodeError):
+            with contextlib.suppress(OSError, UnicodeError, msgspec.DecodeError):
                 stored = (self._folder / name).read_bytes()
-                self._seen[name] = msgspec.json.decode(stored, type=self._kind)
+                self._seen[name] = msgspec.json.decode(stored, type=self._kind, dec_hook=_as_path)
         return self._seen.get(name)
 
     def put(self, key: object, value: T) -> None:
@@ -41,9 +46,34 @@ class Cache(Generic[T]):
         if self._folder:
             with contextlib.suppress(OSError, UnicodeError):
                 self._folder.mkdir(parents=True, exist_ok=True)
+                content = msgspec.json.encode(value, enc_hook=os.fspath)
                 with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
-                    file.write(msgspec.json.encode(value))
+                    file.write(content)
                 Path(file.name).replace(self._folder / name)
+                _drop_old_entries(self._folder)
+
+
+@functools.cache
+def own_code() -> str:
+    """Stands for this isomod. Unlike its version number, it also changes with an edited source."""
+    stamps = [
+        (folder, name, (found := Path(folder, name).stat()).st_mtime_ns, found.st_size)
+        for folder, _, names in os.walk(Path(__file__).parents[1])
+        if not folder.endswith("__pycache__")
+        for name in names
+    ]
+    return digest(ascii([sys.version, sorted(stamps)]).encode())
+
+
+@functools.cache
+def _drop_old_entries(folder: Path) -> None:
+    for entry in os.scandir(folder):
+        if time.time() - entry.stat().st_mtime > _SECONDS_KEPT:
+            Path(entry.path).unlink(missing_ok=True)
+
+
+def _as_path(_: type, stored: str) -> Path:
+    return Path(stored)
 
 
 def _home() -> Path:

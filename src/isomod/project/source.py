@@ -5,6 +5,7 @@ import bisect
 import codecs
 import io
 import re
+import stat
 import string
 import tokenize
 import warnings
@@ -12,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from isomod.project.limits import MAX_CODE_CHARACTERS, MAX_FILE_BYTES
 from isomod.project.notebooks.document import NotebookError
 from isomod.project.notebooks.notebook import Notebook, Place, Section
 
@@ -38,14 +40,14 @@ class Source:
 
     @classmethod
     def read(cls, path: Path) -> "Source":
-        try:
-            content = path.read_bytes()
-        except OSError as error:
-            raise UnreadableSource(f"cannot read the file: {error.strerror}") from error
-        return cls.decode(path, content)
+        return cls.decode(path, read_content(path))
 
     @classmethod
     def decode(cls, path: Path, content: bytes) -> "Source":
+        return within_limit(cls._decoded(path, content))
+
+    @classmethod
+    def _decoded(cls, path: Path, content: bytes) -> "Source":
         try:
             if is_notebook(path):
                 encoding = "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
@@ -145,6 +147,27 @@ class Source:
                 self.text, section.start, section.end
             )
         ]
+
+
+def read_content(path: Path) -> bytes:
+    try:
+        found = path.stat()
+        if not stat.S_ISREG(found.st_mode):
+            raise UnreadableSource("cannot read the file: it is not a regular file")
+        if found.st_size > MAX_FILE_BYTES:
+            raise UnreadableSource(f"the file is over the limit of {MAX_FILE_BYTES:,} bytes")
+        return path.read_bytes()
+    except OSError as error:
+        raise UnreadableSource(f"cannot read the file: {error.strerror}") from error
+
+
+def within_limit(source: Source) -> Source:
+    if len(source.text) > MAX_CODE_CHARACTERS:
+        raise UnreadableSource(
+            f"the code is over the limit of {MAX_CODE_CHARACTERS:,} characters; "
+            "if it is generated, exclude it"
+        )
+    return source
 
 
 def is_notebook(path: Path) -> bool:

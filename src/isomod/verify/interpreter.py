@@ -19,6 +19,11 @@ import jax
 print(jax.__version__, importlib.util.find_spec("pytest") is not None, flush=True)
 print("accelerators", sum(found.platform != "cpu" for found in jax.devices(sys.argv[1] or None)))
 """
+_LIST_PACKAGES = """
+import os, sys
+for folder in filter(os.path.isdir, sys.path):
+    print(*sorted(n for n in os.listdir(folder) if n.endswith(("-info", ".egg-link", ".pth"))))
+"""
 _SECONDS_TO_START = 120
 
 
@@ -72,6 +77,20 @@ def describe_interpreter(name: str, settings: Settings) -> Interpreter:
             f"JAX in `{name}` has no {settings.device or 'usable'} device: {complaint}"
         )
     return Interpreter(executable, described[1], described[2] == "True", int(counted[1]))
+
+
+def installed_packages(python: str, settings: Settings) -> str:
+    """The names and versions of all that an interpreter has. Empty if it cannot be run."""
+    try:
+        done = subprocess.run(
+            [locate_python(python), "-c", _LIST_PACKAGES],
+            capture_output=True,
+            env=child_environment(settings),
+            timeout=_SECONDS_TO_START,
+        )
+    except (IsomodError, OSError, subprocess.TimeoutExpired):
+        return ""
+    return " ".join(done.stdout.decode(errors="replace").split())
 
 
 def child_environment(settings: Settings, import_roots: Sequence[Path] = ()) -> dict[str, str]:

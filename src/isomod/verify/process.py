@@ -12,6 +12,8 @@ from pathlib import Path
 
 import psutil
 
+from isomod.project.scratch import CHILD_MARK
+
 _POLL_SECONDS = 0.02
 _POLLS_PER_MEMORY_CHECK = 10
 _SHARE_OF_FREE_MEMORY = 0.8
@@ -50,7 +52,7 @@ def run_limited(
             command,
             shell=True,
             cwd=folder,
-            env=environment,
+            env={**environment, CHILD_MARK: str(log.parent)},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from isomod.project.discovery import is_tool_folder
+from isomod.project.scratch import remove_tree
 
 RUNTIME_PACKAGE = "isomod_runtime"
 
@@ -34,7 +35,7 @@ class Workspace:
 
     def prepare(self, files: Mapping[Path, bytes | None], config: Mapping[str, object]) -> None:
         """A file whose content is None is left out of the copy."""
-        shutil.rmtree(self.folder, ignore_errors=True)
+        remove_tree(self.folder)
         self._bytes_copied = 0
         self._copy_folder(self.root, self.project)
         for path, content in files.items():

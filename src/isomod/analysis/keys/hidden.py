@@ -5,14 +5,14 @@ import re
 from dataclasses import dataclass
 
 from isomod.analysis.keys.calls import SEEDERS, random_function
-from isomod.analysis.keys.flow import flow_of, frames
+from isomod.analysis.keys.flow import flow_of
 from isomod.analysis.keys.intent import is_checking_code, remarks
 from isomod.analysis.keys.uses import Use
 from isomod.analysis.keys.values import Fresh, Input, derivation
 from isomod.analysis.library import MUTATING_METHODS, words
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import Class, Value, refers_to
-from isomod.analysis.syntax import Def, is_literal, last_name, root_name, walk_all
+from isomod.analysis.syntax import Def, FunctionNode, is_literal, last_name, root_name, walk_all
 
 _ON_PURPOSE = re.compile(
     r"deterministic|arbitrary|dummy|on purpose|deliberate|intentional", re.IGNORECASE
@@ -49,11 +49,14 @@ def hidden_keys(function: Function) -> list[HiddenKey]:
 
 def _find(function: Function) -> list[HiddenKey]:
     module = function.module
-    inside = set(walk_all(function.body))
+    nodes = list(walk_all(function.body))
+    inside = set(nodes)
+    nested = sorted(
+        (node for node in nodes if isinstance(node, FunctionNode)),
+        key=lambda node: (node.lineno, node.col_offset),
+    )
     places: dict[str, dict[ast.expr, None]] = {}
-    for scope in frames(module):
-        if scope is not function.scope and scope.node not in inside:
-            continue
+    for scope in (module.scopes.opened_by[node] for node in (function.node, *nested)):
         for use in flow_of(module, scope).uses:
             # A helper that hands out subkeys of a global stream hides the key as a draw does.
             advances_global = getattr(use.argument, "id", None) in scope.declared

@@ -26,7 +26,7 @@ _MAX_CALLERS = 3
 @per_module
 def intervals(module: Module) -> list[Interval]:
     """One in a loop is listed for two passes."""
-    if not _ABOUT_TIME.search(" ".join(module.source.words)):
+    if not _ABOUT_TIME.search(_vocabulary(module)):
         return []
     timers = [
         c
@@ -45,6 +45,17 @@ def intervals(module: Module) -> list[Interval]:
             walk.run(module, frame.body)
         found += walk.intervals
     return found
+
+
+def _vocabulary(module: Module) -> str:
+    """The names in the code, since comments and docstrings often speak of time."""
+    if module.source.notebook:
+        return module.source.text
+    names = {node.id for node in module.nodes(ast.Name)}
+    names.update(node.attr for node in module.nodes(ast.Attribute))
+    names.update(node.name for node in module.nodes(ast.alias))
+    names.update(node.module or "" for node in module.nodes(ast.ImportFrom))
+    return " ".join(names)
 
 
 def compiled_before(module: Module, function: Function | None) -> set[Hashable]:

@@ -124,8 +124,7 @@ def sightings(module: Module, node: ast.AST) -> list[Fact]:
 
 def traced_nodes(module: Module, kind: type[NodeT]) -> list[NodeT]:
     """The nodes of one type that run under a trace. Most do not."""
-    seen = program_for(module).seen
-    return [n for n in module.nodes(kind) if any(trace for _, trace, _ in seen.get(n, ()))]
+    return list(filter(program_for(module).traced.__contains__, module.nodes(kind)))
 
 
 def value_of(module: Module, node: ast.AST) -> Fact:

@@ -119,6 +119,8 @@ class Frame:
 
     def note(self, node: ast.AST, value: Value) -> Value:
         self.program.seen[node].append((value, self.trace, self))
+        if self.trace:
+            self.program.traced.add(node)
         return value
 
     def blind(self) -> None:

@@ -54,6 +54,7 @@ class Program:
 
     def __init__(self, codebase: Codebase) -> None:
         self.seen: dict[ast.AST, list[Sighting]] = defaultdict(list)
+        self.traced: set[ast.AST] = set()
         self.imports: dict[ast.alias, Value] = {}
         self.callees: dict[ast.AST, list[Edge]] = defaultdict(list)
         self.callers: dict[ast.AST, list[Edge]] = defaultdict(list)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from isomod.project.source import Source, UnreadableSource
+from isomod.project.source import Source, UnreadableSource, read_content, within_limit
 
 Range = tuple[int, int]
 
@@ -22,18 +22,15 @@ _TOKEN = re.compile(
 
 
 def read_cpp(path: Path) -> Source:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise UnreadableSource(f"cannot read the file: {error.strerror}") from error
+    content = read_content(path)
     if b"\0" in content or content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise UnreadableSource("cannot decode the file: it is binary or UTF-16; save it as UTF-8")
     encoding = "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
     try:
-        return Source(path, content.decode(encoding), encoding)
+        return within_limit(Source(path, content.decode(encoding), encoding))
     except UnicodeError:
         # Compilers take any bytes in comments and strings, and Latin-1 writes each one back.
-        return Source(path, content.decode("latin-1"), "latin-1")
+        return within_limit(Source(path, content.decode("latin-1"), "latin-1"))
 
 
 def comments_and_literals(text: str) -> tuple[list[Range], list[Range]]:

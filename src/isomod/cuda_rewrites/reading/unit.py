@@ -15,6 +15,8 @@ from tree_sitter import Language, Node, Parser
 
 from isomod.cuda_rewrites.reading.specifiers import decorations
 from isomod.cuda_rewrites.reading.text import Range, blanked
+from isomod.project.limits import MAX_CPP_NESTING
+from isomod.project.source import UnreadableSource
 
 if TYPE_CHECKING:
     from isomod.cuda_rewrites.reading.file import CppFile
@@ -33,7 +35,19 @@ class Unit:
     def root(self) -> Node:
         unread = [*self._unread, *decorations(self.code, self.file.macros)]
         text = re.sub(r"[^\x00-\x7f]", "_", blanked(self.file.with_literals, unread))
-        return _parser().parse(text.encode("ascii")).root_node
+        root = _parser().parse(text.encode("ascii")).root_node
+        level = [root]
+        for depth in range(MAX_CPP_NESTING):
+            # A node with fewer descendants cannot reach the limit.
+            least = MAX_CPP_NESTING - depth
+            level = [c for node in level for c in node.named_children if c.descendant_count > least]
+        if level:
+            line = self.file.line_of(level[0].start_byte)
+            raise UnreadableSource(
+                f"the code at {self.file.path.name}:{line} is nested over the limit of "
+                f"{MAX_CPP_NESTING} levels"
+            )
+        return root
 
     @cached_property
     def _by_type(self) -> dict[str, list[Node]]:

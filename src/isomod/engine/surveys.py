@@ -1,0 +1,78 @@
+"""Gets each project's findings: from the cache, from a worker, or in this process."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from isomod.analysis.codebase import Codebase
+from isomod.engine import checking
+from isomod.engine.plugins import installed_rules
+from isomod.engine.rules import Rule, matcher_of, rules_by_language
+from isomod.engine.targets import Targets
+from isomod.project.cache import Cache, own_code
+from isomod.project.footprint import Footprint
+from isomod.project.settings import Settings
+from isomod.results import FileError, Finding
+
+if TYPE_CHECKING:
+    from isomod.cuda_rewrites.reading.project import CppProject
+
+
+class Survey(msgspec.Struct):
+    """Without a footprint, it cannot be reused."""
+
+    findings: list[Finding]
+    errors: list[FileError]
+    footprint: Footprint | None = None
+
+
+def surveys(projects: Targets, settings: Settings, jobs: int = 1) -> list[Survey]:
+    """The unit is a project, since a change in any file can make another file's code traced."""
+    rules, cuda_rules = rules_by_language(settings)
+    # What a third party's rule reads cannot be known.
+    is_stored = settings.cache and not any(rule.name in installed_rules() for rule in rules)
+    cache = Cache("findings-1", Survey, is_stored=is_stored)
+    done, due = [], []
+    for project in sorted(projects.python, key=lambda project: -len(project.checked)):
+        key = own_code(), project.root, project.checked, [rule.name for rule in rules]
+        known = cache.get(key)
+        if known and known.footprint and known.footprint.still_holds(project.root, settings):
+            done.append(known)
+        else:
+            due.append((key, functools.partial(_of_python, project, rules)))
+    tasks: list[Callable[[], Survey]] = [task for _, task in due]
+    tasks += [functools.partial(_of_cpp, project, cuda_rules) for project in projects.cuda]
+    if jobs > 1 and len(tasks) > 1:
+        from isomod.engine.workers import run_all
+
+        for rule in rules if due else ():
+            matcher_of(rule)  # Imported once, and not in each worker.
+        made = run_all(tasks, jobs)
+    else:
+        made = [task() for task in tasks]
+    for (key, _), survey in zip(due, made, strict=False):
+        if not any(map(checking.is_crash, survey.errors)):
+            cache.put(key, survey)
+    return done + made
+
+
+def _of_python(project: Codebase, rules: Sequence[Rule]) -> Survey:
+    errors: list[FileError] = []
+    findings = [
+        checking.finding(rule, match, match.module.source, match.module.span(match.node).start)
+        for rule, match in checking.matches(project, rules, errors)
+    ]
+    return Survey(findings, errors, project.footprint)
+
+
+def _of_cpp(project: "CppProject", rules: Sequence[Rule]) -> Survey:
+    from isomod.engine import cuda_checking
+
+    errors: list[FileError] = []
+    findings = [
+        cuda_checking.finding(rule, match, match.unit.file.source, match.start)
+        for rule, match in cuda_checking.matches(project, rules, errors)
+    ]
+    return Survey(findings, errors)

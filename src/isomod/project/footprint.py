@@ -1,0 +1,62 @@
+"""All that an analysis saw of the disk, so that its result can be reused while that holds."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import msgspec
+
+from isomod.project.cache import digest
+from isomod.project.discovery import PYTHON_SUFFIXES, source_files
+from isomod.project.environment import Version, target_jax
+from isomod.project.settings import Settings
+from isomod.project.source import UnreadableSource, read_content
+
+
+class Footprint(msgspec.Struct):
+    """Each method reads something, and notes what it found."""
+
+    contents: dict[str, str] = {}
+    presences: dict[str, bool] = {}
+    listing: list[str] | None = None
+    jax: Version | None = None
+
+    def read(self, path: Path) -> bytes:
+        try:
+            content = read_content(path)
+        except UnreadableSource as error:
+            self.contents[str(path)] = str(error)
+            raise
+        self.contents[str(path)] = digest(content)
+        return content
+
+    def is_file(self, path: Path) -> bool:
+        name = str(path)
+        if name not in self.presences:
+            # Unlike `Path.is_file`, this takes a forbidden or overlong name for absent.
+            self.presences[name] = os.path.isfile(name)  # noqa: PTH113
+        return self.presences[name]
+
+    def python_files(self, root: Path) -> list[Path]:
+        found = list(source_files(root, root, PYTHON_SUFFIXES))
+        self.listing = list(map(str, found))
+        return found
+
+    def target_jax(self, root: Path, settings: Settings) -> Version:
+        self.jax = target_jax(root, settings)
+        return self.jax
+
+    def still_holds(self, root: Path, settings: Settings) -> bool:
+        again = Footprint()
+        for name, content in self.contents.items():
+            with contextlib.suppress(UnreadableSource):
+                again.read(Path(name))
+            if again.contents[name] != content:
+                return False
+        for name in self.presences:
+            again.is_file(Path(name))
+        if self.listing is not None:
+            again.python_files(root)
+        if self.jax is not None:
+            again.target_jax(root, settings)
+        return again == self
