@@ -2,6 +2,7 @@
 
 import ast
 import io
+import re
 import tokenize
 from collections import Counter
 from collections.abc import Sequence
@@ -43,7 +44,7 @@ def render_checked(codebase: Codebase, rewrite: Rewrite) -> Revision:
     for path, source in revision.sources.items():
         if not path.is_relative_to(codebase.root):
             raise Declined("the file is a link to outside the project")
-        if lost := _comments(codebase.source_or_empty(path)) - _comments(source):
+        if lost := _lost_comments(codebase.source_or_empty(path), source):
             raise Declined(f"the fix would lose the comment `{next(iter(lost))}`")
     return revision
 
@@ -56,6 +57,12 @@ def _compile(source: Source, before: Source) -> None:
         if (code := source.text[section.start : section.end]) not in before.text:
             tree = Source(source.path, code).parse()
             compile(tree, source.path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+
+
+def _lost_comments(before: Source, after: Source) -> Counter[str]:
+    """Tokenising is slow, and needless where all that follows a `#` is still there."""
+    old, new = (Counter(re.findall(r"#[^\r\n]*", source.text)) for source in (before, after))
+    return (old - new) and _comments(before) - _comments(after)
 
 
 def _comments(source: Source) -> Counter[str]:
