@@ -67,7 +67,8 @@ class Turns:
 
     def _review(self) -> Review:
         self.tell("checking")
-        report = api.check(self.paths, self.settings)
+        # The checkout is temporary, so nothing that is stored for it would be used again.
+        report = api.check(self.paths, structs.replace(self.settings, cache=False))
         return Review(
             findings=[self.recorder.site(found) for found in report.findings],
             scorecard=list(report.scorecard),

@@ -1,0 +1,147 @@
+"""Counts how far the fixes get on real repositories, and runs their tests before and after.
+
+Usage: python benchmarks/reach.py REPO... [--output DIR] [--jobs N] [--tests SECONDS]
+
+REPO is as for `isomod migrate`, which this runs: best a manifest that names each repository's
+interpreters. So it runs their code, and leaves a branch in each. With `--tests`, the test files
+that import a changed module run on both ends of that branch, each for at most so many seconds.
+"""
+
+import argparse
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from xml.etree import ElementTree
+
+from isomod import Settings, Verdict, all_rules
+from isomod.migration.manifest import read_batch
+from isomod.migration.records import BatchReport, Fate, Outcome, Site
+from isomod.migration.storage import read_versioned
+from isomod.project.environment import locate_python
+from isomod.verify.interpreter import child_environment
+from isomod.verify.process import Limits, run_limited
+
+PASSING = (Verdict.IDENTICAL, Verdict.CLOSE, Verdict.KEYS_ONLY)
+EVIDENCE = ("command", "example", "generated", "pattern")
+# Reasons that can only be given once a test or an example has run the site.
+RAN = re.compile(
+    r"(`pytest|the example|`python)[^;]*(two passes|only once|same values|two devices|changed line"
+    r"|nonzero result|` at the site)|disagrees with itself|repeats no key"
+)
+REASONS_SHOWN = 8
+
+
+def was_reached(site: Site) -> bool:
+    return site.evidence in ("command", "example") or bool(RAN.search(site.why or ""))
+
+
+def print_counts(sites: list[Site]) -> None:
+    columns = ["Rule", "Findings", "Offered", *EVIDENCE, "unverified", "differs", "Written"]
+    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+    rules = {rule: [s for s in sites if s.rule == rule] for rule in sorted({s.rule for s in sites})}
+    for rule, own in {**rules, "All": sites}.items():
+        passed = Counter(site.evidence for site in own if site.verdict in PASSING)
+        verdicts = Counter(site.verdict for site in own if site.verdict)
+        row = [rule, len(own), verdicts.total(), *(passed[kind] for kind in EVIDENCE)]
+        row += [verdicts[Verdict.UNVERIFIED], verdicts[Verdict.DIFFERS]]
+        row += [sum(site.fate is Fate.COMMITTED for site in own)]
+        print(f"| {' | '.join(map(str, row))} |")
+    offered = [site for site in sites if site.verdict]
+    print("\nVerdicts:", dict(Counter(str(site.verdict) for site in offered)))
+    for name, group in {"offered": offered, "reached": [*filter(was_reached, offered)]}.items():
+        print(f"Passing, of those {name}: {sum(s.verdict in PASSING for s in group)}/{len(group)}")
+
+
+def print_reasons(title: str, sites: list[Site]) -> None:
+    print(f"\n{title}:")
+    kinds = Counter(
+        re.sub(r"`[^`]*`|\S+\.(py|ipynb)|\d+", "_", site.step or site.why or "") for site in sites
+    )
+    for reason, count in kinds.most_common(REASONS_SHOWN):
+        print(f"{count:5} {reason[:140]}")
+
+
+def git(outcome: Outcome, *arguments: str) -> str:
+    command = ["git", "-C", str(outcome.location), *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def passing_tests(outcome: Outcome, commit: str, python: str, seconds: float) -> dict[str, bool]:
+    changed = git(outcome, "diff", "--name-only", "-z", str(outcome.base), str(outcome.tip))
+    stems = {Path(name).stem for name in changed.split("\0") if name.endswith(".py")}
+    results: dict[str, bool] = {}
+    with tempfile.TemporaryDirectory() as name:
+        root, record = Path(name, "checkout"), Path(name, "results.xml")
+        git(outcome, "clone", "--quiet", "--shared", "--no-checkout", ".", str(root))
+        subprocess.run(["git", "-C", root, "checkout", "--quiet", commit], check=True)
+        for test in sorted({*root.rglob("test_*.py"), *root.rglob("*_test.py")}):
+            imports = re.findall(r"(?m)^\s*(?:from|import) .*", test.read_text(errors="replace"))
+            if stems.isdisjoint(re.findall(r"\w+", " ".join(imports))):
+                continue
+            record.unlink(missing_ok=True)
+            command = [
+                str(locate_python(python)),
+                "-m",
+                "pytest",
+                f"--junitxml={record}",
+                str(test),
+            ]
+            run_limited(
+                shlex.join(command),
+                root,
+                child_environment(Settings(), [root]),
+                Path(name, "log"),
+                Limits(seconds, Path(name, "never"), 0),
+            )
+            if not record.exists():
+                print(f"  {test.relative_to(root)} did not finish at {commit[:8]}")
+                continue
+            for case in ElementTree.parse(record).iter("testcase"):
+                if case.find("skipped") is None:
+                    has_failed = any(part.tag in ("failure", "error") for part in case)
+                    results[f"{case.get('classname')}::{case.get('name')}"] = not has_failed
+    return results
+
+
+def print_tests(outcome: Outcome, python: str, seconds: float) -> None:
+    before, after = (
+        passing_tests(outcome, str(end), python, seconds) for end in (outcome.base, outcome.tip)
+    )
+    lost = [name for name, passed in before.items() if passed and not after.get(name)]
+    print(
+        f"{outcome.name}: {sum(before.values())} of {len(before)} passed before, "
+        f"{sum(after.values())} of {len(after)} after; no longer passing: {lost or 'none'}",
+        flush=True,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("repositories", nargs="+")
+    parser.add_argument("--output", default="isomod-migration")
+    parser.add_argument("--jobs", default="1")
+    parser.add_argument("--tests", type=float)
+    options = parser.parse_args()
+    migrate = [sys.executable, "-m", "isomod", "migrate", *options.repositories]
+    migrate += ["--output", options.output, "--jobs", options.jobs]
+    if subprocess.run(migrate, stdout=sys.stderr, check=False).returncode not in (0, 1):
+        sys.exit("the migration failed, so nothing was counted")
+    report = read_versioned(Path(options.output, "report.json"), BatchReport)
+    fixing = {rule.name for rule in all_rules() if rule.fixes != "never"}
+    found = (site for outcome in report.repositories for site in (*outcome.rewrites, *outcome.left))
+    sites = [site for site in found if site.rule in fixing]
+    print_counts(sites)
+    print_reasons("Unverified", [site for site in sites if site.verdict is Verdict.UNVERIFIED])
+    print_reasons("Declined", [site for site in sites if site.fate is Fate.DECLINED])
+    batch = read_batch(options.repositories, {})
+    for repository, outcome in zip(batch, report.repositories, strict=True):
+        if options.tests and outcome.commits:
+            print_tests(outcome, repository.overrides.get("python", sys.executable), options.tests)
+
+
+if __name__ == "__main__":
+    main()
