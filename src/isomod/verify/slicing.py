@@ -6,20 +6,16 @@ from collections.abc import Iterator
 
 from isomod.analysis.cells import files_run, magic_text
 from isomod.analysis.dataflow import free_reads, written_names
-from isomod.analysis.effects import reach_of
-from isomod.analysis.library import Action
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import function_of, imported_name, qualified_name
 from isomod.analysis.syntax import Def, LoopStatement, is_main_guard, root_name, walk_executed
-from isomod.project.notebooks.stand_ins import MAGIC
 from isomod.project.revision import Revision
 from isomod.verify.instrument import overlaps
 from isomod.verify.notebook_slices import notebook_slice
+from isomod.verify.outside import outside_effect
 from isomod.verify.trial import Program
 
 _SETS_UP = re.compile(r"jax\.config\.|os\.environ|sys\.path\.|(numpy\.)?random\.seed")
-# Model libraries compute, whatever else is unknown about them.
-_COMPUTING_LIBRARIES = ("flax.", "haiku.", "equinox.", "builtins.", "scipy.", "argparse.", "os.")
 
 
 def units(module: Module) -> list[ast.stmt]:
@@ -95,17 +91,6 @@ def _effect_of_loading(module: Module) -> str | None:
         if reason := outside_effect(found, calls):
             return reason
         modules += [other for other in files_run(found).values() if other and other not in modules]
-    return None
-
-
-def outside_effect(module: Module, code: list[ast.AST]) -> str | None:
-    for effect in reach_of(module, code).effects():
-        library = qualified_name(effect.module, effect.target) if effect.target else None
-        if library == f"builtins.{MAGIC}":
-            continue  # A notebook's shell lines and magics are never run.
-        is_foreign = library is not None and not library.startswith(_COMPUTING_LIBRARIES)
-        if effect.action is Action.IO or (effect.action is Action.UNKNOWN and is_foreign):
-            return str(effect)
     return None
 
 

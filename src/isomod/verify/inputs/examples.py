@@ -11,7 +11,8 @@ from isomod.analysis.names import function_of
 from isomod.analysis.syntax import Def, walk_executed
 from isomod.results import Evidence
 from isomod.verify.inputs.entries import Entry, definitions
-from isomod.verify.slicing import obstacle, outside_effect, units
+from isomod.verify.outside import outside_effect
+from isomod.verify.slicing import obstacle, units
 from isomod.verify.trial import Program, Trial
 
 _MAX_MODULES = 3

@@ -11,7 +11,8 @@ from isomod.analysis.names import Class, function_of, member, parameter_for, qua
 from isomod.analysis.syntax import parameter_defaults, positional_parameters
 from isomod.results import Evidence
 from isomod.verify.inputs.entries import Entry
-from isomod.verify.slicing import obstacle, outside_effect
+from isomod.verify.outside import outside_effect
+from isomod.verify.slicing import obstacle
 from isomod.verify.trial import Program, Trial
 
 # The format is that of `runtime/search.py`.
