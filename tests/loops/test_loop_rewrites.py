@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import assert_same, load, rewritten, write
+from support import assert_behaves_the_same, assert_same, load, rewritten, write
 
 HEADER = """\
 import math
@@ -74,7 +74,7 @@ LOOPS = {
     "summed generator": ("vmap", "return sum(jnp.sin(x) @ w for x in xs)"),
     "dict comprehension": ("vmap", "return {i: jnp.sum(xs[i] * w).item() for i in range(n)}"),
     "nested comprehensions": (
-        "vmap(per_item_2)",
+        "vmap(lambda b: ",
         "return jnp.array([[jnp.sum((a - b) ** 2) for b in xs] for a in xs])",
     ),
     "nested loops": (
@@ -372,3 +372,18 @@ def test_a_script_keeps_its_globals():
     )
     old, new = load(before), load(rewritten(before, "loops"))
     assert_same([old.x, old.y, old.out], [new.x, new.y, new.out])
+
+
+def test_a_short_comprehension_stays_one_expression_and_may_still_be_empty():
+    before = """
+        import jax
+        import jax.numpy as jnp
+
+        def shifted(m, n):
+            d = jnp.sqrt(jnp.outer(m, m))
+            return jnp.array([m + d[:, i] for i in range(n)])
+        """
+    after = rewritten(before, "loop-to-vmap")
+    assert "jax.vmap(lambda i: m + d[:, i])(jnp.arange(n)) if n > 0 else []" in after
+    m = jnp.arange(1.0, 4.0)
+    assert_behaves_the_same(before, after, *(lambda f, n=n: f.shifted(m, n) for n in (3, 1, 0)))

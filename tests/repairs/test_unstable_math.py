@@ -88,6 +88,7 @@ def test_the_fix_keeps_ordinary_values_and_mends_extreme_ones(case):
         "return jnp.exp(np.random.rand(3)) / jnp.sum(jnp.exp(np.random.rand(3)))",
         "once less",
     ),
+    overflow_stays=("e = jnp.exp(x)\nreturn e * jnp.log1p(e) / (1 + e)", "overflows too"),
 )
 def test_a_formula_without_an_exact_equivalent_is_left(case):
     assert case[1] in decline_reason(function(case[0]), RULE)

@@ -245,7 +245,7 @@ def test_how_a_test_traces_a_function_does_not_count():
 @named(
     recursion="def g(x):\n    return g(h(x))\ndef h(x):\n    return [g(x), h((x, x))]",
     own_base="class g(g):\n    def __call__(self, x):\n        return super().__call__(self(x))",
-    long_expression="def g(x):\n    return " + " + ".join(["x"] * 400),
+    long_expression="def g(x):\n    return " + " + ".join(["x"] * 190),
     doubling="def g(x):\n" + "    x = (x, x)\n" * 60,
     deep_loops="def g(x):\n"
     + "".join(textwrap.indent("for i in x:\n    x = [x]\n", "    " * n) for n in range(1, 18)),

@@ -19,7 +19,8 @@ from isomod.verify.inputs.entries import Entry
 from isomod.verify.inputs.examples import trials_from_examples
 from isomod.verify.inputs.generated import trials_from_search
 from isomod.verify.inputs.tests import trials_from_tests
-from isomod.verify.slicing import obstacle, outside_effect, units
+from isomod.verify.outside import outside_effect
+from isomod.verify.slicing import obstacle, units
 from isomod.verify.trial import Program, Trial
 
 

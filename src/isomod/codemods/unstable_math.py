@@ -3,10 +3,12 @@
 import ast
 import contextlib
 
+from isomod.analysis.dataflow import free_reads
 from isomod.analysis.effects import reach_of
 from isomod.analysis.module import Module
 from isomod.analysis.numerics.formulas import Equivalent, Unstable, unstable_formulas
 from isomod.analysis.numerics.terms import is_inexact
+from isomod.analysis.syntax import last_name
 from isomod.codemods.editor import Editor
 from isomod.codemods.repairs.regions import region_around
 from isomod.codemods.repairs.temporaries import Expansion, Temporaries
@@ -28,6 +30,7 @@ def rewrite(match: Match[Unstable], editor: Editor) -> Rewrite:
     sites = _sharing(module, own) or {match.node: (equivalent, own)}
     held = Temporaries(editor, own.steps, list(sites))
     held.find_unused([part for stable, _ in sites.values() for part in stable.parts])
+    _require_whole_fix(module, match.node, own, list(sites))
     formulas = tuple(_replace(editor, node, *site, held) for node, site in sites.items())
     held.tidy()
     return Rewrite(
@@ -37,6 +40,20 @@ def rewrite(match: Match[Unstable], editor: Editor) -> Rewrite:
         explanation="The library function is the same in exact arithmetic, and stays in range.",
         measure_next="Check whether an epsilon or a clip nearby was only there to hide this.",
     )
+
+
+def _require_whole_fix(
+    module: Module, site: ast.expr, expansion: Expansion, replaced: list[ast.expr]
+) -> None:
+    """An `exp` that the same statement goes on using overflows there just as before."""
+    names = {
+        ast.unparse(step.targets[0])
+        for step in expansion.steps
+        if isinstance(step.value, ast.Call) and last_name(step.value.func) == "exp"
+    }
+    for read in free_reads(module, [module.statement(site)]):
+        if read.id in names and not any(module.contains(part, read) for part in replaced):
+            raise Declined(f"the rest of the statement uses `{read.id}`, which overflows too")
 
 
 def _sharing(module: Module, own: Expansion) -> _Sites:

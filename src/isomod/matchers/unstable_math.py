@@ -36,7 +36,7 @@ def cross_entropy(logits, labels):
 
 The fix is refused where no function computes exactly the same: with an epsilon, weights, a mean, a
 mask or another base; where a sum broadcasts along the wrong axis; where part of the formula is in
-another function; and for every NaN gradient.
+another function; where the same statement uses its `exp` again; and for every NaN gradient.
 
 Not reported: exponents that are shifted by a maximum, clipped, bounded or never positive; a log
 whose argument has a floor; NumPy and `math`; functions with a gradient of their own; and tests.

@@ -15,7 +15,7 @@ from isomod.codemods.loops.inputs import Inputs
 from isomod.codemods.loops.results import Results
 from isomod.codemods.loops.statements import drop_if_possible, replace_statement
 from isomod.codemods.loops.transform_call import TransformCall, uses_vmap
-from isomod.codemods.loops.writer import Writer, lost_comments
+from isomod.codemods.loops.writer import Writer, fits, lost_comments
 from isomod.rewrite import Declined, Rewrite
 
 _EMPTY = {Into.DICT: "{}", Into.SUM: "0", Into.APPEND: "[]"}
@@ -95,6 +95,13 @@ class _Assembly:
         assert isinstance(whole, ast.expr)
         output = self._plan.outputs[0]
         is_guarded = self._needs_guard and self._inputs.guard is not None
+        if is_guarded and (compact := self._as_one_expression(loop, output)):
+            offset = module.source.line_start(layout.first_commented_line(module, statement))
+            if above := [*self._writer.conversions, *self._inputs.prelude]:
+                text = "".join(f"{self._writer.indent}{line}\n" for line in above)
+                self._editor.splice(offset, offset, text)
+            self._editor.replace(loop, compact)
+            return [statement]
         if output.stacked_by and not is_guarded and self._is_plain_stack(output.stacked_by[0]):
             if output.stacked_by[0].args[0] is loop:
                 whole = output.stacked_by[0]
@@ -114,6 +121,24 @@ class _Assembly:
         else:
             self._editor.replace(whole, value)
         return [statement]
+
+    def _as_one_expression(self, loop: ast.expr, output: Output) -> str | None:
+        """For `jnp.array([...])` on one line, where a `def` and an `if` would bury the formula."""
+        writer, call = self._writer, self._module.parent(loop)
+        is_alone = isinstance(call, ast.Call) and call.args == [loop] and not call.keywords
+        if not is_alone or call not in output.stacked_by or self._call.setup:
+            return None
+        function = self._body.as_lambda()
+        if not function or writer.statement.lineno != writer.statement.end_lineno:
+            return None
+        mapped = self._call.mapped("", function)
+        code = f"{mapped} if {self._inputs.guard} else []"
+        line = self._module.source.line(loop.lineno)
+        if "\n" in mapped or not fits(writer.indent + writer.unit + code):
+            return None
+        if fits(line.replace(self._editor.original(loop), code)):
+            return code
+        return f"\n{writer.indent}{writer.unit}{code}\n{writer.indent}"
 
     def _returned_next(self, loop: ast.stmt, line: str) -> ast.Call | None:
         """The stacking in `return jnp.stack(out)`, where `line` would set `out` just for that."""

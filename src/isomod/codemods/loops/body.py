@@ -129,6 +129,13 @@ class Body:
         start, end = self.span()
         return self._plan.module.source.text[start:end]
 
+    def as_lambda(self) -> str | None:
+        """None unless the function only returns, on one line and with no comment."""
+        found = re.fullmatch(r"\s*def \w+\(([\w, ]+)\):\s+return ([^#\r\n]+)\s*", self.text)
+        if found is None or isinstance(ast.parse(found[2], mode="eval").body, ast.Tuple):
+            return None
+        return f"lambda {found[1]}: {found[2]}"
+
     def span(self) -> tuple[int, int]:
         """The text that the function takes the place of."""
         module, loop = self._plan.module, self._plan.loop

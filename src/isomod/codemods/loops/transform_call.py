@@ -47,8 +47,8 @@ class TransformCall:
                 code = name
             self._columns.append(code)
 
-    def mapped(self, lead: str) -> str:
-        writer, function = self._writer, self._body.name
+    def mapped(self, lead: str, function: str | None = None) -> str:
+        writer, function = self._writer, function or self._body.name
         if uses_vmap(self._plan):
             return writer.call(lead, f"{writer.jax('vmap')}({function})", *self._columns)
         options = [f"batch_size={size}"] if (size := batch_size(self._plan)) else []

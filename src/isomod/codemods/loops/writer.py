@@ -86,7 +86,7 @@ class Writer:
         """A statement that ends in a call, broken as formatters do if it is long."""
         inside = ", ".join(arguments)
         line = f"{lead}{function}({inside})"
-        if len((self.indent + self.unit + line).expandtabs(4)) <= _LINE_LENGTH:
+        if fits(self.indent + self.unit + line):
             return line
         return f"{lead}{function}(\n{self.unit}{inside}\n)"
 
@@ -100,6 +100,10 @@ class Writer:
             text = text.replace("import jax", f"import jax as {alias}")
             self.editor.splice(offset, offset, text, support=True)
         return self._spellings[""]
+
+
+def fits(line: str) -> bool:
+    return len(line.expandtabs(4)) <= _LINE_LENGTH
 
 
 def packed(items: Sequence[str], *, brackets: bool = True) -> str:

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from isomod.cuda_rewrites.analysis.functions import Function, functions
 from isomod.cuda_rewrites.reading.file import CppFile
@@ -37,10 +36,6 @@ class Vector:
 @dataclass(frozen=True)
 class Header:
     file: CppFile
-
-    @property
-    def include_dir(self) -> Path:
-        return self.file.path.parents[1]
 
     @cached_property
     def alias_targets(self) -> dict[str, set[str]]:
