@@ -118,9 +118,18 @@ def test_after_kills_and_beside_another_run_it_ends_with_the_same_branch(tmp_pat
     wait_until(lambda: not any(map(is_alive, family)))
     assert not any((tmp_path / "tmp").iterdir())
 
-    # With both killed, the project's command is left for the next run to end.
+    # With both killed, a janitor does.
     parent, worker, family = start_and_hang()
     worker.suspend()
+    parent.kill()
+    worker.kill()
+    wait_until(lambda: not any(map(is_alive, family)) and not any((tmp_path / "tmp").iterdir()))
+
+    # With the janitors killed too, the project's command is left for the next run to end.
+    parent, worker, family = start_and_hang()
+    worker.suspend()
+    for janitor in [c for c in worker.children() if "scratch.py" in " ".join(c.cmdline())]:
+        janitor.kill()
     parent.kill()
     worker.kill()
     assert any(map(is_alive, set(family) - {worker}))

@@ -4,9 +4,10 @@ import os
 import re
 import secrets
 import tempfile
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from isomod.project.scratch import clear as clear_marked
+from isomod.project import scratch as folders
 
 # Every process below a worker inherits this, and so can be found after the worker was killed.
 _MARK = "ISOMOD_MIGRATION"
@@ -23,7 +24,11 @@ def enter(scratch: Path) -> None:
     os.environ[_MARK] = os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
 
 
+def cleared_afterwards(scratch: Path) -> AbstractContextManager[None]:
+    return folders.cleared_afterwards(scratch, _MARK)
+
+
 def clear(scratch: Path) -> None:
     """Ends what still runs for the worker that had this folder, and removes the folder."""
     if _NAME.fullmatch(scratch.name) and scratch.exists():
-        clear_marked(scratch, _MARK)
+        folders.clear(scratch, _MARK)

@@ -74,9 +74,9 @@ def claimed(folder: Path, own_scratch: Path, tell: Callable[[str], None]) -> Ite
             leftover.unlink()
         write_whole(record, str(own_scratch))
         try:
-            yield
+            with scratch.cleared_afterwards(own_scratch):
+                yield
         finally:
-            scratch.clear(own_scratch)
             record.unlink(missing_ok=True)
 
 

@@ -27,17 +27,23 @@ _JANITOR = 'read -r line || exec "$@"'
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
     folder = Path(tempfile.mkdtemp(prefix="isomod-")).resolve()
+    with cleared_afterwards(folder, CHILD_MARK):
+        yield folder
+
+
+@contextlib.contextmanager
+def cleared_afterwards(folder: Path, mark: str) -> Iterator[None]:
     janitor = subprocess.Popen(
-        ["/bin/sh", "-c", _JANITOR, "sh", sys.executable, "-P", __file__, folder],
+        ["/bin/sh", "-c", _JANITOR, "sh", sys.executable, "-P", __file__, folder, mark],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
     try:
-        yield folder
+        yield
     finally:
-        clear(folder, CHILD_MARK)
+        clear(folder, mark)
         janitor.communicate(b"done\n")
 
 
@@ -75,4 +81,4 @@ def _kill_marked(folder: Path, mark: str) -> bool:
 
 
 if __name__ == "__main__":
-    clear(Path(sys.argv[1]), CHILD_MARK)
+    clear(Path(sys.argv[1]), sys.argv[2])
