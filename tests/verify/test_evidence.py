@@ -118,6 +118,25 @@ def test_unseeded_inputs_are_unverified():
     assert "disagrees with itself" in result.reason
 
 
+@pytest.mark.parametrize(
+    ("name", "new", "verdict"),
+    [
+        ("train/sps", "x + x", Verdict.IDENTICAL),
+        ("train/sps", "x * 3", Verdict.DIFFERS),
+        ("train/loss", "x + x", Verdict.UNVERIFIED),
+    ],
+)
+def test_only_a_timing_among_the_arrays_may_vary(name, new, verdict):
+    write(f"""
+        import numpy
+        def f(x):
+            return {{"y": x * 2, "{name}": numpy.float64(numpy.random.default_rng().random())}}
+        f(numpy.arange(3.0))
+        """)
+    result = verify(plant("x * 2", new, assumptions=("any",)), run=("python module.py",))
+    assert result.verdict is verdict
+
+
 def test_a_printed_clock_is_left_out():
     write("import time\nfor x in (1.5, 2.5):\n    y = x * 2\n    print(time.time_ns())\n")
     result = verify(plant("in (1.5, 2.5)", "in [1.5, 2.5]"), run=("python module.py",))

@@ -27,3 +27,5 @@ def main() -> None:
         # Python's own status would be 1, which means that findings remain.
         traceback.print_exc()
         sys.exit(2)
+    finally:
+        gc.freeze()  # Spares the scan with which Python ends.

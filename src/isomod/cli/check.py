@@ -1,5 +1,6 @@
 """`isomod check`."""
 
+import gc
 import os
 
 import typer
@@ -42,6 +43,8 @@ def check(
     from isomod.report.terminal import print_report, print_scorecard
 
     paths, settings = paths_and_settings(context, paths, force_exclude=force_exclude)
+    # All that a check makes lives to its end, so collecting would only cost time.
+    gc.disable()
     jobs = jobs or _usable_processors()
     if write_baseline is None:
         report = api.check(paths, settings, jobs=jobs)

@@ -1,5 +1,6 @@
 """Decides a verdict from the runs of one trial."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -29,6 +30,10 @@ _NEVER_ROUNDING_ERROR = 1e-2
 _SHRUNK = 1e-3
 _STAYED = 0.5
 _INPUTS_SHOWN = 6
+# The last key or field of a path, such as `['training/sps']` or `.step_time`.
+_TIMING = re.compile(
+    r"(?i)[\W_]((wall|run)?time|duration|elapsed|seconds|sps|fps|per_sec(ond)?)\W*$"
+)
 
 UNREPEATABLE = "the original disagrees with itself"
 
@@ -75,13 +80,14 @@ class _Case:
             crash = None
         noise = self._noise(differences)
         for found in noise:
-            is_data = found.is_array or found.path == "the code"
-            if is_data and not _is_within(found, _PROBABLY_ROUNDING):
+            if (_is_data(found) or found.path == "the code") and not _is_within(
+                found, _PROBABLY_ROUNDING
+            ):
                 reason = f"{UNREPEATABLE}: {found}. Seed its inputs"
                 return self._failed(Verdict.UNVERIFIED, reason)
-        varying = {(found.record.key, found.path) for found in noise if not found.is_array}
+        varying = {(found.record.key, found.path) for found in noise if not _is_data(found)}
         differences = [
-            d for d in differences if d.is_array or (d.record.key, d.path) not in varying
+            d for d in differences if _is_data(d) or (d.record.key, d.path) not in varying
         ]
         notes += [
             f"{path} varies between runs of the original, and was left out"
@@ -242,6 +248,11 @@ def _worst(differences: list[Difference]) -> Difference:
 
 def _is_within(difference: Difference, epsilons: int) -> bool:
     return difference.error is not None and difference.error <= epsilons * difference.epsilon
+
+
+def _is_data(found: Difference) -> bool:
+    """Data must repeat. Text, Python numbers and timings are left out where they do not."""
+    return found.is_array and not _TIMING.search(found.path)
 
 
 def _may_be_rounding(difference: Difference) -> bool:
