@@ -3,25 +3,28 @@
 Usage: python benchmarks/reach.py REPO... [--output DIR] [--jobs N] [--tests SECONDS]
 
 REPO is as for `isomod migrate`, which this runs: best a manifest that names each repository's
-interpreters. So it runs their code, and leaves a branch in each. With `--tests`, the test files
-that import a changed module run on both ends of that branch, each for at most so many seconds.
+interpreters. So it runs their code, and leaves a branch in each. With `--tests`, up to six test
+files that use a changed module run on both ends of that branch, each for at most so many seconds.
 """
 
 import argparse
+import ast
 import re
 import shlex
 import subprocess
 import sys
-import tempfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from xml.etree import ElementTree
 
 from isomod import Settings, Verdict, all_rules
+from isomod.analysis.codebase import Codebase
+from isomod.analysis.names import refers_to
 from isomod.migration.manifest import read_batch
 from isomod.migration.records import BatchReport, Fate, Outcome, Site
 from isomod.migration.storage import read_versioned
 from isomod.project.environment import locate_python
+from isomod.project.scratch import scratch_folder
 from isomod.verify.interpreter import child_environment
 from isomod.verify.process import Limits, run_limited
 
@@ -32,7 +35,9 @@ RAN = re.compile(
     r"(`pytest|the example|`python)[^;]*(two passes|only once|same values|two devices|changed line"
     r"|nonzero result|` at the site)|disagrees with itself|repeats no key"
 )
+TEST_RESULT = re.compile(r"(?m)^(\S+::.+?)(?: <- \S+)? (PASSED|FAILED|ERROR)\b")
 REASONS_SHOWN = 8
+MOST_TEST_FILES = 6
 
 
 def was_reached(site: Site) -> bool:
@@ -70,51 +75,46 @@ def git(outcome: Outcome, *arguments: str) -> str:
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
+def tests_using(root: Path, changed: set[Path]) -> list[Path]:
+    """Those that are named after a changed module come first."""
+    codebase, found = Codebase(root), []
+    for test in map(codebase.readable, codebase.files):
+        if test and test.is_test and not test.source.notebook:
+            names = [*test.nodes(ast.Name), *test.nodes(ast.Attribute)]
+            homes = (getattr(used := refers_to(test, name), "module", used) for name in names)
+            if any(getattr(home, "path", None) in changed for home in homes):
+                found.append(test.path)
+    found.sort(key=lambda test: not any(path.stem in test.stem for path in changed))
+    return found[:MOST_TEST_FILES]
+
+
 def passing_tests(outcome: Outcome, commit: str, python: str, seconds: float) -> dict[str, bool]:
+    """A file that runs out of time counts with the tests that it finished."""
     changed = git(outcome, "diff", "--name-only", "-z", str(outcome.base), str(outcome.tip))
-    stems = {Path(name).stem for name in changed.split("\0") if name.endswith(".py")}
     results: dict[str, bool] = {}
-    with tempfile.TemporaryDirectory() as name:
-        root, record = Path(name, "checkout"), Path(name, "results.xml")
+    with scratch_folder() as folder:
+        root, log = folder / "checkout", folder / "log"
         git(outcome, "clone", "--quiet", "--shared", "--no-checkout", ".", str(root))
         subprocess.run(["git", "-C", root, "checkout", "--quiet", commit], check=True)
-        for test in sorted({*root.rglob("test_*.py"), *root.rglob("*_test.py")}):
-            imports = re.findall(r"(?m)^\s*(?:from|import) .*", test.read_text(errors="replace"))
-            if stems.isdisjoint(re.findall(r"\w+", " ".join(imports))):
-                continue
-            record.unlink(missing_ok=True)
-            command = [
-                str(locate_python(python)),
-                "-m",
-                "pytest",
-                f"--junitxml={record}",
-                str(test),
-            ]
-            run_limited(
-                shlex.join(command),
-                root,
-                child_environment(Settings(), [root]),
-                Path(name, "log"),
-                Limits(seconds, Path(name, "never"), 0),
-            )
-            if not record.exists():
-                print(f"  {test.relative_to(root)} did not finish at {commit[:8]}")
-                continue
-            for case in ElementTree.parse(record).iter("testcase"):
-                if case.find("skipped") is None:
-                    has_failed = any(part.tag in ("failure", "error") for part in case)
-                    results[f"{case.get('classname')}::{case.get('name')}"] = not has_failed
+        for test in tests_using(root, {root / name for name in changed.split("\0") if name}):
+            command = shlex.join([str(locate_python(python)), "-m", "pytest", "-vv", str(test)])
+            environment = {**child_environment(Settings(), [root]), "PYTHONUNBUFFERED": "1"}
+            run_limited(command, root, environment, log, Limits(seconds, folder / "never", 0))
+            found = TEST_RESULT.findall(log.read_text(errors="replace"))
+            results |= {name: word == "PASSED" for name, word in found}
     return results
 
 
 def print_tests(outcome: Outcome, python: str, seconds: float) -> None:
-    before, after = (
-        passing_tests(outcome, str(end), python, seconds) for end in (outcome.base, outcome.tip)
-    )
-    lost = [name for name, passed in before.items() if passed and not after.get(name)]
+    with ThreadPoolExecutor() as pool:
+        ends = str(outcome.base), str(outcome.tip)
+        before, after = pool.map(lambda end: passing_tests(outcome, end, python, seconds), ends)
+    failing = [name for name, passed in before.items() if passed and after.get(name) is False]
+    unfinished = [name for name, passed in before.items() if passed and name not in after]
     print(
         f"{outcome.name}: {sum(before.values())} of {len(before)} passed before, "
-        f"{sum(after.values())} of {len(after)} after; no longer passing: {lost or 'none'}",
+        f"{sum(after.values())} of {len(after)} after; newly failing: {failing or 'none'}; "
+        f"not finished after: {unfinished or 'none'}",
         flush=True,
     )
 

@@ -69,6 +69,9 @@ LOOK_ALIKES = {
     "short last window": collecting("jnp.sum(xs[i : i + n])", "i in range(0, len(xs), n)"),
     "layers": carrying("w = jnp.tanh(things[i] @ w)", "i in range(n)"),
     "layers built in the loop": carrying("w = nn.Dense(3)(w)", "_ in range(n)"),
+    "arrays of a mesh": module_with(
+        "mesh = jnp.meshgrid(*xs)\nreturn jnp.stack([jnp.sum(mesh[i]) for i in range(n)])"
+    ),
     "progress bar": collecting("jnp.sum(x)", "x in tqdm(xs)"),
     "benchmark repeats": collecting("jnp.sum(w)", "_ in range(n)"),
     "few passes": collecting("jnp.sum(xs[i])", "i in range(3)"),

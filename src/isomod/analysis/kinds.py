@@ -25,11 +25,13 @@ ARRAY_METHODS = words(
     " mean min prod ravel repeat reshape round squeeze std sum swapaxes take trace transpose var"
 )
 ARRAY_VIEWS = words("T mT real imag")
-_RETURNS_SEVERAL = words(
-    "eig eigh qr svd slogdet lstsq lu lu_factor cho_factor top_k sort_key_val meshgrid histogram"
-    " divmod modf frexp broadcast_arrays unravel_index array_split hsplit vsplit unstack gradient"
-    " tril_indices triu_indices diag_indices scan map fori_loop while_loop cond switch"
-    " associative_scan stop_gradient"
+_RETURNS_SEQUENCE = words(
+    "meshgrid broadcast_arrays unravel_index array_split hsplit vsplit unstack tril_indices"
+    " triu_indices diag_indices"
+)
+_RETURNS_SEVERAL = _RETURNS_SEQUENCE | words(
+    "eig eigh qr svd slogdet lstsq lu lu_factor cho_factor top_k sort_key_val histogram divmod"
+    " modf frexp gradient scan map fori_loop while_loop cond switch associative_scan stop_gradient"
 )
 _RETURNS_METADATA = words("shape ndim size result_type finfo iinfo issubdtype dtype")
 _ARRAY_LIBRARIES = ("jax.numpy.", "jax.random.", "jax.nn.", "jax.lax.", "jax.scipy.", "jax.ops.")
@@ -81,6 +83,14 @@ def library_result(name: str) -> Kind:
     if name.startswith(_ARRAY_LIBRARIES):
         return Kind.TREE if short in _RETURNS_SEVERAL or name == "jax.numpy.split" else Kind.ARRAY
     return Kind.NUMPY if name.startswith("numpy.") else Kind.UNKNOWN
+
+
+def is_list_of_arrays(module: Module, node: ast.expr) -> bool:
+    """The result of `meshgrid` or the like, which only a Python number can index."""
+    made = module.only_value(node) if isinstance(node, ast.Name) else node
+    name = qualified_name(module, made.func) if isinstance(made, ast.Call) else None
+    package, _, short = (name or "").rpartition(".")
+    return package == "jax.numpy" and (short in _RETURNS_SEQUENCE or short == "split")
 
 
 def arithmetic_kind(left: Kind, operator: ast.AST, right: Kind) -> Kind:

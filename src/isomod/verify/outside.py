@@ -13,7 +13,7 @@ from isomod.project.notebooks.stand_ins import MAGIC
 _COMPUTING_LIBRARIES = ("flax.", "haiku.", "equinox.", "builtins.", "scipy.", "argparse.", "os.")
 # By the start of a name. Figures are drawn in memory, since a run has no window.
 _HARMLESS = tuple(
-    words("abc. contextlib. inspect. types. json.loads json.dumps pickle.dumps sys.exit")
+    words("abc. contextlib. functools. inspect. types. json.loads json.dumps pickle.dumps sys.exit")
     | words("Lock RLock local", "threading.")
     | words("tensorflow_probability. distrax. funsor. jaxopt. jaxtyping. ml_collections.")
     | words("distributions. infer. handlers. optim. sample param plate deterministic", "numpyro.")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from isomod.analysis.declared_kinds import Kind
-from isomod.analysis.kinds import ARRAY_VIEWS, arithmetic_kind, kind_of
+from isomod.analysis.kinds import ARRAY_VIEWS, arithmetic_kind, is_list_of_arrays, kind_of
 from isomod.analysis.loops import LookAlike
 from isomod.analysis.loops.calls import Calls
 from isomod.analysis.loops.frames import Frame, Hazards
@@ -276,6 +276,8 @@ class SymbolicRun:
     def _subscript(self, node: ast.Subscript, frame: Frame) -> Symbol:
         whole, indices = self.evaluate(node.value, frame), self.indices(node.slice, frame)
         if any_traced(indices):
+            if is_list_of_arrays(frame.module, node.value):
+                raise LookAlike(f"{brief(node.value)} is a list of arrays")
             is_by_array = not any(index.is_host_value for index in indices)
             may_be_array = whole.kind is Kind.UNKNOWN and (is_by_array or frame.compiled)
             if whole.kind not in (Kind.ARRAY, Kind.TREE) and not may_be_array:
