@@ -1,6 +1,6 @@
 """Times `isomod check` against `ast.parse`, and other linters if they are on PATH.
 
-Usage: python benchmarks/speed.py FOLDER... [--rounds N] [--scale]
+Usage: python benchmarks/speed.py FOLDER... [--rounds N] [--scale] [--others TOOL...]
 
 The folders are copied, and never changed. Each figure is the median wall time of fresh processes,
 as a ratio to a baseline from the same run. `--scale` adds the slow runs on ten times the input.
@@ -57,16 +57,18 @@ class Bench:
         times = []
         for _ in range(rounds or self.rounds):
             before()
+            complaints = (self.folder / "stderr").open("wb")
             start = time.perf_counter()
             child = subprocess.Popen(
                 list(map(str, command)),
                 cwd=self.folder,
                 env={**os.environ, "XDG_CACHE_HOME": str(self.folder / "cache")},
                 stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
+                stderr=complaints,
             )
             _, status, usage = os.wait4(child.pid, 0)
             times.append(time.perf_counter() - start)
+            complaints.close()
             child.returncode = os.waitstatus_to_exitcode(status)
             if command[0] == sys.executable and child.returncode not in (0, 1):
                 sys.exit(f"{command} ended with status {child.returncode}")
@@ -96,7 +98,7 @@ def edit(file: Path) -> None:
     file.write_bytes(file.read_bytes() + b"\npass\n")
 
 
-def whole_projects(bench: Bench, projects: dict[Path, list[Path]]) -> float:
+def whole_projects(bench: Bench, projects: dict[Path, list[Path]], others: list[str]) -> float:
     listing = bench.folder / "files.txt"
     listing.write_text("\n".join(str(file) for files in projects.values() for file in files))
     parse = bench.seconds([sys.executable, "-W", "ignore", "-c", PARSE, listing])
@@ -111,9 +113,10 @@ def whole_projects(bench: Bench, projects: dict[Path, list[Path]]) -> float:
         for file in [file for file in files if file.suffix == ".py"][-1:]:
             changed = bench.seconds(check, lambda file=file: edit(file))
             show(f"Warm, one file changed in the {size} project", changed, parse, "parse")
-    for tool, arguments in OTHERS.items():
-        if shutil.which(tool):
-            show(tool, bench.seconds([tool, *arguments, *projects], rounds=1), parse, "parse")
+    for tool in filter(shutil.which, others):
+        seconds = bench.seconds([tool, *OTHERS[tool], *projects], rounds=1)
+        has_crashed = b"Traceback" in (bench.folder / "stderr").read_bytes()
+        show(tool + ", which printed a traceback" * has_crashed, seconds, parse, "parse")
     return cold
 
 
@@ -150,11 +153,12 @@ def main() -> None:
     parser.add_argument("folders", nargs="+", type=lambda name: Path(name).resolve(strict=True))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--scale", action="store_true")
+    parser.add_argument("--others", nargs="*", choices=OTHERS, default=list(OTHERS))
     options = parser.parse_args()
     print("| Measure | Time | Ratio |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), options.rounds)
-        cold = whole_projects(bench, bench.copy(options.folders, "projects"))
+        cold = whole_projects(bench, bench.copy(options.folders, "projects"), options.others)
         start_up(bench)
         if options.scale:
             ten_times(bench, options.folders, cold)
