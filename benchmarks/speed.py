@@ -98,7 +98,7 @@ def edit(file: Path) -> None:
     file.write_bytes(file.read_bytes() + b"\npass\n")
 
 
-def whole_projects(bench: Bench, projects: dict[Path, list[Path]], others: list[str]) -> float:
+def whole_projects(bench: Bench, projects: dict[Path, list[Path]], others: list[str]) -> None:
     listing = bench.folder / "files.txt"
     listing.write_text("\n".join(str(file) for files in projects.values() for file in files))
     parse = bench.seconds([sys.executable, "-W", "ignore", "-c", PARSE, listing])
@@ -117,7 +117,6 @@ def whole_projects(bench: Bench, projects: dict[Path, list[Path]], others: list[
         seconds = bench.seconds([tool, *OTHERS[tool], *projects], rounds=1)
         has_crashed = b"Traceback" in (bench.folder / "stderr").read_bytes()
         show(tool + ", which printed a traceback" * has_crashed, seconds, parse, "parse")
-    return cold
 
 
 def start_up(bench: Bench) -> None:
@@ -138,14 +137,18 @@ def sites(bench: Bench, count: int) -> Path:
     return file
 
 
-def ten_times(bench: Bench, given: Sequence[Path], cold: float) -> None:
+def ten_times(bench: Bench, given: Sequence[Path]) -> None:
     few, many = (
         bench.seconds([*ISOMOD, "check", "--no-cache", sites(bench, n)]) for n in (200, 2000)
     )
     show("One file, 4,000 sites", many, few, "400 sites")
     copies = [project for number in range(10) for project in bench.copy(given, f"copy_{number}")]
+    # On both sides of the long run, since a shared machine's speed drifts.
+    one = [*ISOMOD, "check", "--no-cache", *copies[: len(given)]]
+    before = bench.seconds(one, rounds=1)
     seconds = bench.seconds([*ISOMOD, "check", "--no-cache", *copies], rounds=1)
-    show(f"Ten copies; largest process {bench.megabytes:.0f} MB", seconds, cold, "cold")
+    measure = f"Ten copies; largest process {bench.megabytes:.0f} MB"
+    show(measure, seconds, (before + bench.seconds(one, rounds=1)) / 2, "one copy")
 
 
 def main() -> None:
@@ -158,10 +161,10 @@ def main() -> None:
     print("| Measure | Time | Ratio |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), options.rounds)
-        cold = whole_projects(bench, bench.copy(options.folders, "projects"), options.others)
+        whole_projects(bench, bench.copy(options.folders, "projects"), options.others)
         start_up(bench)
         if options.scale:
-            ten_times(bench, options.folders, cold)
+            ten_times(bench, options.folders)
 
 
 if __name__ == "__main__":

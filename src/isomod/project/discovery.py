@@ -60,9 +60,11 @@ def source_files(
 
 
 def _ignored(path: Path, suffix: str, rules: _Ignores) -> bool:
+    # As strings, since `Path.relative_to` would take most of a cached check's time.
+    name = str(path)
     for base, spec in reversed(rules):
-        if path.is_relative_to(base):
-            decision = spec.check_file(path.relative_to(base).as_posix() + suffix).include
+        if spec.patterns and name.startswith(prefix := str(base).rstrip("/") + "/"):
+            decision = spec.check_file(name.removeprefix(prefix) + suffix).include
             if decision is not None:
                 return decision
     return False
