@@ -41,7 +41,9 @@ MOST_TEST_FILES = 6
 
 
 def was_reached(site: Site) -> bool:
-    return site.evidence in ("command", "example") or bool(RAN.search(site.why or ""))
+    return site.evidence in ("command", "example") or bool(
+        RAN.search(site.details.get("Verdict", ""))
+    )
 
 
 def print_counts(sites: list[Site]) -> None:

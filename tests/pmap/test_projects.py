@@ -124,3 +124,20 @@ def test_an_option_that_only_a_run_can_tell_has_no_pattern():
     write("import jax\n\ndef make(f, given):\n    return jax.pmap(f, donate_argnums=given)\n")
     (made,), _ = rewrite_project(RULE)
     assert made.pattern is None
+
+
+def test_the_users_of_the_helper_share_no_trace():
+    code = """
+        import jax
+
+        first = jax.pmap(lambda x: 2 * x)
+        rows = first(jax.numpy.ones(1))
+        rate = 0.1
+        second = jax.pmap(lambda x: rate * x)
+        rows = second(rows)
+        {}
+        rows = second(rows)
+        """
+    for change, lines in {"pass": 0, "rate = 0.2": 1}.items():
+        fix({"module.py": code.format(change)})
+        assert [found.rule for found in isomod.check().findings] == ["global-state"] * lines

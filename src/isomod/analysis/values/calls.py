@@ -4,7 +4,7 @@ import ast
 from dataclasses import replace
 
 from isomod.analysis.library import words
-from isomod.analysis.transforms import PARTIALS
+from isomod.analysis.transforms import PARTIALS, ROW_HELPER
 from isomod.analysis.values import classes, libraries
 from isomod.analysis.values.attributes import attribute, construct, method_of
 from isomod.analysis.values.containers import method_result
@@ -43,6 +43,9 @@ def call(frame: Frame, callee: Value, given: Arguments, site: ast.expr) -> Value
     match callee:
         case Library(name=name):
             return _call_library(frame, name, given, site)
+        case Closure() if callee.function.name == ROW_HELPER:
+            # Followed into its one `jit`, all of its users would seem to share a trace.
+            return _call_library(frame, ROW_HELPER, given, site)
         case Closure():
             frame.program.note_call(frame, site, callee.function)
             return frame.program.run(frame, callee, given).result

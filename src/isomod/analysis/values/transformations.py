@@ -4,6 +4,7 @@ import ast
 from dataclasses import dataclass, replace
 
 from isomod.analysis.syntax import parameter_defaults
+from isomod.analysis.transforms import ROW_HELPER
 from isomod.analysis.values.containers import item
 from isomod.analysis.values.domain import (
     NONE,
@@ -26,7 +27,7 @@ from isomod.analysis.values.signatures import signature_of
 
 _SPELLINGS = {
     "compile": "jax.jit jax.pmap jax.experimental.pjit.pjit flax.nnx.jit flax.nnx.pmap"
-    " equinox.filter_jit equinox.filter_pmap",
+    f" equinox.filter_jit equinox.filter_pmap {ROW_HELPER}",
     "stage": "jax.checkpoint jax.remat jax.ad_checkpoint.checkpoint flax.nnx.remat haiku.remat"
     " equinox.filter_checkpoint jax.make_jaxpr",
     "map": "jax.vmap haiku.vmap flax.nnx.vmap equinox.filter_vmap jax.shard_map flax.nnx.shard_map"
@@ -56,7 +57,7 @@ def static_parameters(wrapped: Transformed) -> Static | None:
     given_names = _listed(options.get(None, "static_argnames"))
     if numbers is None or given_names is None or options.is_open or options.rest:
         return None
-    if len(options.positional) > is_pmap:
+    if len(options.positional) > (is_pmap or wrapped.by == ROW_HELPER):
         return None
     signature = signature_of(wrapped.inner)
     order = signature.positional if signature else ()
