@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 # On Linux without nvcc, the CUDA tests get NVIDIA's wheels. Elsewhere they skip, and say why.
 EXTRAS ?= dev$(shell [ "$$(uname)" = Linux ] && ! command -v nvcc >/dev/null && echo ,cuda)
 
-.PHONY: test lint demo docs
+.PHONY: test lint demo docs picture
 
 test: lint
 	$(BIN)/pytest --numprocesses 2
@@ -21,6 +21,9 @@ demo: $(VENV)/.installed
 
 docs: $(VENV)/.installed
 	$(BIN)/python scripts/document_rules.py > docs/rules.md
+
+picture: $(VENV)/.installed
+	$(BIN)/python scripts/draw_preview.py > docs/preview.svg
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
