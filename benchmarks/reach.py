@@ -99,7 +99,8 @@ def passing_tests(outcome: Outcome, commit: str, python: str, seconds: float) ->
         git(outcome, "clone", "--quiet", "--shared", "--no-checkout", ".", str(root))
         subprocess.run(["git", "-C", root, "checkout", "--quiet", commit], check=True)
         for test in tests_using(root, {root / name for name in changed.split("\0") if name}):
-            command = shlex.join([str(locate_python(python)), "-m", "pytest", "-vv", str(test)])
+            options = ["-vv", "--color=no"]
+            command = shlex.join([str(locate_python(python)), "-m", "pytest", *options, str(test)])
             environment = {**child_environment(Settings(), [root]), "PYTHONUNBUFFERED": "1"}
             run_limited(command, root, environment, log, Limits(seconds, folder / "never", 0))
             found = TEST_RESULT.findall(log.read_text(errors="replace"))
@@ -111,6 +112,9 @@ def print_tests(outcome: Outcome, python: str, seconds: float) -> None:
     with ThreadPoolExecutor() as pool:
         ends = str(outcome.base), str(outcome.tip)
         before, after = pool.map(lambda end: passing_tests(outcome, end, python, seconds), ends)
+    if not before and not after:
+        print(f"{outcome.name}: no test ran", flush=True)
+        return
     failing = [name for name, passed in before.items() if passed and after.get(name) is False]
     unfinished = [name for name, passed in before.items() if passed and name not in after]
     print(
