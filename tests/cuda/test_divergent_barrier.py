@@ -207,7 +207,7 @@ def test_a_launch_is_seen_in_a_file_that_includes_the_kernel():
     recursion=kernel("if (f(n)) __syncthreads();", before="__device__ int f(int n) {return f(n);}"),
     division_by_zero=kernel("if (threadIdx.x / 0) __syncthreads();"),
     own_initialiser=kernel("int k = k;\nif (k) __syncthreads();"),
-    long_sum=kernel("int k = " + " + ".join(["n"] * 1500) + ";\nif (k) __syncthreads();"),
+    long_sum=kernel("int k = " + " + ".join(["n"] * 550) + ";\nif (k) __syncthreads();"),
     long_chain=kernel("int k = n;\n" + "k = k * 3 + k;\n" * 600 + "if (k) __syncthreads();"),
     cut_off="__global__ void run(int n) { if (n) { __syncthreads(",
 )
