@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import psutil
 import pytest
 from git_support import commit, run_git
 from migration_support import IN_LOOP, branches, subjects
+from process_support import is_alive, wait_until
 from support import run_isomod
 
 SCRIPT = """\
@@ -27,20 +27,6 @@ def double(rows):
 double(jnp.arange(1.0, 5.0).reshape(2, 2))
 """
 QUICK = ("--select", "jit-in-loop", "--allow-unverified")
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 180
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @pytest.fixture

@@ -3,11 +3,11 @@
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
 import pytest
+from process_support import is_alive, wait_until
 from support import named, write
 
 import isomod
@@ -88,20 +88,6 @@ def test_gigabytes_of_data_are_not_copied(tmp_path):
     assert workspace.copy_of(Path("data/weights.bin").resolve()).is_symlink()
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def has_ended(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def test_nothing_outlives_a_run_that_is_killed_outright(tmp_path):
     write(LOOP)
     temporary, pids = tmp_path / "temporary", tmp_path / "pids"
@@ -113,9 +99,9 @@ def test_nothing_outlives_a_run_that_is_killed_outright(tmp_path):
         env={**os.environ, "TMPDIR": str(temporary)},
         stderr=subprocess.DEVNULL,
     )
-    eventually(lambda: pids.exists() and pids.read_text().endswith("\n"))
-    children = [int(pid) for pid in pids.read_text().split()]
-    assert not any(map(has_ended, children)) and any(temporary.iterdir())
+    wait_until(lambda: pids.exists() and pids.read_text().endswith("\n"), 60)
+    children = [psutil.Process(int(pid)) for pid in pids.read_text().split()]
+    assert all(map(is_alive, children)) and any(temporary.iterdir())
     run.kill()
     run.wait()
-    eventually(lambda: all(map(has_ended, children)) and not any(temporary.iterdir()))
+    wait_until(lambda: not any(map(is_alive, children)) and not any(temporary.iterdir()), 60)
