@@ -40,7 +40,6 @@ class RememberingVerifier:
         self._verifier = verifier
         self._key = circumstances, [rewrite.edits for rewrite in rewrites]
         self._cache = Cache("verdicts-1", _Stored, is_stored=True)
-        self._has_run = False
         self._reused: dict[int, Verification] = {}
 
     def verify_each(self) -> list[Verification]:
@@ -49,16 +48,16 @@ class RememberingVerifier:
             when = time.strftime("%Y-%m-%d %H:%M", time.localtime(known.made))
             note = f"nothing has changed since the run of {when}, so its verdict was reused"
             return [replace(v, notes=(*v.notes, note)) for v in known.verdicts.values()]
-        verdicts, self._has_run = self._verifier.verify_each(), True
+        verdicts = self._verifier.verify_each()
         self._cache.put(self._key, _Stored(time.time(), dict(enumerate(verdicts))))
         return verdicts
 
     def verify_together(self, chosen: Sequence[int]) -> dict[int, Verification]:
         key = self._key, list(chosen)
-        if not self._has_run and (known := self._recent(key)):
-            return known.verdicts
         failed = {}
-        if not self._has_run:
+        if self._reused:
+            if known := self._recent(key):
+                return known.verdicts
             # Another choice must be run as a set, which needs each rewrite's own run first.
             again = self._verifier.verify_each()
             failed = {n: again[n] for n in chosen if _is_worse(again[n], self._reused[n])}

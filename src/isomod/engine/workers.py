@@ -29,8 +29,7 @@ def run_all(tasks: Sequence[Callable[[], T]], jobs: int) -> list[T]:
             while waiting and len(running) < jobs:
                 number, task = waiting.pop()
                 receiver, sender = context.Pipe(duplex=False)
-                inherited = [receiver, *(pipe for _, _, pipe in running.values())]
-                started = context.Process(target=_work, args=(task, sender, inherited))
+                started = context.Process(target=_work, args=(task, sender))
                 started.start()
                 sender.close()
                 running[receiver] = number, started, receiver
@@ -45,10 +44,8 @@ def run_all(tasks: Sequence[Callable[[], T]], jobs: int) -> list[T]:
     return [results[number] for number in range(len(tasks))]
 
 
-def _work(task: Callable[[], object], sender: Connection, inherited: list[Connection]) -> None:
+def _work(task: Callable[[], object], sender: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    for pipe in inherited:
-        pipe.close()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         sender.send(task())
