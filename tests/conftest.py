@@ -6,7 +6,7 @@ import pytest
 # Through the config and not the environment, which the verifier's children would inherit.
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_platforms", "cpu")
-pytest.register_assert_rewrite("support", "cuda_support")
+pytest.register_assert_rewrite("support", "cuda_support", "confinement_support")
 
 
 @pytest.fixture(autouse=True)

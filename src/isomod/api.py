@@ -44,7 +44,7 @@ def fix(
     progress: Callable[[str], None] | None = None,
     confirm: Callable[[Finding], bool] | None = None,
 ) -> Report:
-    """Rewrites, verifies and writes. Runs the project's code, in copies, also if not `write`.
+    """Rewrites, verifies and writes. Runs the project's code, confined, also if not `write`.
 
     `progress` hears of each run. `confirm` decides on each rewrite that could be written. Raises
     `IsomodError`, in which case nothing was written.

@@ -12,7 +12,6 @@ from support import named, write
 
 import isomod
 from isomod.project.limits import MAX_CODE_CHARACTERS, MAX_CPP_NESTING, MAX_FILE_BYTES, MAX_NESTING
-from isomod.verify.workspace import Workspace
 
 ALL = isomod.Settings(select=("all",))
 HEAD = "import jax, time\nimport jax.numpy as jnp\n@jax.jit\ndef f(x, key):\n    t = time.time()\n"
@@ -78,14 +77,6 @@ def test_cycles_of_imports_and_links_end():
     report = isomod.check(["."], ALL)
     assert [found.rule for found in report.findings] == ["host-sync", "jit-in-loop"]
     assert [error.path.name for error in report.errors] == ["one.py", "other.py"]
-
-
-def test_gigabytes_of_data_are_not_copied(tmp_path):
-    write(LOOP)
-    os.truncate(write("", "data/weights.bin"), 5_000_000_000)
-    workspace = Workspace(Path.cwd(), tmp_path / "scratch")
-    workspace.prepare({}, {})
-    assert workspace.copy_of(Path("data/weights.bin").resolve()).is_symlink()
 
 
 def test_nothing_outlives_a_run_that_is_killed_outright(tmp_path):

@@ -57,13 +57,12 @@ def test_rewrites_that_pass_only_apart_are_not_written_together():
     assert (number, result.verdict) == (1, Verdict.DIFFERS)
 
 
-def test_an_endless_training_loop_is_stopped_with_its_children(monkeypatch, tmp_path):
+def test_an_endless_training_loop_is_stopped_with_its_children(monkeypatch):
     monkeypatch.setattr(runner, "COMMAND_GRACE_SECONDS", 0.5)
     write(
-        f"""
+        """
         import itertools, subprocess
-        worker = subprocess.Popen(["sleep", "600"])
-        open({str(tmp_path / "pid")!r}, "w").write(str(worker.pid))
+        worker = subprocess.Popen(["sleep", "601.5"])
         loss = 1.0
         for step in itertools.count():
             loss = loss * 0.999
@@ -72,8 +71,7 @@ def test_an_endless_training_loop_is_stopped_with_its_children(monkeypatch, tmp_
     result = verify(plant("loss * 0.999", "0.999 * loss"), run=COMMAND)
     assert result.verdict is Verdict.IDENTICAL
     assert "stopped early" in result.notes[0]
-    pid = int((tmp_path / "pid").read_text())
-    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    assert ["sleep", "601.5"] not in (p.info["cmdline"] for p in psutil.process_iter(["cmdline"]))
 
 
 def test_children_get_no_credentials_unless_they_are_passed(monkeypatch):

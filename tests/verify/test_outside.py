@@ -1,10 +1,10 @@
 from pathlib import Path
 
 import pytest
+from isomod.verify.outside import outside_effect
 from support import write
 
 from isomod.analysis.codebase import Codebase
-from isomod.verify.outside import outside_effect
 
 IMPORTS = """
 import inspect, matplotlib, threading, unheard_of

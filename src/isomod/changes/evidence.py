@@ -125,10 +125,8 @@ class Search:
         return not self._old.observe(trial, Probes({}, (), ())).trouble
 
     def _commands(self) -> Iterator[Trial]:
-        root, working = self._old.codebase.root, Path.cwd()
         for command in self._settings.run:
-            folder = working if working.is_relative_to(root) else root
-            yield Trial(Evidence.COMMAND, f"`{command}`", command, folder)
+            yield Trial(Evidence.COMMAND, f"`{command}`", command, Path.cwd())
 
     def _needs(self, claim: Claim, site: Site) -> bool:
         if any(map(self._difference, claim.sites)):
@@ -164,9 +162,8 @@ class Search:
         if found := run.messages.get("recipes"):
             program = replace(trial.action, targets=[], **found)
             return replace(trial, label=f"made-up arguments for `{found['name']}`", action=program)
-        first = run.messages.get("failure", {}).get("message")
         for site in sites:
-            problem = run.trouble or f"did not work, beginning with `{first}`"
+            problem = run.trouble or f"did not work, beginning with {run.failure}"
             self._obstacles[site].append(f"{trial.label} {problem}")
         return None
 
@@ -185,8 +182,7 @@ class Search:
             for number, found in self._judge.judged(trial, runs, wanted).items():
                 self._judged.add((trial.label, self._probes.sites[number]))
                 self._note(self._probes.sites[number], found.verification, found.lines)
-        failure = before.messages.get("failure")
-        return before.trouble or (f"failed with `{failure['message']}`" if failure else None)
+        return before.trouble or (before.failure and f"failed with {before.failure}")
 
     def _note(self, site: Site, result: Verification, lines: Collection[Line]) -> None:
         asked, used = self._settings.device, result.device

@@ -19,7 +19,6 @@ from isomod.verify.inputs.entries import Entry
 from isomod.verify.inputs.examples import trials_from_examples
 from isomod.verify.inputs.generated import trials_from_search
 from isomod.verify.inputs.tests import trials_from_tests
-from isomod.verify.outside import outside_effect
 from isomod.verify.slicing import obstacle, units
 from isomod.verify.trial import Program, Trial
 
@@ -42,8 +41,8 @@ class Programs:
             )
         for trial in found:
             assert isinstance(trial.action, Program)
-            program = self._still_valid(trial.action, site)
-            if reason := self._new_obstacle(program, site):
+            program = self._still_valid(trial.action)
+            if reason := self._new_obstacle(program):
                 refusals.append(f"{trial.label} was not run, because {reason}")
             else:
                 yield replace(trial, action=program)
@@ -91,7 +90,7 @@ class Programs:
                 found += [after[k + n - i]] if tag == "equal" else after[k:m]
         return tuple(map(new.span, dict.fromkeys(found)))
 
-    def _still_valid(self, program: Program, site: Site) -> Program:
+    def _still_valid(self, program: Program) -> Program:
         """Leaves out the calls that the new version is not meant to take."""
         broken = {Signature.BROKEN: set[str](), Signature.RENAMED: set[str]()}
         for part in parts_in(self._pairing.old, program.path).values():
@@ -107,26 +106,20 @@ class Programs:
             is_renamed = has_keywords and not words.isdisjoint(broken[Signature.RENAMED])
             return not is_renamed and words.isdisjoint(broken[Signature.BROKEN])
 
-        is_pure = not outside_effect(site.new.module, [site.new.node])
         return replace(
             program,
             snippets=tuple(filter(is_valid, program.snippets)),
             targets=[target for target in program.targets if is_valid(target["name"])],
-            entry=program.entry if is_pure else None,
         )
 
-    def _new_obstacle(self, program: Program, site: Site) -> str | None:
-        """The change may have brought files or the network into reach of made-up inputs."""
+    def _new_obstacle(self, program: Program) -> str | None:
         if not (program.statements or program.snippets or program.targets):
             return "the functions that it calls have changed their parameters"
         moved = self.in_new_terms(Trial(Evidence.EXAMPLE, "", program, program.path)).action
         assert isinstance(moved, Program)
         if (module := self._pairing.new.readable(moved.path)) is None:
             return f"{program.path.name} is gone"
-        targets = (self._counterpart(program, target["name"]) for target in program.targets)
-        called = [site.new, *filter(None, targets)] if program.targets or program.snippets else []
-        reasons = (outside_effect(part.module, [part.node]) for part in called)
-        return obstacle(module, moved) or next(filter(None, reasons), None)
+        return obstacle(module, moved)
 
 
 def loading_trials(

@@ -24,6 +24,7 @@ def check(
     baseline: options.Baseline = None,
     write_baseline: options.WriteBaseline = None,
     target_jax: options.TargetJax = None,
+    python: options.Python = None,
     output_format: options.OutputFormat = Format.TEXT,
     scorecard: options.Scorecard = False,
     no_cache: options.NoCache = False,

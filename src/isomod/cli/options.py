@@ -62,7 +62,7 @@ Run = Annotated[
     list[str] | None,
     Option(
         metavar="CMD",
-        help="A command that reaches the code. Repeatable. Runs several times, in project copies.",
+        help="A command that reaches the code. Repeatable. Runs several times, confined.",
         rich_help_panel=_RUNS,
     ),
 ]
@@ -100,6 +100,25 @@ StubImports = Annotated[
         "--stub-import",
         metavar="NAME",
         help="Replace a package, such as wandb, with a stub. Repeatable.",
+        rich_help_panel=_RUNS,
+    ),
+]
+AllowNetwork = Annotated[
+    bool, Option("--allow-network", help="Let runs use the network.", rich_help_panel=_RUNS)
+]
+AllowWrite = Annotated[
+    list[str] | None,
+    Option(
+        metavar="PATH",
+        help="Let runs really write to this file or folder. Repeatable.",
+        rich_help_panel=_RUNS,
+    ),
+]
+Unconfined = Annotated[
+    bool,
+    Option(
+        "--unconfined",
+        help="Run your code with all your rights, in a copy of the project.",
         rich_help_panel=_RUNS,
     ),
 ]

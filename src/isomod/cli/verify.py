@@ -27,6 +27,9 @@ def verify(
     device: options.Device = None,
     timeout: options.Timeout = None,
     stub_imports: options.StubImports = None,
+    allow_network: options.AllowNetwork = False,
+    allow_write: options.AllowWrite = None,
+    unconfined: options.Unconfined = False,
 ) -> None:
     """Check that a change from anywhere left the results alone. Runs both versions of your code."""
     from rich.console import Console

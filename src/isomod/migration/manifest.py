@@ -144,11 +144,16 @@ def _check_branch(name: str) -> None:
 
 
 def _anchored(table: Mapping[str, object], folder: Path) -> dict[str, object]:
-    """Interpreters by absolute path, since each repository is fixed in another working folder."""
+    """Paths in full, since each repository is fixed in another working folder."""
     anchored = dict(table)
     for key in ("python", "before-python"):
         if isinstance(name := table.get(key), str):
             path = folder / os.path.expanduser(name)  # noqa: PTH111
             if "/" in name or (path / "bin").is_dir():
                 anchored[key] = str(path)
+    if isinstance(opened := table.get("allow-write"), list | tuple):
+        anchored["allow-write"] = [
+            str(folder / Path(name).expanduser()) if isinstance(name, str) else name
+            for name in opened
+        ]
     return anchored

@@ -13,7 +13,7 @@ from isomod.errors import IsomodError
 from isomod.migration.checkout import Checkout
 from isomod.migration.manifest import Repository
 from isomod.migration.storage import to_json
-from isomod.project.settings import Settings, load_settings
+from isomod.project.settings import GRANTS, Settings, load_settings
 
 
 @dataclass(frozen=True)
@@ -40,15 +40,16 @@ class Relocation:
         overrides = self.repository.overrides
         settings = load_settings(path, **overrides)
         submodules = ["/" + re.sub(r"([\\*?\[ ])", r"\\\1", n) for n in self.checkout.submodules]
-        # Someone else's repository does not get to choose which credentials its code sees.
-        is_trusted = not self.repository.is_url or "pass_env" in overrides
+        if self.repository.is_url:
+            withheld = {name: getattr(Settings(), name) for name in GRANTS if name not in overrides}
+            settings = structs.replace(settings, **withheld)
         folders = (found for name in settings.include_dirs for found in self._folders(Path(name)))
         return structs.replace(
             settings,
             since=None,
             run=tuple(map(self._command, settings.run)),
             exclude=(*settings.exclude, *submodules),
-            pass_env=settings.pass_env if is_trusted else (),
+            allow_write=tuple(str(self._in_own(Path(name))) for name in settings.allow_write),
             python=self._interpreter(settings.python),
             before_python=self._interpreter(settings.before_python),
             include_dirs=tuple(map(str, folders)),

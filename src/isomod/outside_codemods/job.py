@@ -1,7 +1,7 @@
-"""Has a child process apply a codemod in memory, since that is the user's code."""
+"""Has a confined process apply a codemod in memory, since that is the user's code."""
 
 import json
-import subprocess
+import shlex
 import sys
 from pathlib import Path
 from typing import Literal
@@ -9,9 +9,12 @@ from typing import Literal
 import msgspec
 
 from isomod.errors import IsomodError
-from isomod.project.scratch import CHILD_MARK, scratch_folder
+from isomod.project.scratch import scratch_folder
 from isomod.project.settings import Settings
+from isomod.verify.confinement.choice import Confinement
+from isomod.verify.confinement.hints import permission_hint
 from isomod.verify.interpreter import child_environment
+from isomod.verify.process import Ending, Limits
 
 Kind = Literal["codemod", "bowler"]
 
@@ -30,24 +33,27 @@ class Job(msgspec.Struct):
 
 def done(job: Job, settings: Settings) -> Job:
     with scratch_folder() as folder:
-        asked, answered = Path(folder, "asked"), Path(folder, "answered")
+        (scratch := folder / "run").mkdir()
+        asked, answered = scratch / "asked", scratch / "answered"
         asked.write_bytes(encoded(job))
-        try:
-            status = subprocess.run(
-                [sys.executable, "-B", "-m", f"{__package__}.worker", asked, answered],
-                stdin=subprocess.DEVNULL,
-                # To stderr, since stdout may be a patch.
-                stdout=2,
-                env={**child_environment(settings), CHILD_MARK: str(folder)},
-                timeout=settings.timeout,
-            ).returncode
-        except subprocess.TimeoutExpired as error:
-            raise IsomodError(f"`{job.spec}` did not finish within --timeout") from error
+        worker = [sys.executable, "-B", "-m", f"{__package__}.worker", str(asked), str(answered)]
+        exit = Confinement.for_project(Path(job.root), settings).run(
+            f"exec {shlex.join(worker)}",
+            Path.cwd(),
+            child_environment(settings),
+            scratch,
+            Limits(settings.timeout),
+        )
+        # To stderr, since stdout may be a patch.
+        print(exit.output, end="", file=sys.stderr)
+        if exit.ending is Ending.TIMED_OUT:
+            raise IsomodError(f"`{job.spec}` did not finish within --timeout")
         if not answered.exists():
-            raise IsomodError(f"`{job.spec}` ended its process with status {status}")
+            raise IsomodError(f"`{job.spec}` ended its process with status {exit.status}")
         result = decoded(answered.read_bytes())
     if result.fatal:
-        raise IsomodError(f"--{job.kind} {job.spec}: {result.fatal}")
+        hint = permission_hint(exit, result.fatal)
+        raise IsomodError(f"--{job.kind} {job.spec}: {result.fatal}{hint}")
     return result
 
 

@@ -11,6 +11,8 @@ import msgspec
 from isomod.errors import IsomodError, unknown_name
 
 FORMAT_VERSION = 1
+# What someone else's project must not choose for itself.
+GRANTS = ("pass_env", "allow_network", "allow_write", "unconfined")
 _ROOT_MARKERS = ("isomod.toml", "pyproject.toml", "setup.py", "setup.cfg", ".git")
 
 
@@ -31,6 +33,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     timeout: Annotated[float, msgspec.Meta(gt=0)] = 300.0
     stub_imports: tuple[str, ...] = ()
     pass_env: tuple[str, ...] = ()
+    allow_network: bool = False
+    allow_write: tuple[str, ...] = ()
+    unconfined: bool = False
     unsafe_fixes: bool = False
     allow_unverified: bool = False
     allow_slower: bool = False
@@ -75,6 +80,7 @@ def load_settings(path: str | Path = ".", **overrides: object) -> Settings:
             table[key] = str(file.parent / Path(python).expanduser())
     stored = validated(table, f"{file}: ")
     table["include-dirs"] = [str(file.parent / folder) for folder in stored.include_dirs]
+    table["allow-write"] = [str(file.parent / Path(n).expanduser()) for n in stored.allow_write]
     if stored.compile_commands:
         table["compile-commands"] = str(file.parent / stored.compile_commands)
     if stored.baseline:

@@ -20,12 +20,8 @@ def shortfall(number: int, rewrite: Rewrite, run: Run, records: Sequence[Record]
     site = [record for record in own if record.key == region_key(number)]
     completed = [record for record in site if record.error is None]
     if not site:
-        failure = run.messages.get("failure")
-        return run.trouble or (
-            f"failed with `{failure['message']}`"
-            if failure
-            else "never computed a value at the site"
-        )
+        failure = run.failure and f"failed with {run.failure}"
+        return run.trouble or failure or "never computed a value at the site"
     if not completed:
         return f"raised `{(site[0].error or '').splitlines()[0]}` at the site"
     for position in range(len(rewrite.loops)):

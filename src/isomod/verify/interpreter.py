@@ -12,6 +12,7 @@ from isomod.errors import IsomodError
 from isomod.project.credentials import variables_without_credentials
 from isomod.project.environment import default_environments, locate_python
 from isomod.project.settings import Settings
+from isomod.verify.confinement.choice import Confinement
 
 _DESCRIBE = """
 import importlib.util, sys
@@ -54,24 +55,19 @@ class _NoJax(IsomodError):
 
 def describe_interpreter(name: str, settings: Settings) -> Interpreter:
     executable = locate_python(name)
-    try:
-        result = subprocess.run(
-            [executable, "-c", _DESCRIBE, settings.device or ""],
-            capture_output=True,
-            text=True,
-            errors="replace",
-            cwd=executable.parent,
-            env=child_environment(settings),
-            timeout=_SECONDS_TO_START,
-            check=False,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise _NoJax(f"cannot run `{name}`: {error}") from error
-    complaint = last_error(result.stderr)
-    described = re.search(r"^(\S+) (True|False)$", result.stdout, re.MULTILINE)
+    confinement = Confinement.for_project(Path.cwd(), settings)
+    # Confined, since an environment runs code of its own as it starts.
+    output = confinement.output_of(
+        [str(executable), "-c", _DESCRIBE, settings.device or ""],
+        executable.parent,
+        child_environment(settings),
+        _SECONDS_TO_START,
+    ).output
+    complaint = last_error(output)
+    described = re.search(r"^(\S+) (True|False)$", output, re.MULTILINE)
     if described is None:
         raise _NoJax(f"`{name}` cannot import JAX: {complaint}")
-    counted = re.search(r"^accelerators (\d+)$", result.stdout, re.MULTILINE)
+    counted = re.search(r"^accelerators (\d+)$", output, re.MULTILINE)
     if counted is None:
         raise IsomodError(
             f"JAX in `{name}` has no {settings.device or 'usable'} device: {complaint}"

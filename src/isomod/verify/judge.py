@@ -265,8 +265,8 @@ def _version_doubt(crash: str | None, plain: list[Difference], after: Run) -> st
     """Between two environments, much besides the rewrite can stop a run or change its inputs."""
     if crash:
         return f"on the new JAX the run {crash}"
-    if failure := after.messages.get("failure"):
-        return f"on the new JAX the run failed with `{failure['message']}`"
+    if after.failure:
+        return f"on the new JAX the run failed with {after.failure}"
     if plain and (plain[0].is_input or plain[0].path == "the code"):
         return f"the two environments already differ before the site: {plain[0]}"
     return None

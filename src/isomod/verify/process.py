@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import tempfile
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -33,8 +34,8 @@ class Limits:
     """The child is stopped `grace` seconds after the file `enough` appears."""
 
     seconds: float
-    enough: Path
-    grace: float
+    enough: Path | None = None
+    grace: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -42,18 +43,28 @@ class Exit:
     ending: Ending
     status: int
     output: str
+    was_confined: bool = False
+    lacked_network: bool = False
 
 
 def run_limited(
-    command: str, folder: Path, environment: Mapping[str, str], log: Path, limits: Limits
+    command: str,
+    folder: Path,
+    environment: Mapping[str, str],
+    log: Path,
+    limits: Limits,
+    *,
+    stdin: bytes = b"",
 ) -> Exit:
-    with log.open("w+b") as output:
+    with log.open("w+b") as output, tempfile.TemporaryFile(dir=log.parent) as given:
+        given.write(stdin)
+        given.seek(0)
         child = subprocess.Popen(
             command,
             shell=True,
             cwd=folder,
             env={**environment, CHILD_MARK: str(log.parent)},
-            stdin=subprocess.DEVNULL,
+            stdin=given,
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,
@@ -76,7 +87,7 @@ def _wait(child: subprocess.Popen[bytes], family: set[psutil.Process], limits: L
     stop_at, polls = float("inf"), 0
     while child.poll() is None:
         now, polls = time.monotonic(), polls + 1
-        if limits.enough.exists():
+        if limits.enough and limits.enough.exists():
             stop_at = min(stop_at, now + limits.grace, deadline)
         if now >= stop_at:
             return Ending.STOPPED

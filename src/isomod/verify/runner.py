@@ -1,7 +1,6 @@
 """Runs a trial on one side of a set of rewrites."""
 
 import os
-import re
 import shlex
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -9,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from isomod.analysis.codebase import Codebase
-from isomod.errors import IsomodError
 from isomod.project.revision import Revision
 from isomod.rewrite import Pattern, Rewrite
 from isomod.verify.accelerators import deterministic_variables
+from isomod.verify.confinement.choice import Confinement
 from isomod.verify.interpreter import Interpreter, child_environment
-from isomod.verify.process import Limits, run_limited
+from isomod.verify.process import Limits
 from isomod.verify.rig import Rig
 from isomod.verify.runs import Run
 from isomod.verify.setup import Setup
@@ -44,7 +43,6 @@ class _Launch:
     workspace: Workspace
     python: Interpreter
     command: str
-    folder: Path
     files: Mapping[Path, bytes | None]
     import_roots: Sequence[Path]
     config: Mapping[str, object]
@@ -72,7 +70,7 @@ class Runner:
     ) -> Run:
         """Runs the original if `applied` is None. `wide` turns on 64-bit floats."""
         root, is_after = self.codebase.root, applied is not None
-        workspace = Workspace(root, self._folder)
+        workspace = self._workspace(root, trial.folder)
         python = self.rig.after if is_after else self.rig.before
         applied = None if applied is None else [*applied, *setup.also_applied]
         side = self.side(observed, applied)
@@ -86,8 +84,7 @@ class Runner:
         launch = _Launch(
             workspace=workspace,
             python=python,
-            command=self._command(trial, workspace),
-            folder=trial.folder,
+            command=f"exec python -c {shlex.quote(_DRIVER)}" if program else str(trial.action),
             files=files,
             import_roots=[*map(self.codebase.import_root, sites), root, root / "src"],
             config={
@@ -117,10 +114,9 @@ class Runner:
         for name, pattern in zip(names.values(), patterns, strict=True):
             texts[f"{name}.py"] = pattern.after if is_after else pattern.before
         launch = _Launch(
-            workspace=Workspace(root, self._folder),
+            workspace=self._workspace(root, root),
             python=self.rig.after,
             command=f"exec python -m {RUNTIME_PACKAGE}.patterns",
-            folder=root,
             files={root / path: text.encode() for path, text in texts.items()},
             import_roots=[root],
             config={"patterns": names, "awaited": ["the end"]},
@@ -129,44 +125,31 @@ class Runner:
         )
         return self._launch(launch, {number: {} for number in range(len(patterns))})
 
+    def _workspace(self, root: Path, start: Path) -> Workspace:
+        return Workspace(Confinement.for_project(root, self.codebase.settings), start, self._folder)
+
     def _launch(self, launch: _Launch, changed: dict[int, dict[str, str]]) -> Run:
         workspace, settings = launch.workspace, self.codebase.settings
-        places = {"root": str(workspace.project), "output": str(workspace.output)}
-        try:
-            workspace.prepare(launch.files, {**launch.config, **places, "wide": launch.wide})
-            workspace.add_commands(launch.python.executable)
-            workspace.add_stubs(settings.stub_imports)
-        except OSError as error:
-            raise IsomodError(f"cannot copy the project for a run: {error}") from error
+        workspace.prepare(launch.files)
+        workspace.add_runtime({**launch.config, "wide": launch.wide})
+        workspace.add_commands(launch.python.executable)
+        workspace.add_stubs(settings.stub_imports)
         grace = COMMAND_GRACE_SECONDS if launch.is_command else PROGRAM_GRACE_SECONDS
-        exit = run_limited(
-            launch.command,
-            workspace.copy_of(launch.folder),
-            self._environment(launch),
-            workspace.folder / "log",
-            Limits(settings.timeout, workspace.output / "enough", grace),
-        )
+        limits = Limits(settings.timeout, workspace.output / "enough", grace)
+        exit = workspace.run(launch.command, self._environment(launch), limits)
         return Run.load(workspace.output, exit, changed)
 
-    def _command(self, trial: Trial, workspace: Workspace) -> str:
-        if isinstance(trial.action, Program):
-            return f"exec python -c {shlex.quote(_DRIVER)}"
-        # An absolute path into the project would run the original on both sides.
-        root = rf"(?<![\w/.-]){re.escape(str(self.codebase.root))}(?![\w.-])"
-        copy = shlex.quote(str(workspace.project))
-        return re.sub(root, lambda _: copy, trial.action)
-
     def _environment(self, launch: _Launch) -> dict[str, str]:
-        workspace = launch.workspace
-        # The copy's roots come first, or an editable install would import the original.
-        copies = [
-            workspace.copy_of(folder)
-            if folder.is_relative_to(workspace.root)
-            else workspace.project.parent
+        workspace, root = launch.workspace, launch.workspace.root
+        # The project's roots come first, or an installed copy of it would be imported instead.
+        roots = [
+            workspace.seen_at(folder)
+            if folder.is_relative_to(root)
+            else workspace.seen_at(root).parent
             for folder in dict.fromkeys(launch.import_roots)
-            if folder.is_dir() and (folder == workspace.root or not _hides_library(folder))
+            if folder.is_dir() and (folder == root or not _hides_library(folder))
         ]
-        environment = child_environment(self.codebase.settings, [workspace.support, *copies])
+        environment = child_environment(self.codebase.settings, [workspace.support, *roots])
         inherited = environment.get("PATH", os.defpath)
         path = [workspace.commands, launch.python.executable.parent, inherited]
         devices = _DEVICES_FOR_COMMANDS if launch.is_command else _DEVICES_FOR_PROGRAMS
@@ -182,7 +165,7 @@ class Runner:
     def _plan(self, program: Program, snippets: list[str], workspace: Workspace) -> object:
         return {
             "module": self.codebase.dotted_name(program.path),
-            "file": str(workspace.copy_of(program.path)),
+            "file": str(workspace.seen_at(program.path)),
             "snippets": [*snippets, *program.snippets],
             "vary": program.entry is not None,
             "targets": program.targets,

@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from isomod.verify.confinement.hints import permission_hint
 from isomod.verify.interpreter import last_error
 from isomod.verify.process import Ending, Exit
 
 # As `runtime/snapshot.py` writes it: an array if it has "data", else a "text".
 Leaf = dict[str, Any]
+
+_END_OF_OUTPUT = 2_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +99,14 @@ class Run:
             return None
         if self.exit.status < 0 or self.exit.status > 128:
             return f"was killed by signal {abs(self.exit.status) % 128}"
-        return f"failed with `{last_error(self.exit.output)}`"
+        hint = permission_hint(self.exit, self.exit.output[-_END_OF_OUTPUT:])
+        return f"failed with `{last_error(self.exit.output)}`{hint}"
+
+    @property
+    def failure(self) -> str | None:
+        """The first error that the driver caught in an example or a made-up call, quoted."""
+        message = self.messages.get("failure", {}).get("message")
+        return f"`{message}`{permission_hint(self.exit, message)}" if message else None
 
 
 def values_of(leaf: Leaf) -> NDArray[Any]:

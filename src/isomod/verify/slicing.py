@@ -4,15 +4,14 @@ import ast
 import re
 from collections.abc import Iterator
 
-from isomod.analysis.cells import files_run, magic_text
+from isomod.analysis.cells import magic_text
 from isomod.analysis.dataflow import free_reads, written_names
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import function_of, imported_name, qualified_name
-from isomod.analysis.syntax import Def, LoopStatement, is_main_guard, root_name, walk_executed
+from isomod.analysis.syntax import LoopStatement, is_main_guard, root_name, walk_executed
 from isomod.project.revision import Revision
 from isomod.verify.instrument import overlaps
 from isomod.verify.notebook_slices import notebook_slice
-from isomod.verify.outside import outside_effect
 from isomod.verify.trial import Program
 
 _SETS_UP = re.compile(r"jax\.config\.|os\.environ|sys\.path\.|(numpy\.)?random\.seed")
@@ -60,37 +59,13 @@ def needed_units(
 
 
 def obstacle(module: Module, program: Program) -> str | None:
-    """Why a program must not run unasked."""
+    """Why a program is not worth starting unasked."""
     kept = needed_units(module, program)
-    executed: list[ast.AST] = [
-        node
-        for unit in kept
-        if not _sets_up(module, unit)
-        for node in walk_executed([unit])
-        if isinstance(node, ast.Call)
-    ]
-    words = {*program.names, *re.findall(r"\w+", " ".join(program.snippets))}
-    executed += [unit for unit in kept if isinstance(unit, Def) and unit.name in words]
-    if reason := outside_effect(module, executed):
-        return reason
     for unit in kept:
         if isinstance(unit, ast.Assign) and (text := magic_text(unit.value)):
             return f"it needs the result of `{text}`, and shell lines and magics are never run"
-        if (other := files_run(module).get(unit)) and (reason := _effect_of_loading(other)):
-            return f"in {other.path.name}, which it loads with `%run`, {reason}"
     for script in filter(is_script, _imported(module, kept)):
         return f"importing {script.path.name} would run it as a script"
-    return None
-
-
-def _effect_of_loading(module: Module) -> str | None:
-    modules = [module]
-    for found in modules:
-        loaded = [u for u in found.tree.body if not is_main_guard(u) and not _sets_up(found, u)]
-        calls: list[ast.AST] = [n for n in walk_executed(loaded) if isinstance(n, ast.Call)]
-        if reason := outside_effect(found, calls):
-            return reason
-        modules += [other for other in files_run(found).values() if other and other not in modules]
     return None
 
 

@@ -1,4 +1,4 @@
-"""The files that take the place of the project's own in a copy."""
+"""The files that take the place of the project's own in a run."""
 
 import ast
 from pathlib import Path

@@ -28,7 +28,7 @@ class Program:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """`label` names it for the user. A command runs in the copy of `folder`."""
+    """`label` names it for the user. The run starts in `folder`."""
 
     evidence: Evidence
     label: str

@@ -57,12 +57,11 @@ class Verifier:
         self._passed_with: dict[Trial, set[frozenset[int]]] = {}
 
     def verify_each(self) -> list[Verification]:
-        root, working = self._runner.codebase.root, Path.cwd()
         runnable = self._runnable()
         for command in self._settings.run:
-            folder = working if working.is_relative_to(root) else root
+            trial = Trial(Evidence.COMMAND, f"`{command}`", command, Path.cwd())
             with self._contained(runnable):
-                self._attempt(Trial(Evidence.COMMAND, f"`{command}`", command, folder), runnable)
+                self._attempt(trial, runnable)
         groups: dict[Entry, dict[int, Rewrite]] = {}
         for number, rewrite in self._open(runnable).items():
             with self._contained({number: rewrite}):
@@ -213,8 +212,7 @@ class Verifier:
         if found := run.messages.get("recipes"):
             program = replace(trial.action, targets=[], **found)
             return replace(trial, label=f"made-up arguments for `{found['name']}`", action=program)
-        first = run.messages.get("failure", {}).get("message")
-        problem = run.trouble or f"did not work, beginning with `{first}`"
+        problem = run.trouble or f"did not work, beginning with {run.failure}"
         for number in group:
             self._obstacles[number].append(f"{trial.label} {problem}")
         return None

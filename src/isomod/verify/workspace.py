@@ -1,62 +1,69 @@
-"""A fresh copy of the project for each run, with the runtime beside it."""
+"""The project as one confined run sees it, with the runtime beside it."""
 
 import json
-import os
+import re
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from isomod.project.discovery import is_tool_folder
+from isomod.errors import IsomodError
 from isomod.project.scratch import remove_tree
+from isomod.verify.confinement.choice import Confinement, Mechanism, log_of
+from isomod.verify.copying import ProjectCopy
+from isomod.verify.process import Exit, Limits
 
 RUNTIME_PACKAGE = "isomod_runtime"
 
-# Larger data is linked. Code never is: a linked script would import the original project.
-_LARGEST_COPIED_FILE = 20_000_000
-_MOST_COPIED_BYTES = 200_000_000
-_MOST_COPIED_DATA_FILES = 2_000
-
 
 class Workspace:
-    """Every run uses the same paths, so that a printed path is no difference."""
+    """Every run uses the same paths, so that a printed path is no difference.
 
-    def __init__(self, root: Path, folder: Path) -> None:
-        self.root = root
-        self._temporary = folder
-        self.folder = folder / "run"
-        self.project = self.folder / "project" / (root.name or "root")
-        self.support = self.folder / "support"
-        self.commands = self.folder / "bin"
-        self.output = self.folder / "output"
+    The run starts in `start`, which need not lie in the project.
+    """
 
-    def copy_of(self, path: Path) -> Path:
-        return self.project / path.relative_to(self.root)
+    def __init__(self, confinement: Confinement, start: Path, scratch: Path) -> None:
+        self.root = confinement.root
+        self._confinement, self._start = confinement, start
+        self._folder = scratch / "run"
+        self.support = self._folder / "support"
+        self.commands = self._folder / "bin"
+        self.output = self._folder / "output"
+        self.log = log_of(self._folder)
+        self._staged: dict[Path, Path | None] = {}
+        self._copy: ProjectCopy | None = None
+        if not confinement.keeps_paths:
+            trees = [self.root] if start.is_relative_to(self.root) else [self.root, start]
+            may_link = confinement.mechanism is not Mechanism.NONE
+            self._copy = ProjectCopy(trees, self._folder / "project", may_link=may_link)
 
-    def prepare(self, files: Mapping[Path, bytes | None], config: Mapping[str, object]) -> None:
-        """A file whose content is None is left out of the copy."""
-        remove_tree(self.folder)
-        self._bytes_copied = 0
-        self._copy_folder(self.root, self.project)
-        for path, content in files.items():
-            self.write(path, content)
+    def seen_at(self, path: Path) -> Path:
+        """Where the run finds a path of the project."""
+        return self._copy.copy_of(path) if self._copy else path
+
+    def prepare(self, files: Mapping[Path, bytes | None]) -> None:
+        """`files` take the place of the project's own. One whose content is None is hidden."""
+        for granted in self._confinement.granted:
+            if granted.is_relative_to(self.root) and any(p.is_relative_to(granted) for p in files):
+                raise IsomodError(
+                    f"--allow-write {granted}: it holds code that is being verified. "
+                    "Name only the folder that the run must write to"
+                )
+        try:
+            remove_tree(self._folder)
+            self.output.mkdir(parents=True)
+            if self._copy:
+                self._fill(self._copy, files)
+            else:
+                self._stage(files)
+        except OSError as error:
+            raise IsomodError(f"cannot prepare the project for a run: {error}") from error
+
+    def add_runtime(self, config: Mapping[str, object]) -> None:
         runtime = self.support / RUNTIME_PACKAGE
         shutil.copytree(Path(__file__).with_name("runtime"), runtime, copy_function=shutil.copyfile)
-        (runtime / "config.json").write_text(json.dumps(config), encoding="utf-8")
-        self.output.mkdir()
-
-    def write(self, path: Path, content: bytes | None) -> None:
-        """Never through a link, which may lead to the user's own files."""
-        copy = self.copy_of(path)
-        for part in reversed((copy, *copy.parents)):
-            if part.is_relative_to(self.project) and part.is_symlink():
-                part.unlink()
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.unlink(missing_ok=True)
-        if content is not None:
-            copy.write_bytes(content)
-            if path.exists():
-                shutil.copymode(path, copy)
+        places = {"root": str(self.seen_at(self.root)), "output": str(self.output)}
+        (runtime / "config.json").write_text(json.dumps({**config, **places}), encoding="utf-8")
 
     def add_commands(self, python: Path) -> None:
         """Makes a bare `python` or `pytest` mean the verifying interpreter's."""
@@ -73,33 +80,29 @@ class Workspace:
                 f"__import__('{RUNTIME_PACKAGE}.stubs').stubs.install(__name__)\n"
             )
 
-    def _copy_folder(self, source: Path, target: Path) -> None:
-        target.mkdir(parents=True)
-        try:
-            entries = list(os.scandir(source))
-        except PermissionError:
-            return
-        is_data_set = len(entries) > _MOST_COPIED_DATA_FILES
-        for entry in entries:
-            path, copy = Path(entry.path), target / entry.name
-            # A lone script may lie in the home folder, among other programs' private files.
-            if entry.name.startswith(".") and source == Path.home():
-                continue
-            if entry.is_symlink():
-                real = Path(os.path.realpath(path))
-                copy.symlink_to(self.copy_of(real) if real.is_relative_to(self.root) else real)
-            elif entry.is_dir():
-                if path.name != "__pycache__" and is_tool_folder(path):
-                    # A command may name the project's environment. Git's data is kept out of reach.
-                    if (path / "bin").is_dir():
-                        copy.symlink_to(path)
-                elif path.name != "__pycache__" and path != self._temporary:
-                    self._copy_folder(path, copy)
-            elif entry.is_file() and os.access(path, os.R_OK):
-                size = entry.stat().st_size
-                is_large = size > min(_LARGEST_COPIED_FILE, _MOST_COPIED_BYTES - self._bytes_copied)
-                if (is_large or is_data_set) and path.suffix != ".py":
-                    copy.symlink_to(path)
-                else:
-                    shutil.copy(path, copy)
-                    self._bytes_copied += size
+    def run(self, command: str, environment: Mapping[str, str], limits: Limits) -> Exit:
+        if self._copy:
+            # An absolute path into the project would run the original on both sides.
+            root = rf"(?<![\w/.-]){re.escape(str(self.root))}(?![\w.-])"
+            command = re.sub(root, lambda _: shlex.quote(str(self.seen_at(self.root))), command)
+        start = self.seen_at(self._start)
+        return self._confinement.run(
+            command, start, environment, self._folder, limits, self._staged
+        )
+
+    def _fill(self, copy: ProjectCopy, files: Mapping[Path, bytes | None]) -> None:
+        copy.fill([*files, self._start])
+        for path, content in files.items():
+            copy.write(path, content)
+        for path in self._confinement.granted:
+            copy.open_to(path)
+
+    def _stage(self, files: Mapping[Path, bytes | None]) -> None:
+        self._staged = dict.fromkeys(files)
+        (folder := self._folder / "staged").mkdir()
+        for number, (path, content) in enumerate(files.items()):
+            if content is not None:
+                self._staged[path] = replacement = folder / str(number)
+                replacement.write_bytes(content)
+                if path.exists():
+                    shutil.copymode(path, replacement)

@@ -11,7 +11,9 @@ from isomod.cuda_rewrites.verify.canaries import marked_sources
 from isomod.cuda_rewrites.verify.compiler import Compiler, Sources
 from isomod.cuda_rewrites.verify.variants import with_lines_kept
 from isomod.results import Evidence, Verdict, Verification
-from isomod.verify.process import Ending, Limits, run_limited
+from isomod.verify.confinement.hints import permission_hint
+from isomod.verify.process import Ending, Limits
+from isomod.verify.workspace import Workspace
 
 _TIMING = re.compile(r"\b\d+(\.\d+)? ?([nuµm]?s|sec|seconds|[KMGT]i?B/s)\b")
 # One low and one high bit, so that neither rounding nor a short printout hides the change.
@@ -71,15 +73,14 @@ def _compare(
 
 def _printed(command: str, sources: Sources, compiler: Compiler) -> list[str]:
     """The output's lines, and last the exit status."""
-    workspace, working = compiler.fresh_workspace(sources), Path.cwd()
-    folder = workspace.copy_of(working if working.is_relative_to(compiler.root) else compiler.root)
-    log = workspace.output / "log"
-    limits = Limits(compiler.settings.timeout, enough=workspace.output / "never", grace=0)
-    done = run_limited(command, folder, compiler.environment, log, limits)
+    workspace = Workspace(compiler.confinement, Path.cwd(), compiler.folder)
+    workspace.prepare({path: source.encode() for path, source in sources.items()})
+    done = workspace.run(command, compiler.environment, Limits(compiler.settings.timeout))
     if done.ending is not Ending.EXITED:
         raise _Inconclusive(f"did not end: {compiler.failure(done)}")
-    text = _TIMING.sub("(time)", log.read_text(encoding="utf-8", errors="replace"))
-    return [*text.splitlines(), f"exit status {done.status}"]
+    text = _TIMING.sub("(time)", workspace.log.read_text(encoding="utf-8", errors="replace"))
+    hint = permission_hint(done, done.output) if done.status else ""
+    return [*text.splitlines(), f"exit status {done.status}{hint}"]
 
 
 def _first_change(before: list[str], after: list[str]) -> str | None:

@@ -20,9 +20,10 @@ from isomod.cuda_rewrites.verify.toolchain import Tool, find_hip, find_nvcc
 from isomod.project.cache import Cache, digest
 from isomod.project.settings import Settings
 from isomod.project.source import Source
+from isomod.verify.confinement.choice import Confinement
+from isomod.verify.copying import ProjectCopy
 from isomod.verify.interpreter import child_environment
 from isomod.verify.process import Ending, Exit, Limits, run_limited
-from isomod.verify.workspace import Workspace
 
 # nvcc takes a gigabyte or more for a large file.
 _MOST_WORKERS = 8
@@ -51,7 +52,6 @@ class Compiler:
         self.nvcc = find_nvcc(self.environment)
         self.hip = find_hip(self.environment)
         self.folder = Path(tempfile.mkdtemp(dir=folder))
-        self._temporary = folder
         self._cache = Cache("machine-code-1", Output, is_stored=settings.cache)
         self._failures: dict[object, Output] = {}
         self._staged: set[Path] = set()
@@ -76,18 +76,18 @@ class Compiler:
 
     def stage(self, sources: Sources) -> None:
         # Made here if it is new, since the workers would race to make it.
-        workspace = self._workspace
+        copy = self._copy
         for path in {*self._staged, *sources}:
             content = sources[path].encode() if path in sources else path.read_bytes()
-            workspace.write(path, content)
+            copy.write(path, content)
         self._staged = set(sources)
 
     def run(self, commands: Sequence[Sequence[str]], output: Path) -> Exit:
-        """In the copy, as it was last staged."""
+        """Runs the compiler in the copy, as it was last staged."""
         line = " && ".join(map(shlex.join, commands))
         environment = {**self.environment, "TMPDIR": str(output), "LC_ALL": "C"}
         limits = Limits(self.settings.timeout, self._stop, grace=0)
-        return run_limited(line, self._workspace.project, environment, output / "log", limits)
+        return run_limited(line, self._copy.copy_of(self.root), environment, output / "log", limits)
 
     def failure(self, done: Exit) -> str | None:
         if done.ending is Ending.TIMED_OUT:
@@ -99,18 +99,17 @@ class Compiler:
         first = " ".join((errors or lines or [f"exit status {done.status}"])[0].split())
         return f"`{first.removeprefix('./')[:300]}`" if done.status else None
 
-    def fresh_workspace(self, sources: Sources) -> Workspace:
-        """Another copy, for commands that may change it."""
-        return self._copied(self._temporary, sources)
+    @cached_property
+    def confinement(self) -> Confinement:
+        """For programs that are built from the project. The compiler runs none of its code."""
+        return Confinement.for_project(self.root, self.settings)
 
     @cached_property
-    def _workspace(self) -> Workspace:
-        return self._copied(self.folder, {})
-
-    def _copied(self, folder: Path, sources: Sources) -> Workspace:
-        workspace = Workspace(self.root, folder)
-        workspace.prepare({path: source.encode() for path, source in sources.items()}, {})
-        return workspace
+    def _copy(self) -> ProjectCopy:
+        may_link = not self.settings.unconfined
+        copy = ProjectCopy([self.root], self.folder / "project", may_link=may_link)
+        copy.fill()
+        return copy
 
     def _commands(self, job: Job, output: Path, is_canary: bool) -> list[list[str]]:
         tool = self.tool_for(job)
@@ -166,6 +165,6 @@ class Compiler:
             if Path(name).is_absolute():
                 status = Path(name).stat()
                 return f"{status.st_size} {status.st_mtime_ns}"
-            return digest((self._workspace.project / name).read_bytes())
+            return digest((self._copy.copy_of(self.root) / name).read_bytes())
         except OSError:
             return "missing"

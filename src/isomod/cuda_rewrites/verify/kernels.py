@@ -15,6 +15,7 @@ from isomod.cuda_rewrites.verify.invocations import nvcc_options
 from isomod.cuda_rewrites.verify.jobs import Job
 from isomod.errors import IsomodError
 from isomod.results import Evidence, Verdict, Verification
+from isomod.verify.process import Exit
 
 _PROGRAM = """
 #include <cstdint>
@@ -81,13 +82,19 @@ class Kernels:
         done = compiler.run([[*command, str(source), "-o", str(program)]], folder)
         return program, compiler.failure(done)
 
+    def _started(self, program: Path) -> Exit:
+        compiler = self._compiler
+        return compiler.confinement.output_of(
+            [str(program)], program.parent, compiler.environment, compiler.settings.timeout
+        )
+
     def _run(self, probe: Probe, build: Build, arch: str) -> Verification:
         card = self._card
         code = card and card.code_for(arch)
         assert card and code
         self._progress(f"running a generated kernel on the {card.name}")
         program, error = self.build(probe, build, arch, code)
-        done = None if error else self._compiler.run([[str(program)]], program.parent)
+        done = None if error else self._started(program)
         answer = done and re.search(r"^compared (\d+)(?: (\w+) (\w+) (\w+))?$", done.output, re.M)
         if not answer:
             error = self._compiler.failure(done) if done else error

@@ -11,7 +11,6 @@ from isomod.analysis.names import function_of
 from isomod.analysis.syntax import Def, walk_executed
 from isomod.results import Evidence
 from isomod.verify.inputs.entries import Entry, definitions
-from isomod.verify.outside import outside_effect
 from isomod.verify.slicing import obstacle, units
 from isomod.verify.trial import Program, Trial
 
@@ -49,12 +48,11 @@ def _program(entry: Entry, module: Module, refusals: list[str]) -> Program | Non
     ]
     if not statements and not snippets:
         return None
-    can_vary = bool(entry.dotted) and not outside_effect(entry.module, [entry.node])
     return Program(
         path=module.path,
         statements=(*statements, *(entry.anchors if snippets else ())),
         snippets=tuple(snippets),
-        entry=(entry.module.path, entry.dotted) if can_vary else None,
+        entry=(entry.module.path, entry.dotted) if entry.dotted else None,
     )
 
 
@@ -83,17 +81,8 @@ def _doctests(entry: Entry) -> Iterator[str]:
             code = "".join(e.source for e in examples if not e.options.get(doctest.SKIP))
         except ValueError:
             continue
-        if entry.mention and f"{entry.mention}(" in code and _stays_inside(module, code):
+        if entry.mention and f"{entry.mention}(" in code:
             yield code
-
-
-def _stays_inside(module: Module, code: str) -> bool:
-    """Reads the doctest as the end of its module, where its names mean what they will mean."""
-    source = module.source.with_text(f"{module.source.text}\n{code}")
-    extended = module.codebase.revised({module.path: source}).readable(module.path)
-    if extended is None:
-        return False
-    return not outside_effect(extended, list(extended.tree.body[len(module.tree.body) :]))
 
 
 def _literal_calls(entry: Entry) -> Iterator[str]:
@@ -105,9 +94,5 @@ def _literal_calls(entry: Entry) -> Iterator[str]:
         is_closed = all(
             module.owner(read) in (None, module.scopes.top) for read in free_reads(module, [call])
         )
-        if (
-            is_closed
-            and entry.is_reached_by(module, call.func)
-            and not outside_effect(module, [call])
-        ):
+        if is_closed and entry.is_reached_by(module, call.func):
             yield ast.unparse(call)

@@ -11,7 +11,6 @@ from isomod.analysis.names import Class, function_of, member, parameter_for, qua
 from isomod.analysis.syntax import parameter_defaults, positional_parameters
 from isomod.results import Evidence
 from isomod.verify.inputs.entries import Entry
-from isomod.verify.outside import outside_effect
 from isomod.verify.slicing import obstacle
 from isomod.verify.trial import Program, Trial
 
@@ -57,9 +56,8 @@ def _candidates(entry: Entry) -> dict[str, list[Recipe]]:
     owner = function.owner_class if method else None
     found = member(Class(module, owner), "__init__") if owner else None
     parts = {"self.": found, "": function} if isinstance(found, Function) else {"": function}
-    reasons = [outside_effect(part.module, [part.node]) for part in parts.values()]
     program = Program(path=module.path, statements=entry.anchors, names=(holder,))
-    for reason in filter(None, [*reasons, obstacle(module, program)]):
+    if reason := obstacle(module, program):
         raise _NeedsRealObject(reason)
     return {
         prefix + name: recipes

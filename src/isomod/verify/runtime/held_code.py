@@ -74,7 +74,7 @@ def _name(function: Any) -> str:
 
 def _is_own(value: Any) -> bool:
     home = sys.modules.get(getattr(value, "__module__", None) or "")
-    return str(getattr(home, "__file__", "")).startswith(journal.config()["root"])
+    return journal.is_own(str(getattr(home, "__file__", "")))
 
 
 def _captured(function: Any) -> Iterator[tuple[str, Any]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 import threading
 import time
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 _COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
+_ENVIRONMENT = re.compile(r"/(site-packages|lib/python3\.\d+t?|isomod_runtime)/")
 
 _lock = threading.Lock()
 _compilations = [0]
@@ -23,6 +25,12 @@ def config() -> dict[str, Any]:
     # A file and not a variable, since a command may start children with another environment.
     loaded: dict[str, Any] = json.loads(Path(__file__).with_name("config.json").read_text("utf-8"))
     return loaded
+
+
+def is_own(file: str) -> bool:
+    """Whether a file is the project's code. Its environment may lie in the project too."""
+    root = config()["root"].rstrip("/")
+    return file.startswith(f"{root}/") and not _ENVIRONMENT.search(file, len(root))
 
 
 def write(kind: str, **fields: Any) -> None:

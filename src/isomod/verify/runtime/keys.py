@@ -128,8 +128,7 @@ def _listen() -> None:
         # A sampler's own splits and draws are part of its one use of the key.
         is_inner = any(frame.f_globals is namespace for frame in frames)
         if _open and not is_inner and name not in _CONSUME_NOTHING:
-            root = journal.config()["root"]
-            own = next((f for f in frames if f.f_code.co_filename.startswith(root)), frames[0])
+            own = next((f for f in frames if journal.is_own(f.f_code.co_filename)), frames[0])
             note = functools.partial(_consumed, f"`{name}` in `{own.f_code.co_name}`")
             data = jax.random.key_data(result[0])
             if isinstance(data, jax.core.Tracer):

@@ -134,7 +134,7 @@ class Observation:
 
 
 def snapshot_of(values: Mapping[str, Any], *, into_closures: bool = False) -> Snapshot:
-    snapshot = Snapshot(journal.config()["root"], into_closures=into_closures)
+    snapshot = Snapshot(journal.is_own, into_closures=into_closures)
     for name, value in values.items():
         snapshot.add(name, value)
     return snapshot
@@ -187,9 +187,7 @@ def _describe(error: BaseException) -> str:
     last: TracebackType | None = error.__traceback__
     while last is not None and last.tb_next is not None:
         last = last.tb_next
-    is_own = last is not None and last.tb_frame.f_code.co_filename.startswith(
-        journal.config()["root"]
-    )
+    is_own = last is not None and journal.is_own(last.tb_frame.f_code.co_filename)
     is_own = (
         is_own and not type(error).__module__.startswith("jax") and not hasattr(error, "__notes__")
     )

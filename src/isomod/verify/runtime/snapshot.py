@@ -11,7 +11,7 @@ import random
 import sys
 import types
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,14 +27,14 @@ _MAX_DEPTH = 12
 
 
 class Snapshot:
-    """Only classes of the project at `root` are looked into: a library's hold clocks and caches."""
+    """Only the project's own classes are looked into: a library's hold clocks and caches."""
 
-    def __init__(self, root: str, *, into_closures: bool = False) -> None:
+    def __init__(self, is_own: Callable[[str], bool], *, into_closures: bool = False) -> None:
         self.leaves: Leaves = {}
         self.has_tracers = False
         self.has_abstract_tracers = False
         self.devices = 0
-        self._root = root
+        self._is_own = is_own
         self._into_closures = into_closures
         self._open: set[int] = set()
         self._elements = 0
@@ -105,7 +105,7 @@ class Snapshot:
     def _is_plain_data(self, value: Any) -> bool:
         home = getattr(sys.modules.get(type(value).__module__), "__file__", None) or ""
         return (
-            home.startswith(self._root)
+            self._is_own(home)
             or dataclasses.is_dataclass(value)
             or isinstance(value, types.SimpleNamespace)
         )

@@ -1,0 +1,1 @@
+"""Has the operating system keep a run from changing anything outside its scratch space."""
