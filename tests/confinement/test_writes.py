@@ -167,11 +167,10 @@ def test_shared_memory_works_and_is_the_runs_own(system):
         older.unlink(missing_ok=True)
 
 
-def test_root_cannot_undo_the_overlay(outside):
-    command = f"umount --lazy /{outside.parts[1]}; mount -o remount,rw /sys && echo remounted"
-    done = System("overlay", "root").available().run(f"{command}; touch {outside}/new")
-    assert "remounted" not in done.output
-    assert not (outside / "new").exists()
+def test_root_cannot_change_the_mounts_that_confine_it(outside):
+    done = System("overlay", "root").available().run(f"mount -t tmpfs none {outside}")
+    assert done.status != 0
+    assert "denied" in done.output
 
 
 def test_gigabytes_of_data_do_not_hold_up_a_run(mechanism):
