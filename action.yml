@@ -22,6 +22,7 @@ inputs:
     default: ${{ github.token }}
 
 # Inputs reach the shell as variables only. With -I, Python imports nothing from the checkout.
+# On a self-hosted runner, that Python finds its libpython only through LD_LIBRARY_PATH.
 runs:
   using: composite
   steps:
@@ -35,6 +36,7 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${PYTHON%/bin/*}/lib"
         [ ! -e "$RUNNER_TEMP/isomod/bin/isomod" ] || exit 0
         "$PYTHON" -I -m venv "$RUNNER_TEMP/isomod"
         "$RUNNER_TEMP/isomod/bin/python" -I -m pip install --quiet \
@@ -47,7 +49,10 @@ runs:
         ISOMOD_COMMAND: ${{ inputs.command }}
         ISOMOD_PATHS: ${{ inputs.paths }}
         ISOMOD_SETTINGS: ${{ inputs.settings }}
-      run: exec "$RUNNER_TEMP/isomod/bin/python" -I -m isomod.bot "$ISOMOD_COMMAND"
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${PYTHON%/bin/*}/lib"
+        exec "$RUNNER_TEMP/isomod/bin/python" -I -m isomod.bot "$ISOMOD_COMMAND"
     - if: inputs.command == 'fix'
       uses: actions/upload-artifact@v6
       with:
@@ -67,4 +72,7 @@ runs:
         ISOMOD_COMMAND: ${{ inputs.command }}
         ISOMOD_BRANCH: ${{ inputs.branch }}
         ISOMOD_TOKEN: ${{ inputs.token }}
-      run: exec "$RUNNER_TEMP/isomod/bin/python" -I -m isomod.bot "$ISOMOD_COMMAND"
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${PYTHON%/bin/*}/lib"
+        exec "$RUNNER_TEMP/isomod/bin/python" -I -m isomod.bot "$ISOMOD_COMMAND"

@@ -20,7 +20,7 @@ HEADER = Path("include/mscclpp/gpu_data_types.hpp")
 HEADER_TEXT = (Path(__file__).with_name("cuda") / HEADER).read_text()
 
 needs_nvcc = pytest.mark.skipif(
-    not find_nvcc(os.environ), reason="no CUDA compiler: pip install 'isomod[cuda]'"
+    not find_nvcc(os.environ), reason="no CUDA compiler: pip install '.[cuda]'"
 )
 needs_hip = pytest.mark.skipif(
     not find_hip(os.environ), reason="no hipcc, and no clang with HIP's headers under ROCM_PATH"

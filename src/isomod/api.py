@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from isomod.engine.environments import environments, upgrade_notices
 from isomod.engine.rules import Rule, all_rules, rule_named, rules_by_language
 from isomod.engine.scope import Scope
 from isomod.engine.scorecard import graded
 from isomod.engine.surveys import surveys
 from isomod.engine.targets import Targets, targets
-from isomod.project.patch import unified_diff
+from isomod.project.patch import patch_of
 from isomod.project.replacements import adding_up_to
 from isomod.project.settings import Settings, load_settings
-from isomod.project.writes import Change, write_all
-from isomod.results import FileError, Finding, Report, Severity
+from isomod.project.writes import write_all
+from isomod.results import Change, FileError, Finding, Report, Severity
 
 __all__ = ["Rule", "all_rules", "check", "fix", "rule_named"]
 
@@ -42,12 +43,12 @@ def fix(
     *,
     write: bool = True,
     progress: Callable[[str], None] | None = None,
-    confirm: Callable[[Finding], bool] | None = None,
+    confirm: Callable[[Finding], bool | str] | None = None,
 ) -> Report:
     """Rewrites, verifies and writes. Runs the project's code, confined, also if not `write`.
 
-    `progress` hears of each run. `confirm` decides on each rewrite that could be written. Raises
-    `IsomodError`, in which case nothing was written.
+    `progress` hears of each run. `confirm` decides on each rewrite that could be written, and may
+    refuse with a reason. Raises `IsomodError`, in which case nothing was written.
     """
     # Imported here, so that `check` loads neither LibCST nor NumPy.
     from isomod.engine.cuda_fixing import CppFixer
@@ -77,7 +78,7 @@ def fix(
         write_all(changes)
         findings = [_as_written(found) for found in findings]
     report = graded(_report(findings, errors, projects, settings), projects, settings, scope)
-    return replace(report, patch=b"".join(unified_diff(c.path, c.before, c.after) for c in changes))
+    return replace(report, patch=patch_of(changes), changes=tuple(changes))
 
 
 def _quiet(_: str) -> None:
@@ -97,11 +98,12 @@ def _report(
         findings=tuple(sorted(findings, key=_most_severe_first)),
         errors=tuple(sorted(errors, key=lambda error: error.path)),
         files_checked=projects.file_count,
-        notices=_notices(projects, settings),
+        notices=(*upgrade_notices(projects.python), *_cuda_notices(projects, settings)),
+        environments=environments(projects.python),
     )
 
 
-def _notices(projects: Targets, settings: Settings) -> tuple[str, ...]:
+def _cuda_notices(projects: Targets, settings: Settings) -> tuple[str, ...]:
     if not projects.cuda:
         return ()
     from isomod.engine.cuda_checking import notices

@@ -118,7 +118,8 @@ class Finding:
     """A problem at a place in the file as it was read. Lines and columns count from 1.
 
     `message` says what goes wrong, `trigger` in which execution, `traced_by` how the code comes to
-    be traced where that is not local, and `advice` what to do.
+    be traced where that is not local, and `advice` what to do. `width` counts the characters that
+    the code takes on its first line.
 
     In a notebook, `cell` counts cells of every kind from 1, `line` counts within that cell, and
     `json_line` is the line of the `.ipynb` file that holds it.
@@ -128,6 +129,7 @@ class Finding:
     path: Path
     line: int
     column: int
+    width: int = 1
     message: str
     source_line: str
     severity: Severity = Severity.WARNING
@@ -163,6 +165,26 @@ class Score:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Environment:
+    """The interpreter that runs a project, the `jax` that it has, and the JAX to write code for."""
+
+    python: Path
+    jax: str | None
+    target: str | None
+    pinned_in: Path | None = None
+    is_isomods_own: bool = False
+
+
+@dataclass(frozen=True)
+class Change:
+    """`before` is None for a new file."""
+
+    path: Path
+    before: bytes | None
+    after: bytes
+
+
+@dataclass(frozen=True, kw_only=True)
 class Report:
     """The outcome of a command. `patch` holds the accepted rewrites, as `git apply` takes them.
 
@@ -176,6 +198,8 @@ class Report:
     patch: bytes = b""
     notices: tuple[str, ...] = ()
     scorecard: tuple[Score, ...] = ()
+    environments: tuple[Environment, ...] = ()
+    changes: tuple[Change, ...] = ()
 
     @property
     def clean(self) -> bool:

@@ -36,7 +36,7 @@ def test_the_header_is_found_through_an_include_folder(project):
 
 def test_without_a_compiler_nothing_is_written_and_the_reason_says_how_to_get_one(no_compiler):
     (found,) = cuda_fix(PUN)
-    assert "isomod[cuda]" in found.fix.verification.reason
+    assert ".[cuda]" in found.fix.verification.reason
     assert Path("kernel.cu").read_text() == PUN
 
 

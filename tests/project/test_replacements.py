@@ -1,7 +1,7 @@
 from isomod import Finding, Fix, Verdict, Verification
 from isomod.project.patch import unified_diff
 from isomod.project.replacements import adding_up_to
-from isomod.project.writes import Change
+from isomod.results import Change
 
 
 def test_rewrites_that_meet_in_another_file_go_together(project):

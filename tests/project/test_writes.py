@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from isomod import IsomodError
-from isomod.project.writes import Change, write_all
+from isomod.project.writes import write_all
+from isomod.results import Change
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """A project's modules, parsed when first asked for."""
 
-import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -87,10 +86,19 @@ class Codebase:
 
     def modules_matching(self, pattern: str) -> Iterator[Module]:
         """Narrows a project-wide question by text, since searching is far cheaper than parsing."""
+        return filter(None, map(self.readable, self.files_matching(pattern)))
+
+    def files_matching(self, pattern: str) -> list[Path]:
+        """With those that cannot be parsed."""
         if pattern not in self._matching:
             search = re.compile(pattern).search
             self._matching[pattern] = [found.path for found in self._sources if search(found.text)]
-        return filter(None, map(self.readable, self._matching[pattern]))
+        return self._matching[pattern]
+
+    @property
+    def unreadable(self) -> list[Path]:
+        """The files that some question was about, and that could not answer it."""
+        return [path for path, found in self._modules.items() if not isinstance(found, Module)]
 
     def modules_naming(self, name: str, pattern: str = "") -> Iterator[Module]:
         """Those that hold a name as a whole word, and match the pattern. Needs no search."""
@@ -104,8 +112,10 @@ class Codebase:
     def _sources(self) -> list[Source]:
         found = []
         for path in self.files:
-            with contextlib.suppress(UnreadableSource):
+            try:
                 found.append(self.source(path))
+            except UnreadableSource as error:
+                self._modules[path] = error
         return found
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from isomod.analysis.codebase import per_module
@@ -257,3 +258,13 @@ def _from_star_import(module: Module, name: str, hops: int) -> Referent | None:
     if len(libraries) == 1 and not hasattr(builtins, name):
         return f"{libraries[0]}.{name}"
     return None
+
+
+def modules_imported(importer: Module, aliases: Iterable[ast.alias]) -> Iterator[Module]:
+    """The project's modules that these names of import statements load."""
+    for alias in aliases:
+        is_plain = isinstance(importer.parent(alias), ast.Import)
+        dotted = alias.name if is_plain else imported_name(importer, alias)
+        for name in filter(None, (dotted, dotted.rpartition(".")[0])):
+            if found := importer.codebase.imported_by(importer, name):
+                yield found

@@ -9,6 +9,9 @@ from isomod.errors import IsomodError
 from isomod.report.as_github import annotation
 from isomod.report.markdown_text import prose
 
+# GitHub takes 1 MiB from a step. The rest is left for announcements.
+MOST_SUMMARY_BYTES = 1_040_000
+
 
 @dataclass(frozen=True, kw_only=True)
 class PullRequest:

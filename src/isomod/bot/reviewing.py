@@ -3,6 +3,7 @@
 import os
 import sys
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
@@ -10,14 +11,15 @@ from msgspec import structs
 from isomod import api
 from isomod.bot.bundle import write_bundle
 from isomod.bot.commits import is_by_bot
-from isomod.bot.job import Job, announce, summarise
+from isomod.bot.job import MOST_SUMMARY_BYTES, Job, announce, summarise
 from isomod.errors import IsomodError
 from isomod.project import git
+from isomod.project.patch import display_path, patch_of
 from isomod.project.settings import Settings, load_settings
 from isomod.report.as_github import github_report
 from isomod.report.as_markdown import markdown_report
 from isomod.report.text import printable
-from isomod.results import Report
+from isomod.results import Change, Finding, Report
 
 # Any other key loosens the gate, hands on secrets or picks a program, so it is the workflow's.
 _PROJECT_KEYS = frozenset(
@@ -31,7 +33,7 @@ _PRIVILEGED_EVENTS = ("pull_request_target", "workflow_run", "issue_comment")
 def check(job: Job) -> int:
     report = api.check(*_request(job))
     print(github_report(report))
-    summarise(markdown_report(report, with_scorecard=True))
+    summarise(markdown_report(report, with_scorecard=True, most_bytes=MOST_SUMMARY_BYTES))
     return 0 if report.clean else 1
 
 
@@ -48,11 +50,31 @@ def fix(job: Job) -> int:
     paths, settings = _request(job)
     # The job that applies the patch refuses hidden files, such as those under .github.
     settings = structs.replace(settings, exclude=(*settings.exclude, ".*"))
-    report = api.fix(paths, settings, write=False, progress=_progress)
-    write_bundle(job.head, report)
+    report = api.fix(paths, settings, write=False, progress=_progress, confirm=_confirm)
+    patch = patch_of(_as_committed(change, job.head) for change in report.changes)
+    write_bundle(job.head, replace(report, patch=patch))
     print(github_report(report, is_preview=True))
-    summarise(markdown_report(report, is_preview=True))
+    summarise(markdown_report(report, is_preview=True, most_bytes=MOST_SUMMARY_BYTES))
     return 0
+
+
+def _confirm(found: Finding) -> bool | str:
+    """One file that the commit does not have would cost the whole patch."""
+    root = Path.cwd()
+    for path in {found.path, *(new.path for new in (found.fix.replacements if found.fix else ()))}:
+        if path.exists() and git.file_at(root, "HEAD", path) is None:
+            return f"{display_path(path)} is in a submodule, or is not committed"
+    return True
+
+
+def _as_committed(change: Change, head: str) -> Change:
+    """A checkout's bytes may differ from the commit's, in their line ends above all."""
+    root = Path.cwd()
+    stored = git.file_at(root, head, change.path)
+    if stored is not None and stored == change.before:
+        return change
+    before = change.before and git.as_committed(root, change.path, change.before)
+    return Change(change.path, before, git.as_committed(root, change.path, change.after))
 
 
 def _request(job: Job) -> tuple[list[Path], Settings]:

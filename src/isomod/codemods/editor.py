@@ -12,6 +12,7 @@ from isomod.analysis.module import Module
 from isomod.analysis.syntax import Located, is_docstring
 from isomod.codemods import layout
 from isomod.codemods.imports import existing_spelling, import_insertion
+from isomod.project.parsing import parse_expression
 from isomod.rewrite import Declined, Edit, Span, Statements
 
 # New names by file and by the top-level statement that they are local to, None for the whole file.
@@ -161,7 +162,7 @@ class Editor:
         """Before Python 3.12, `ast` misplaces some of the expressions in f-strings."""
         if any(isinstance(outer, ast.JoinedStr) for outer in self.module.ancestors(node)):
             try:
-                reparsed = ast.dump(ast.parse(f"({self.module.code(node)})", mode="eval").body)
+                reparsed = ast.dump(parse_expression(self.module.code(node)))
             except SyntaxError:
                 reparsed = ""
             field = next(

@@ -165,7 +165,7 @@ def _is_orphaned(before: Module, after: Module, name: str) -> bool:
 def _is_imported_elsewhere(module: Module, name: str) -> bool:
     stem = re.escape(module.path.stem)
     pattern = rf"\b{stem}\.{name}\b|\b{stem}\s+import\s+(\*|\([^)]*\b{name}\b|.*\b{name}\b)"
-    return any(other.path != module.path for other in module.codebase.modules_matching(pattern))
+    return any(other != module.path for other in module.codebase.files_matching(pattern))
 
 
 def _origin(node: _Import) -> str:

@@ -5,6 +5,7 @@ import re
 
 from isomod.analysis.module import Module
 from isomod.analysis.syntax import is_docstring
+from isomod.project.parsing import parse
 from isomod.rewrite import Declined
 
 _NOT_ABOUT_THE_NEXT_LINE = re.compile(
@@ -101,7 +102,7 @@ def reindent(code: str, old: str, new: str) -> str:
     lines = code.split("\n")
     header = "if 1:\n" if old else "\n"
     try:
-        tree = ast.parse(header + code)
+        tree = parse(header + code)
     except SyntaxError as error:
         raise Declined("the code cannot be moved without breaking its layout") from error
     docstrings = {

@@ -2,8 +2,6 @@
 
 import ast
 
-from msgspec.structs import replace
-
 from isomod.analysis.codebase import Codebase
 from isomod.analysis.legacy.references import Import
 from isomod.analysis.legacy.sites import Site
@@ -11,9 +9,8 @@ from isomod.analysis.legacy.table import Change
 from isomod.codemods.editor import Editor
 from isomod.codemods.legacy.patterns import pattern_for, spans_devices
 from isomod.codemods.legacy.sites import modernise
-from isomod.errors import IsomodError
 from isomod.matchers import Match
-from isomod.project.environment import Version, target_jax
+from isomod.project.environment import Version, environment_of, parse_version
 from isomod.rewrite import Rewrite
 
 STAGE = -1
@@ -37,13 +34,9 @@ def rewrite(match: Match[Site], editor: Editor) -> Rewrite:
 
 
 def _verifying_jax(codebase: Codebase) -> Version:
-    """The JAX that will run the code, which `--target-jax` does not change."""
-    if codebase.settings.target_jax:
-        try:
-            return target_jax(codebase.root, replace(codebase.settings, target_jax=None))
-        except IsomodError:
-            pass
-    return codebase.target_jax
+    """The JAX that will run the code, which neither `--target-jax` nor a pin changes."""
+    installed = environment_of(codebase.root, codebase.settings).jax
+    return parse_version(installed) if installed else codebase.target_jax
 
 
 def _observed(site: Site) -> list[ast.stmt]:

@@ -1,15 +1,14 @@
 """Turns a set of rewrites into new file contents."""
 
 import ast
-import io
 import re
-import tokenize
 from collections import Counter
 from collections.abc import Sequence
 
 from isomod.analysis.codebase import Codebase
 from isomod.codemods import cells
 from isomod.codemods.imports import orphan_removals
+from isomod.project.parsing import comments
 from isomod.project.revision import Revision
 from isomod.project.source import Source, UnreadableSource
 from isomod.rewrite import Declined, Rewrite
@@ -66,5 +65,4 @@ def _lost_comments(before: Source, after: Source) -> Counter[str]:
 
 
 def _comments(source: Source) -> Counter[str]:
-    tokens = tokenize.generate_tokens(io.StringIO(source.text, newline=None).readline)
-    return Counter(token.string for token in tokens if token.type == tokenize.COMMENT)
+    return Counter(comment for _, comment in comments(source.text))

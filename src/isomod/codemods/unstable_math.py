@@ -14,6 +14,7 @@ from isomod.codemods.repairs.regions import region_around
 from isomod.codemods.repairs.temporaries import Expansion, Temporaries
 from isomod.codemods.wrapping import Call, wrapped_in
 from isomod.matchers import Match
+from isomod.project.parsing import parse_expression
 from isomod.rewrite import Declined, Formula, Rewrite, Stable
 
 _ATOMS = ast.Name | ast.Attribute | ast.Subscript | ast.Call
@@ -101,7 +102,7 @@ def _replace(
 
 def _negated(text: str) -> str:
     """A minus sign that opens a product or a quotient is dropped."""
-    whole = first = ast.parse(f"({text})", mode="eval").body
+    whole = first = parse_expression(text)
     while isinstance(first, ast.BinOp) and isinstance(first.op, ast.Mult | ast.Div | ast.MatMult):
         first = first.left
     if isinstance(first, ast.UnaryOp) and isinstance(first.op, ast.USub) and text.startswith("-"):

@@ -52,6 +52,7 @@ def is_crash(error: FileError) -> bool:
 
 def finding(rule: Rule, match: Match[object], source: Source, offset: int) -> Finding:
     place, module = source.place(offset), match.module
+    span = module.span(match.node)
     advice = match.advice or getattr(matcher_of(rule), "ADVICE", None)
     return Finding(
         rule=rule.name,
@@ -59,6 +60,7 @@ def finding(rule: Rule, match: Match[object], source: Source, offset: int) -> Fi
         cell=place.cell,
         line=place.line,
         column=place.column,
+        width=max(1, min(span.end - span.start, len(place.source_line) - place.column + 1)),
         json_line=place.json_line,
         message=in_cells(module, match.message),
         source_line=place.source_line,

@@ -48,6 +48,7 @@ def finding(rule: Rule, match: CppMatch[object], source: Source, offset: int) ->
         path=source.path,
         line=line,
         column=column,
+        width=max(1, len(source.line(line).rstrip()) - column + 1),
         message=match.message,
         source_line=source.line(line),
         severity=match.severity or rule.severity,

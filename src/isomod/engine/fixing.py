@@ -1,6 +1,7 @@
 """Fixes Python files."""
 
 import functools
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from isomod.engine.rounds import BatchVerifier, Rounds
 from isomod.engine.rules import Rule, stage_of
 from isomod.engine.verdicts import RememberingVerifier, circumstances
 from isomod.matchers import Match
+from isomod.project.environment import environment_of
+from isomod.project.environment_managers import default_environments
 from isomod.project.revision import Revision
 from isomod.project.source import Source
 from isomod.results import FileError, Finding
@@ -28,12 +31,16 @@ from isomod.verify.verifier import Verifier
 
 class Fixer(Rounds[Codebase, Match[object], Rewrite]):
     def run(self, rules: Sequence[Rule]) -> None:
-        if self._settings.python or self._settings.before_python or self._settings.device:
-            # What was asked for and is absent is an error even if nothing needs to run.
+        settings, root = self._settings, self._original.root
+        is_in_doubt = default_environments(root) and environment_of(root, settings).is_isomods_own
+        # What was asked for and is absent is an error even if nothing needs to run.
+        if settings.python or settings.before_python or settings.device or is_in_doubt:
             python, _ = self._interpreters
-            # The interpreter's own word, since a wrapper script hides where its packages are.
-            target = self._settings.target_jax or python.jax_version
-            self._original.settings = structs.replace(self._settings, target_jax=target)
+            if settings.python or python.executable != Path(sys.executable):
+                # The interpreter's own word, since a wrapper script hides where its packages are.
+                target = settings.target_jax or python.jax_version
+                name = str(python.executable)
+                self._original.settings = structs.replace(settings, python=name, target_jax=target)
         super().run(rules)
 
     @functools.cached_property

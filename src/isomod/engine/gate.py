@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from isomod.project.settings import Settings
-from isomod.project.writes import Change, obstacle
-from isomod.results import Verdict, Verification
+from isomod.project.writes import obstacle
+from isomod.results import Change, Verdict, Verification
 
 
 def objection(

@@ -12,6 +12,7 @@ from isomod.analysis.module import Module
 from isomod.errors import IsomodError
 from isomod.matchers import Match
 from isomod.plugin import File, Problem
+from isomod.project.parsing import parse_expression
 from isomod.results import Fixes, Severity
 from isomod.rewrite import Declined, Rewrite
 
@@ -82,7 +83,7 @@ def _rewrite(rule: ModuleType, match: Match[None], editor: "Editor") -> Rewrite:
         raise Declined("a third-party rule can replace only an expression")
     code = rule.fix(File(module), node, lambda dotted: editor.spell(dotted, node)).strip()
     try:
-        new = ast.parse(f"({code})", mode="eval").body
+        new = parse_expression(code)
     except SyntaxError as error:
         raise Declined(f"the rule's replacement is not an expression: {error.msg}") from error
     if ast.unparse(new) == ast.unparse(node):

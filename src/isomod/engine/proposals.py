@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
+from isomod.analysis.blind_spots import unreadable_near
 from isomod.analysis.codebase import Codebase
 from isomod.codemods.editor import Editor, Reservations
 from isomod.codemods.render import render_checked
@@ -11,11 +12,11 @@ from isomod.cuda_rewrites.rewrite import CppRewrite
 from isomod.engine.citations import in_cells
 from isomod.engine.rules import Rule, codemod_of
 from isomod.matchers import Match
-from isomod.project.patch import preview
+from isomod.project.patch import display_path, preview
 from isomod.project.replacements import replacements
 from isomod.project.revision import conflict
 from isomod.results import Finding, Fix, Replacement, Verification
-from isomod.rewrite import Rewrite
+from isomod.rewrite import Declined, Rewrite
 
 RewriteT = TypeVar("RewriteT", Rewrite, CppRewrite)
 
@@ -51,6 +52,11 @@ def propose(
     """Raises `Declined`. `reserved` gains the names that the attempt chose."""
     rewrite: Rewrite = codemod_of(rule).rewrite(match, Editor(match.module, reserved))
     sources = render_checked(codebase, rewrite).sources
+    # One API in place of another is right whatever the rest of the project does.
+    if (rewrite.spans_devices or not rewrite.pattern) and (
+        unknown := unreadable_near(codebase, sources)
+    ):
+        raise Declined(f"{display_path(unknown)} cannot be read, and may use or change this code")
     diff = "".join(
         preview(codebase.source(path) if codebase.exists(path) else None, source)
         for path, source in sources.items()

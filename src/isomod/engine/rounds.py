@@ -16,8 +16,7 @@ from isomod.engine.rules import Rule
 from isomod.engine.scope import Scope
 from isomod.project.revision import Revision
 from isomod.project.source import Source
-from isomod.project.writes import Change
-from isomod.results import FileError, Finding, Fixes, Verification
+from isomod.results import Change, FileError, Finding, Fixes, Verification
 from isomod.rewrite import Declined, Span
 
 ProjectT = TypeVar("ProjectT", Codebase, CppProject)
@@ -43,7 +42,7 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
         scope: Scope,
         folder: Path,
         progress: Callable[[str], None],
-        confirm: Callable[[Finding], bool] | None,
+        confirm: Callable[[Finding], bool | str] | None,
     ) -> None:
         self.errors: list[FileError] = []
         self._original: ProjectT = project
@@ -162,8 +161,9 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
         ]
         for number, fix in enumerate(fixes):
             found = replace(proposals[number].finding, fix=fix)
-            if fix.accepted and self._confirm and not self._confirm(found):
-                fixes[number] = replace(fix, held_back="you skipped it")
+            answer = self._confirm(found) if fix.accepted and self._confirm else True
+            if not answer or isinstance(answer, str):
+                fixes[number] = replace(fix, held_back=answer or "you skipped it")
         chosen = [number for number, fix in enumerate(fixes) if fix.accepted]
         for number, failure in verifier.verify_together(chosen).items():
             fixes[number] = proposals[number].fix(

@@ -14,9 +14,11 @@ from isomod.analysis.codebase import Codebase
 from isomod.engine.rounds import BatchVerifier
 from isomod.project.cache import Cache, own_code
 from isomod.project.discovery import is_tool_folder
+from isomod.project.environment import prefix_of
+from isomod.project.site_packages import installed_packages
 from isomod.results import Verdict, Verification
 from isomod.rewrite import Rewrite
-from isomod.verify.interpreter import Interpreter, child_environment, installed_packages
+from isomod.verify.interpreter import Interpreter, child_environment
 
 # What lies outside the project and its packages, such as data, is not watched.
 _SECONDS_VALID = 24 * 3600
@@ -85,7 +87,7 @@ def circumstances(codebase: Codebase, interpreters: Sequence[Interpreter]) -> ob
         settings,
         Path.cwd(),
         sorted(pair for pair in variables if pair[0] not in _PASSING_VARIABLES),
-        [(one, installed_packages(str(one.executable), settings)) for one in interpreters],
+        [(one, installed_packages(prefix_of(one.executable))) for one in interpreters],
         platform.node(),
     )
 

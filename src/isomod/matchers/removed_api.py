@@ -1,8 +1,8 @@
 """Code uses an API that the target JAX has removed or deprecated.
 
 One removed name in an import stops a whole package from loading, so these fixes go before all
-others. The target is `--target-jax`, or else the JAX of the verifying interpreter. The fix writes
-nothing that the target lacks.
+others. The target is `--target-jax`, or else the JAX that the project has installed or pins. The
+fix writes nothing that the target lacks.
 
 Before:
 

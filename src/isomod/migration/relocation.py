@@ -13,7 +13,8 @@ from isomod.errors import IsomodError
 from isomod.migration.checkout import Checkout
 from isomod.migration.manifest import Repository
 from isomod.migration.storage import to_json
-from isomod.project.settings import GRANTS, Settings, load_settings
+from isomod.project.environment import environment_of
+from isomod.project.settings import GRANTS, Settings, find_root, load_settings
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Relocation:
             run=tuple(map(self._command, settings.run)),
             exclude=(*settings.exclude, *submodules),
             allow_write=tuple(str(self._in_own(Path(name))) for name in settings.allow_write),
-            python=self._interpreter(settings.python),
+            python=self._interpreter(settings.python) or self._own_interpreter(path),
             before_python=self._interpreter(settings.before_python),
             include_dirs=tuple(map(str, folders)),
             compile_commands=self._database(settings.compile_commands),
@@ -66,6 +67,13 @@ class Relocation:
     def _interpreter(self, name: str | None) -> str | None:
         """A settings file may name an environment beside the checkout, or deep inside it."""
         return str(self._in_own(Path(name))) if name and "/" in name else name
+
+    def _own_interpreter(self, path: str) -> str | None:
+        """An environment is not committed, and Poetry's goes by the checkout's real path."""
+        if self.own is None:
+            return None
+        found = environment_of(find_root(self.own / path), Settings())
+        return None if found.is_isomods_own or not found.python.exists() else str(found.python)
 
     def _folders(self, folder: Path) -> list[Path]:
         """Committed headers come first. The user's folder adds those that a build generates."""

@@ -15,10 +15,11 @@ from isomod.api import all_rules
 from isomod.migration import scratch
 from isomod.migration.records import Commit, Problem, Site
 from isomod.migration.storage import Damaged, digest, read_versioned, to_json, write_whole
-from isomod.project.environment import default_environments
+from isomod.project.environment import locate_python, prefix_of
+from isomod.project.environment_managers import default_environments
 from isomod.project.settings import Settings
+from isomod.project.site_packages import installed_packages
 from isomod.results import Score
-from isomod.verify.interpreter import installed_packages
 
 _COMPILERS = ("nvcc", "hipcc", "clang++", "g++")
 
@@ -90,9 +91,8 @@ def load_progress(file: Path) -> Progress | None:
 
 def fingerprint(base: str, paths: Sequence[str], settings: Settings, root: Path) -> str:
     """Stands for all that results depend on. Installing a package is a reason to try again."""
-    defaults = [str(folder) for folder in default_environments(root)]
-    named = [settings.python] if settings.python else defaults
-    pythons = dict.fromkeys(filter(None, [*named, settings.before_python, sys.executable]))
+    named = filter(None, [settings.python, settings.before_python, sys.executable])
+    prefixes = [*default_environments(root), *(prefix_of(locate_python(name)) for name in named)]
     inputs = to_json(structs.replace(settings, cache=True)) + _text_of(settings.compile_commands)
     return digest(
         [
@@ -102,7 +102,7 @@ def fingerprint(base: str, paths: Sequence[str], settings: Settings, root: Path)
             inputs.replace(to_json(str(root))[1:-1], ""),
             version("isomod"),
             [rule.name for rule in all_rules()],
-            sorted({installed_packages(python, settings) for python in pythons}),
+            sorted({" ".join(installed_packages(prefix)) for prefix in prefixes}),
             [bool(shutil.which(compiler)) for compiler in _COMPILERS],
         ]
     )

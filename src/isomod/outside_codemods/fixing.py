@@ -10,11 +10,11 @@ from isomod.engine.scope import Scope
 from isomod.engine.targets import targets
 from isomod.outside_codemods.gate import decide
 from isomod.outside_codemods.job import Job, Kind, done
-from isomod.project.patch import preview, unified_diff
+from isomod.project.patch import patch_of, preview
 from isomod.project.settings import Settings
 from isomod.project.source import Source, UnreadableSource
-from isomod.project.writes import Change, write_all
-from isomod.results import FileError, Finding, Fix, Report, Severity, Verification
+from isomod.project.writes import write_all
+from isomod.results import Change, FileError, Finding, Fix, Report, Severity, Verification
 
 
 def fix_with(
@@ -46,7 +46,7 @@ def fix_with(
         findings=tuple(sorted(findings, key=lambda found: found.path)),
         errors=tuple(sorted(errors, key=lambda error: error.path)),
         files_checked=sum(len(project.checked) for project in projects.python),
-        patch=b"".join(unified_diff(c.path, c.before, c.after) for c in changes),
+        patch=patch_of(changes),
     )
 
 

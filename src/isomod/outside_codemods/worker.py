@@ -18,7 +18,7 @@ def _apply(job: Job) -> None:
 
         apply_script(job)
     else:
-        raise IsomodError("Bowler is not installed; install `isomod[bowler]`")
+        raise IsomodError("Bowler is not installed; run `pip install bowler`")
 
 
 def main() -> None:

@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 
 from isomod.errors import IsomodError
-from isomod.project.writes import Change, write_all
-from isomod.results import Finding
+from isomod.project.writes import write_all
+from isomod.results import Change, Finding
 
 FORMAT_VERSION = 1
 _DEFINITION = re.compile(r"\s*(?:async\s+)?def\s+(\w+)|(?=\w).*?(\w+)\s*\(")

@@ -11,7 +11,7 @@ class ChangedLines:
     """Compares with the commit at which HEAD left `ref`, as a pull request does."""
 
     def __init__(self, folder: Path, ref: str) -> None:
-        if (top := git_root(folder)) is None:
+        if (top := git.git_root(folder)) is None:
             raise IsomodError(f"--since needs a git repository, and {folder} is in none")
         self._top = top
         self._base = _merge_base(self._top, ref)
@@ -31,11 +31,6 @@ class ChangedLines:
             # Without their ends, since git may convert those on checkout.
             self._lines[path] = _added((old or b"").splitlines(), path.read_bytes().splitlines())
         return line in self._lines[path]
-
-
-def git_root(folder: Path) -> Path | None:
-    """Not asked of git, which would obey the `config` of a bare repository that a change added."""
-    return next((above for above in (folder, *folder.parents) if (above / ".git").exists()), None)
 
 
 def _merge_base(top: Path, ref: str) -> str:

@@ -1,5 +1,6 @@
 """Finds the source files under a path, as git would list them."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from isomod.errors import IsomodError
+from isomod.project.git import GitError, git_root, tracked_files
 from isomod.project.source import NOTEBOOK_SUFFIX
 
 _TOOL_FOLDERS = frozenset(
@@ -43,11 +45,37 @@ def source_files(
         excluded = GitIgnoreSpec.from_lines(exclude)
     except ValueError as error:
         raise IsomodError(f"bad exclude pattern: {error}") from error
+    listed = list(_walk(path, suffixes, [(root, excluded)], on_error))
+    yield from listed
+    # Git ignores no file that it tracks.
+    for file in sorted(set(_tracked(path, suffixes)).difference(listed)):
+        folders = [folder for folder in file.parents if folder != path and path in folder.parents]
+        is_excluded = _ignored(file, "", [(root, excluded)]) or any(
+            is_tool_folder(folder) or _ignored(folder, "/", [(root, excluded)])
+            for folder in folders
+        )
+        if not is_excluded and file.is_file():
+            yield file
+
+
+def _tracked(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    if top := git_root(folder):
+        with contextlib.suppress(GitError):
+            return [top / name for name in tracked_files(top, folder) if name.endswith(suffixes)]
+    return []
+
+
+def _walk(
+    path: Path,
+    suffixes: tuple[str, ...],
+    exclusions: _Ignores,
+    on_error: Callable[[OSError], None] | None,
+) -> Iterator[Path]:
     inherited = {path: _ignores_above(path)}
     for name, folders, files in os.walk(path, onerror=on_error):
         folder = Path(name)
         ignores = inherited.pop(folder) + _ignores_in(folder, folder / ".gitignore")
-        rules = [*ignores, (root, excluded)]
+        rules = [*ignores, *exclusions]
         folders[:] = sorted(
             child
             for child in folders
@@ -71,7 +99,7 @@ def _ignored(path: Path, suffix: str, rules: _Ignores) -> bool:
 
 
 def _ignores_above(path: Path) -> _Ignores:
-    top = next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), path)
+    top = git_root(path) or path
     ignores = _ignores_in(top, top / ".git" / "info" / "exclude")
     for folder in reversed(path.parents):
         if folder.is_relative_to(top):

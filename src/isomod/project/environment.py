@@ -1,13 +1,16 @@
 """The project's Python environment, as far as it can be known without running anything."""
 
-import os
 import re
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from isomod.errors import IsomodError
+from isomod.project.environment_managers import default_environments
 from isomod.project.settings import Settings
+from isomod.project.site_packages import installed_jax
+from isomod.results import Environment
 
 Version = tuple[int, int, int]
 
@@ -15,12 +18,6 @@ Version = tuple[int, int, int]
 def parse_version(text: str) -> Version:
     major, minor, patch, *_ = [*map(int, re.findall(r"\d+", text)), 0, 0, 0]
     return major, minor, patch
-
-
-def default_environments(root: Path) -> list[Path]:
-    """The active environment, then the project's own."""
-    active = [Path(os.environ[n]) for n in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(n)]
-    return [*active, root / ".venv", root / "venv"]
 
 
 def locate_python(name: str) -> Path:
@@ -33,17 +30,41 @@ def locate_python(name: str) -> Path:
     return Path(found).absolute()
 
 
-def target_jax(root: Path, settings: Settings) -> Version:
-    """The setting, else the version installed where the code will be verified."""
-    if settings.target_jax:
-        return parse_version(settings.target_jax)
-    named = [locate_python(settings.python).parent.parent] if settings.python else []
-    for environment in named or default_environments(root):
-        for record in sorted(environment.glob("lib*/python*/*-packages/jax-*.dist-info")):
-            return parse_version(record.name)
-    if named and named[0] != Path(sys.executable).parent.parent:
-        raise IsomodError(f"cannot tell which JAX `{settings.python}` has; pass --target-jax")
-    # Imported here, since it is slow to load and seldom needed.
-    from importlib.metadata import version
+def prefix_of(python: Path) -> Path:
+    return python.parent.parent
 
-    return parse_version(version("jax"))
+
+def environment_of(root: Path, settings: Settings) -> Environment:
+    """The target is the setting, else what the project has installed, else what it pins."""
+    found = _installed(root, settings) or _pinned(root)
+    return (
+        replace(found, target=settings.target_jax, pinned_in=None) if settings.target_jax else found
+    )
+
+
+def target_jax(root: Path, settings: Settings) -> Version:
+    if target := settings.target_jax or environment_of(root, settings).target:
+        return parse_version(target)
+    python = settings.python or sys.executable
+    raise IsomodError(f"cannot tell which JAX `{python}` has; pass --target-jax")
+
+
+def _installed(root: Path, settings: Settings) -> Environment | None:
+    if settings.python:
+        python = locate_python(settings.python)
+        jax = installed_jax(prefix_of(python))
+        return Environment(python=python, jax=jax, target=jax)
+    for prefix in default_environments(root):
+        if jax := installed_jax(prefix):
+            return Environment(python=prefix / "bin" / "python", jax=jax, target=jax)
+    return None
+
+
+def _pinned(root: Path) -> Environment:
+    # Imported here, since `packaging` is slow to load.
+    from isomod.project.pins import pinned_jax
+
+    own = installed_jax(Path(sys.prefix))
+    target, file = pinned_jax(root, own or "0") or (own, None)
+    python = Path(sys.executable)
+    return Environment(python=python, jax=own, target=target, pinned_in=file, is_isomods_own=True)

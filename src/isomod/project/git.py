@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,6 +76,16 @@ def top_level(path: Path) -> Path:
         raise
 
 
+def git_root(path: Path) -> Path | None:
+    """Not asked of git, which would obey the `config` of a bare repository that a change added."""
+    return next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), None)
+
+
+def tracked_files(root: Path, folder: Path) -> list[str]:
+    """Those in a folder and in its submodules, named from the root."""
+    return _fields(git(root, "ls-files", "-z", "--cached", "--recurse-submodules", "--", folder))
+
+
 def find_commit(root: Path, ref: str) -> str | None:
     """The hash of the commit that `ref` names."""
     try:
@@ -102,6 +113,15 @@ def file_at(root: Path, commit: str, path: Path) -> bytes | None:
     if not entry.startswith(b"100"):
         return None
     return git(root, "cat-file", "blob", entry.split()[2].decode())
+
+
+def as_committed(root: Path, path: Path, content: bytes) -> bytes:
+    """What git would store for a file of this content, given attributes such as `eol`."""
+    with tempfile.TemporaryDirectory() as objects:
+        apart = {"GIT_OBJECT_DIRECTORY": objects}
+        options = ("-w", "--stdin", f"--path={path.relative_to(root)}")
+        blob = git_line(root, "hash-object", *options, stdin=content, env=apart)
+        return git(root, "cat-file", "blob", blob, env=apart)
 
 
 def changed_files(root: Path, commit: str) -> list[ChangedFile]:

@@ -4,9 +4,11 @@ import difflib
 import io
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from isomod.project.source import Source
+from isomod.results import Change
 
 _NO_FINAL_NEWLINE = b"\n\\ No newline at end of file\n"
 
@@ -32,6 +34,10 @@ def preview(before: Source | None, after: Source) -> str:
 
 def _as_lines(source: str) -> bytes:
     return (source and source.removesuffix("\n") + "\n").encode(errors="replace")
+
+
+def patch_of(changes: Iterable[Change]) -> bytes:
+    return b"".join(unified_diff(change.path, change.before, change.after) for change in changes)
 
 
 def unified_diff(path: Path, before: bytes | None, after: bytes) -> bytes:

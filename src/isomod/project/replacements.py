@@ -9,8 +9,7 @@ from pathlib import Path
 
 from isomod.project.patch import display_path
 from isomod.project.source import Source, UnreadableSource, is_notebook
-from isomod.project.writes import Change
-from isomod.results import Finding, Fix, Replacement
+from isomod.results import Change, Finding, Fix, Replacement
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 

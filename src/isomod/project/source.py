@@ -8,7 +8,6 @@ import re
 import stat
 import string
 import tokenize
-import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +15,7 @@ from pathlib import Path
 from isomod.project.limits import MAX_CODE_CHARACTERS, MAX_FILE_BYTES
 from isomod.project.notebooks.document import NotebookError
 from isomod.project.notebooks.notebook import Notebook, Place, Section
+from isomod.project.parsing import parse
 
 NOTEBOOK_SUFFIX = ".ipynb"
 
@@ -74,9 +74,7 @@ class Source:
     def parse(self) -> ast.Module:
         """A fresh tree, which the caller may change."""
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                return ast.parse(self.text)
+            return parse(self.text)
         except SyntaxError as error:
             place = f" on line {error.lineno}" if error.lineno else ""
             raise UnreadableSource(f"syntax error{place}: {error.msg}") from error
@@ -159,6 +157,14 @@ def read_content(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise UnreadableSource(f"cannot read the file: {error.strerror}") from error
+
+
+def text_or_nothing(path: Path) -> str:
+    """For another tool's file, which need not be there. Ends with a line break."""
+    try:
+        return read_content(path.expanduser()).decode("utf-8-sig", errors="replace") + "\n"
+    except UnreadableSource:
+        return ""
 
 
 def within_limit(source: Source) -> Source:

@@ -1,10 +1,9 @@
 """`# isomod: ignore[rule]` comments."""
 
-import io
 import re
-import tokenize
 from collections.abc import Iterable
 
+from isomod.project.parsing import comments
 from isomod.project.source import Source
 
 _COMMENT = re.compile(r"(?:#|//|/\*)\s*isomod:\s*ignore(?:\s*\[(?P<names>[^\]]*)\]|(?![\w\[-]))")
@@ -17,13 +16,12 @@ def suppressions(source: Source) -> Silenced:
     """The rules or categories silenced on each line of a Python file. None silences them all."""
     if "isomod:" not in source.text:
         return {}
-    tokens = tokenize.generate_tokens(io.StringIO(source.text, newline=None).readline)
-    return silenced_by((t.start[0], t.string) for t in tokens if t.type == tokenize.COMMENT)
+    return silenced_by(comments(source.text))
 
 
-def silenced_by(comments: Iterable[tuple[int, str]]) -> Silenced:
+def silenced_by(remarks: Iterable[tuple[int, str]]) -> Silenced:
     silenced: Silenced = {}
-    for line, text in comments:
+    for line, text in remarks:
         if comment := _COMMENT.search(text):
             names = comment["names"]
             silenced[line] = (

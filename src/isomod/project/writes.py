@@ -6,20 +6,11 @@ import shutil
 import signal
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from isomod.errors import IsomodError
 from isomod.project.patch import display_path
-
-
-@dataclass(frozen=True)
-class Change:
-    """`before` is None for a new file."""
-
-    path: Path
-    before: bytes | None
-    after: bytes
+from isomod.results import Change
 
 
 def obstacle(change: Change) -> str | None:
@@ -53,17 +44,43 @@ def write_all(changes: Sequence[Change]) -> None:
             for change in changes:
                 if reason := obstacle(change):
                     raise IsomodError(f"nothing was written: {display_path(change.path)}: {reason}")
+            _require_agreement(changes)
             for change, new, old in staged:
                 target = change.path.resolve()
-                new.replace(target)
+                # Noted first, since a write in place can fail half way.
                 landed.append((target, old))
+                _land(new, target)
         except OSError as error:
             for target, old in landed:
                 if old is None:
-                    target.unlink()
+                    target.unlink(missing_ok=True)
                 else:
-                    old.replace(target)
+                    with contextlib.suppress(PermissionError):
+                        _land(old, target)
             raise IsomodError(f"nothing was written: {error}") from error
+
+
+def _require_agreement(changes: Sequence[Change]) -> None:
+    by_file: dict[tuple[int, int], Change] = {}
+    for change in changes:
+        if change.before is not None:
+            status = change.path.stat()
+            first = by_file.setdefault((status.st_dev, status.st_ino), change)
+            if first.after != change.after:
+                names = f"{display_path(first.path)} and {display_path(change.path)}"
+                raise IsomodError(
+                    f"nothing was written: {names} are one file with two fixes; exclude one"
+                )
+
+
+def _land(staged: Path, target: Path) -> None:
+    """Renaming is atomic, but would part a hard link from its other names."""
+    if target.exists() and target.stat().st_nlink > 1:
+        with target.open("r+b") as file:
+            file.write(staged.read_bytes())
+            file.truncate()
+    else:
+        staged.replace(target)
 
 
 def _stage(path: Path, content: bytes, cleanup: contextlib.ExitStack) -> Path:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from isomod.project.patch import display_path
 from isomod.report.scorecard import scorecard_json
-from isomod.results import Finding, Fix, Report
+from isomod.results import Environment, Finding, Fix, Report
 
 FORMAT_VERSION = 1
 
@@ -16,6 +16,7 @@ def json_report(report: Report, *, with_scorecard: bool = False) -> str:
         "findings": [finding_json(finding) for finding in report.findings],
         "errors": [{"path": display_path(e.path), "message": e.message} for e in report.errors],
         "notices": report.notices,
+        "environments": [_environment(found) for found in report.environments],
     }
     if with_scorecard:
         document["scorecard"] = scorecard_json(report.scorecard)
@@ -37,6 +38,11 @@ def finding_json(finding: Finding) -> dict[str, object]:
         "fix": finding.fix and _fix(finding.fix),
         "declined": finding.declined,
     }
+
+
+def _environment(found: Environment) -> dict[str, object]:
+    pinned_in = found.pinned_in and display_path(found.pinned_in)
+    return {**asdict(found), "python": str(found.python), "pinned_in": pinned_in}
 
 
 def _fix(fix: Fix) -> dict[str, object]:

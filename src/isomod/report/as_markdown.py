@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 from isomod.project.patch import display_path
-from isomod.report.details import finding_rows, is_fixed, place, summary
+from isomod.report.details import environment_words, finding_rows, is_fixed, place, summary
 from isomod.report.markdown_text import code, escaped, fenced, prose
 from isomod.report.scorecard import scorecard_markdown
 from isomod.report.text import clipped, count
@@ -14,6 +14,7 @@ from isomod.results import Finding, Report
 # for a few lines of the caller's.
 MOST_BYTES = 64_000
 _FOR_HEADINGS = 500
+_MOST_ENVIRONMENTS = 10
 _LONGEST_TEXT = 1_000
 _LONGEST_DIFF = 6_000
 
@@ -28,12 +29,19 @@ class _Item:
 
 
 def markdown_report(
-    report: Report, *, with_scorecard: bool = False, is_preview: bool = False
+    report: Report,
+    *,
+    with_scorecard: bool = False,
+    is_preview: bool = False,
+    most_bytes: int = MOST_BYTES,
 ) -> str:
     parts = ["## isomod", escaped(summary(report, is_preview=is_preview))]
+    parts += [
+        _prose(environment_words(found)) for found in report.environments[:_MOST_ENVIRONMENTS]
+    ]
     parts += [scorecard_markdown(report.scorecard)] if with_scorecard else []
     items = _items(report, is_preview)
-    room = MOST_BYTES - _FOR_HEADINGS - sum(map(_size, parts))
+    room = most_bytes - _FOR_HEADINGS - sum(map(_size, parts))
     listed = _fitting([item.line for item in items], room)
     room -= sum(_size(item.line) for item in items[:listed])
     detailed = _fitting([item.details for item in items[:listed]], room)

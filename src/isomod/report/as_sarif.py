@@ -95,12 +95,14 @@ def _invocation(report: Report, root: Path) -> _Object:
         for error in report.errors
     ]
     notifications += [{"level": "note", "message": _message(notice)} for notice in notices]
-    return {"executionSuccessful": not report.errors, "toolExecutionNotifications": notifications}
+    # GitHub refuses the whole file otherwise, and the other files' results do hold.
+    return {"executionSuccessful": True, "toolExecutionNotifications": notifications}
 
 
 def _result(finding: Finding, root: Path) -> _Object:
-    region = {"startLine": finding.file_line}
-    region |= {} if finding.cell else {"startColumn": finding.column}
+    region = {"startLine": finding.file_line, "endLine": finding.file_line}
+    if not finding.cell:
+        region |= {"startColumn": finding.column, "endColumn": finding.column + finding.width}
     location = {"artifactLocation": _file(finding.path, root), "region": region}
     result: _Object = {
         "ruleId": finding.rule,

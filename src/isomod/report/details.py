@@ -1,8 +1,10 @@
 """What there is to say of a finding or a report, as plain text for each format to lay out."""
 
+from pathlib import Path
+
 from isomod.project.patch import display_path
 from isomod.report.text import count
-from isomod.results import Cost, Finding, Fix, Report, Verdict, Verification
+from isomod.results import Cost, Environment, Finding, Fix, Report, Verdict, Verification
 
 
 def place(finding: Finding) -> str:
@@ -81,6 +83,16 @@ def _cost_rows(before: Cost, after: Cost) -> dict[str, str]:
 
 def _time(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+
+
+def environment_words(found: Environment) -> str:
+    pin = f", pinned in {display_path(found.pinned_in)}" if found.pinned_in else ""
+    target = f"JAX {found.target}{pin}" if found.target else "unknown"
+    is_near = found.python.is_relative_to(Path.cwd())
+    remarks = [f"JAX {found.jax}"] if found.jax and found.jax != found.target else []
+    remarks += ["isomod's own, as the project has no environment"] if found.is_isomods_own else []
+    python = display_path(found.python) if is_near else str(found.python)
+    return f"Target: {target}. Python: {python}" + (f" ({'; '.join(remarks)})." if remarks else ".")
 
 
 def summary(report: Report, *, is_preview: bool) -> str:

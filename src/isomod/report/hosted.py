@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from isomod.project.changed_lines import git_root
+from isomod.project.git import git_root
 from isomod.report.details import finding_rows
 from isomod.results import Finding
 

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from isomod.project.patch import display_path
-from isomod.report.details import finding_rows, place, summary
+from isomod.report.details import environment_words, finding_rows, place, summary
 from isomod.report.scorecard import grade_details, grade_words
 from isomod.report.text import clipped, printable
 from isomod.results import Finding, Grade, Report, Score, Severity, Verdict
@@ -29,6 +29,8 @@ def print_report(console: Console, report: Report, *, with_diffs: bool, is_previ
         )
     for notice in report.notices:
         _print_line(console, ("notice: ", "yellow"), (notice, ""))
+    for environment in report.environments:
+        _print_line(console, (environment_words(environment), "dim"))
     _print_line(console, (summary(report, is_preview=is_preview), ""))
 
 

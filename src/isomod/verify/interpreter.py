@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +9,8 @@ from pathlib import Path
 
 from isomod.errors import IsomodError
 from isomod.project.credentials import variables_without_credentials
-from isomod.project.environment import default_environments, locate_python
+from isomod.project.environment import locate_python
+from isomod.project.environment_managers import default_environments
 from isomod.project.settings import Settings
 from isomod.verify.confinement.choice import Confinement
 
@@ -19,11 +19,6 @@ import importlib.util, sys
 import jax
 print(jax.__version__, importlib.util.find_spec("pytest") is not None, flush=True)
 print("accelerators", sum(found.platform != "cpu" for found in jax.devices(sys.argv[1] or None)))
-"""
-_LIST_PACKAGES = """
-import os, sys
-for folder in filter(os.path.isdir, sys.path):
-    print(*sorted(n for n in os.listdir(folder) if n.endswith(("-info", ".egg-link", ".pth"))))
 """
 _SECONDS_TO_START = 120
 
@@ -73,20 +68,6 @@ def describe_interpreter(name: str, settings: Settings) -> Interpreter:
             f"JAX in `{name}` has no {settings.device or 'usable'} device: {complaint}"
         )
     return Interpreter(executable, described[1], described[2] == "True", int(counted[1]))
-
-
-def installed_packages(python: str, settings: Settings) -> str:
-    """The names and versions of all that an interpreter has. Empty if it cannot be run."""
-    try:
-        done = subprocess.run(
-            [locate_python(python), "-c", _LIST_PACKAGES],
-            capture_output=True,
-            env=child_environment(settings),
-            timeout=_SECONDS_TO_START,
-        )
-    except (IsomodError, OSError, subprocess.TimeoutExpired):
-        return ""
-    return " ".join(done.stdout.decode(errors="replace").split())
 
 
 def child_environment(settings: Settings, import_roots: Sequence[Path] = ()) -> dict[str, str]:

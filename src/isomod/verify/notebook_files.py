@@ -11,6 +11,7 @@ from isomod.analysis.codebase import Codebase
 from isomod.analysis.module import Module
 from isomod.analysis.syntax import last_name
 from isomod.project.notebooks.stand_ins import MAGIC
+from isomod.project.parsing import runnable_code
 from isomod.project.source import Source, UnreadableSource, is_notebook
 from isomod.verify.instrument import PROBES, Instrumenter
 from isomod.verify.sides import Side
@@ -116,7 +117,7 @@ def _code(module: Module, statements: list[ast.stmt], setup: str) -> str:
     for statement in statements:
         _disarm(statement, unused)
         is_future = isinstance(statement, ast.ImportFrom) and statement.module == "__future__"
-        (future if is_future else rest).append(ast.unparse(statement))
+        (future if is_future else rest).append(runnable_code(statement))
     return "\n".join([*future, setup, *rest])
 
 

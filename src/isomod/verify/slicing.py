@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from isomod.analysis.cells import magic_text
 from isomod.analysis.dataflow import free_reads, written_names
 from isomod.analysis.module import Function, Module
-from isomod.analysis.names import function_of, imported_name, qualified_name
+from isomod.analysis.names import function_of, modules_imported, qualified_name
 from isomod.analysis.syntax import LoopStatement, is_main_guard, root_name, walk_executed
 from isomod.project.revision import Revision
 from isomod.verify.instrument import overlaps
@@ -108,14 +108,9 @@ def _changed_in_place(unit: ast.stmt, is_on_the_way: bool) -> set[str]:
 def _imported(module: Module, statements: list[ast.stmt]) -> Iterator[Module]:
     pending, seen = [(module, statements)], {module}
     for importer, body in pending:
-        for alias in walk_executed(node for node in body if not is_main_guard(node)):
-            if not isinstance(alias, ast.alias):
-                continue
-            is_plain = isinstance(importer.parent(alias), ast.Import)
-            dotted = alias.name if is_plain else imported_name(importer, alias)
-            for name in (dotted, dotted.rpartition(".")[0]):
-                found = importer.codebase.imported_by(importer, name) if name else None
-                if found is not None and found not in seen:
-                    seen.add(found)
-                    pending.append((found, found.tree.body))
-                    yield found
+        nodes = walk_executed(node for node in body if not is_main_guard(node))
+        for found in modules_imported(importer, (n for n in nodes if isinstance(n, ast.alias))):
+            if found not in seen:
+                seen.add(found)
+                pending.append((found, found.tree.body))
+                yield found

@@ -4,6 +4,7 @@ import ast
 from pathlib import Path
 
 from isomod.analysis.syntax import is_main_guard
+from isomod.project.parsing import runnable_code
 from isomod.project.source import is_notebook
 from isomod.verify.inputs.entries import definition_named
 from isomod.verify.notebook_files import (
@@ -33,9 +34,9 @@ def staged_files(
             guards = (
                 node for node in tree.body if isinstance(node, ast.If) and is_main_guard(node)
             )
-            snippets = [ast.unparse(ast.Module(guard.body, [])) for guard in guards]
+            snippets = [runnable_code(ast.Module(guard.body, [])) for guard in guards]
         shebang = source.line(1) if source.text.startswith("#!") else ""
-        files[path] = f"{shebang}\n{ast.unparse(tree)}\n".encode()
+        files[path] = f"{shebang}\n{runnable_code(tree)}\n".encode()
     if program is None:
         files |= notebooks_for_command(side.codebase, trees, str(support))
     elif is_notebook(program.path):

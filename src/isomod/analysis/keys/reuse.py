@@ -131,7 +131,7 @@ def _is_computed_attribute(use: Use) -> bool:
     while isinstance(key, Part | Folded):
         if isinstance(key.step, Literal) and isinstance(name := key.step.value, str):
             pattern = rf"def ({re.escape(name)}|__getattr__)\(self"
-            if any(use.module.codebase.modules_matching(pattern)):
+            if use.module.codebase.files_matching(pattern):
                 return True
         key = key.base
     return False

@@ -127,7 +127,7 @@ def _judge_independent(plan: Plan) -> None:
 
 
 def _may_use_rbg(module: Module) -> bool:
-    return any(module.codebase.modules_matching(r"""['"=](unsafe_)?rbg['"]"""))
+    return bool(module.codebase.files_matching(r"""['"=](unsafe_)?rbg['"]"""))
 
 
 def _holds_keys(plan: Plan, column: Column) -> bool:

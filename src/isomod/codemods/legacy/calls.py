@@ -77,7 +77,7 @@ def require_no_mesh_context(module: Module, callee: ast.expr) -> None:
         shardings = [keyword.value for keyword in call.keywords if keyword.arg in _SHARDINGS]
     if shardings and all(_names_its_mesh(module, node) for node in shardings):
         return
-    if shardings or any(module.codebase.modules_matching(r"Mesh\b|make_mesh|PartitionSpec")):
+    if shardings or module.codebase.files_matching(r"Mesh\b|make_mesh|PartitionSpec"):
         raise Declined(
             "`pjit` may rely on `with mesh:`, which `jit` ignores; pass `NamedSharding`s, or enter"
             " the mesh with `jax.set_mesh`"

@@ -13,6 +13,7 @@ from isomod.analysis.syntax import last_name, root_name
 from isomod.codemods import layout
 from isomod.codemods.loops.statements import has_own_lines, replace_statement
 from isomod.codemods.loops.writer import Writer, lost_comments, packed, standalone
+from isomod.project.parsing import parse_expression
 
 
 class Body:
@@ -110,7 +111,7 @@ class Body:
             return None
         if self._takes_one_input and len(self.parameters) > 1:
             return None
-        call = ast.parse(self._returned[plan.outputs[0]], mode="eval").body
+        call = parse_expression(self._returned[plan.outputs[0]])
         if isinstance(call, ast.Call) and not call.keywords:
             callee = ast.unparse(call.func)
             is_fixed = (

@@ -2,10 +2,8 @@
 
 import ast
 import builtins
-import io
 import keyword
 import re
-import tokenize
 from collections.abc import Sequence
 
 from isomod.analysis.dataflow import live_after, written_names
@@ -13,6 +11,7 @@ from isomod.analysis.module import Module
 from isomod.codemods import layout
 from isomod.codemods.editor import Editor
 from isomod.codemods.imports import import_insertion
+from isomod.project.parsing import comments
 from isomod.rewrite import Declined
 
 _LINE_LENGTH = 88
@@ -129,8 +128,7 @@ def standalone(code: str) -> str:
 
 
 def comments_in(code: str) -> list[str]:
-    tokens = tokenize.generate_tokens(io.StringIO(f"(\n{code}\n)").readline)
-    return [token.string for token in tokens if token.type == tokenize.COMMENT]
+    return [comment for _, comment in comments(f"(\n{code}\n)")]
 
 
 def lost_comments(old: str, new: str) -> list[str]:

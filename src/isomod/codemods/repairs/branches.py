@@ -1,8 +1,6 @@
 """Rewrites a whole `if` statement: as one expression where it can, and else as two functions."""
 
 import ast
-import io
-import tokenize
 from collections import Counter
 from collections.abc import Sequence
 
@@ -14,6 +12,7 @@ from isomod.codemods.editor import Editor
 from isomod.codemods.repairs import arms
 from isomod.codemods.repairs.choices import Choices, arms_of
 from isomod.codemods.wrapping import Call, Code, prefixed, wrapped
+from isomod.project.parsing import comments
 from isomod.rewrite import Declined
 
 # Moving more than this into a nested function is a redesign, which is the author's to make.
@@ -176,5 +175,4 @@ def _returns_early(node: ast.If) -> bool:
 def _comments(code: str) -> Counter[str]:
     """Lines may be indented in any way, as those cut from a file are."""
     flush = "\n".join(line.lstrip() for line in code.split("\n"))
-    tokens = tokenize.generate_tokens(io.StringIO(flush).readline)
-    return Counter(token.string for token in tokens if token.type == tokenize.COMMENT)
+    return Counter(comment for _, comment in comments(flush))

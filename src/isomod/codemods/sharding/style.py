@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from isomod.analysis.module import Module
 from isomod.codemods.layout import indent_unit, leading_space, line_limit, with_plain_newlines
+from isomod.project.parsing import parse_expression
 from isomod.rewrite import Declined
 
 Argument = ast.expr | ast.keyword
@@ -87,7 +88,7 @@ def _fitted(argument: str, indent: str, step: str, limit: int) -> str:
     name, _, code = argument.partition("=")
     if len(f"{indent}{argument},") <= limit or "\n" in code or not name.endswith("_specs"):
         return argument
-    value = ast.parse(code, mode="eval").body
+    value = parse_expression(code)
     if not isinstance(value, ast.Tuple):
         return argument
     items = "".join(f"{indent}{step}{ast.get_source_segment(code, item)},\n" for item in value.elts)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 NO_COMPILER = (
     "no CUDA or HIP compiler was found. Put nvcc on PATH, or install NVIDIA's wheels with "
-    "`pip install 'isomod[cuda]'`; both need g++"
+    "`pip install '.[cuda]'` in your clone of isomod; both need g++"
 )
 _SECONDS_TO_ANSWER = 60
 _CLANGS = ("amdclang++", "clang++", *(f"clang++-{release}" for release in range(30, 16, -1)))

@@ -4,11 +4,11 @@ A stand-in calls `__magic__` with the text that it hides and with each variable 
 read. The analysis thus sees those uses, and an effect outside the program.
 """
 
-import ast
 import keyword
 import re
-import warnings
 from collections.abc import Iterable
+
+from isomod.project.parsing import parse
 
 MAGIC = "__magic__"
 
@@ -37,9 +37,7 @@ _EXPANDING = SHELL_MAGICS | frozenset(
 
 def parse_error(code: str) -> str | None:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            ast.parse(code)
+        parse(code)
     except SyntaxError as error:
         return f"syntax error{f' on line {error.lineno}' if error.lineno else ''}: {error.msg}"
     except (ValueError, RecursionError, MemoryError) as error:

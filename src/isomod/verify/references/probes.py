@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from isomod.analysis.names import qualified_name
+from isomod.project.parsing import parse_expression
 from isomod.rewrite import Eager, Formula, InPlace, Rewrite, Span, Stable
 from isomod.verify.instrument import PROBES, Unobservable
 from isomod.verify.setup import Setup
@@ -120,7 +121,7 @@ def _watch_formula(side: Side, formula: Formula, key: str, site: str) -> None:
 
 def _as_function(expression: ast.expr, formula: Formula) -> tuple[list[ast.expr], str]:
     """Where the operands are in the code that will be written, and that code as their function."""
-    shapes = [ast.dump(ast.parse(f"({text})", mode="eval").body) for text in formula.new_operands]
+    shapes = [ast.dump(parse_expression(text)) for text in formula.new_operands]
     names = [f"isomod_operand_{position}_" for position in range(len(shapes))]
 
     class Abstraction(ast.NodeTransformer):
