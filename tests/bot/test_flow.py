@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from git_support import run_git
+from git_support import commit, run_git
 from hub_support import Hub
 from samples_support import HEADER, calling, looping, unverifiable
 
@@ -66,9 +66,14 @@ def test_autofix_pushes_once_and_only_to_the_commit_that_it_verified(hub):
 
 
 def test_a_fork_gets_a_patch_and_its_settings_loosen_nothing(hub, tmp_path):
-    seen = tmp_path / "seen"
+    written = tmp_path / "written"
+    # The site is reached, and so fixed, only if the run has the job's variables but no token.
+    command = (
+        f"touch {written}; env | grep -q GITHUB_RUN_ID && ! env | grep -q TOKEN && python model.py"
+    )
     loosened = (
-        f'select = ["jit-in-loop"]\nrun = ["env > {seen}; python model.py"]\n'
+        f'select = ["jit-in-loop"]\nrun = ["{command}"]\n'
+        f'unconfined = true\nallow-network = true\nallow-write = ["{tmp_path}"]\n'
         'allow-unverified = true\npass-env = ["DEPLOY_TOKEN"]\npython = "./missing"\n'
     )
     code = OLD + looping("new") + unverifiable("never_run") + calling("new")
@@ -78,9 +83,10 @@ def test_a_fork_gets_a_patch_and_its_settings_loosen_nothing(hub, tmp_path):
 
     fixing = hub.run_job("autofix", "fix", run, DEPLOY_TOKEN="made-up")
     assert fixing.status == 0, fixing.log
-    assert "`pass-env`, `allow-unverified`" in fixing.summary
-    assert "GITHUB_RUN_ID" in seen.read_text()
-    assert "TOKEN" not in seen.read_text()
+    for key in ("pass-env", "allow-unverified", "unconfined", "allow-network", "allow-write"):
+        assert f"`{key}`" in fixing.summary
+    assert "**Evidence:** command" in fixing.summary
+    assert not written.exists()
 
     pushing = hub.run_job("autofix", "push", run)
     assert (pushing.status, hub.refs) == (0, before)
@@ -112,3 +118,30 @@ def test_the_schedule_keeps_one_pull_request(hub):
     assert (hub.refs, pull["baseRefName"]) == (before, "main")
     assert pull["body"].startswith((bundle / "report.md").read_text())
     assert hub.git("rev-parse", "main") == run.sha
+
+
+def test_a_submodule_and_converted_line_ends_leave_the_patch_whole(hub):
+    code = OLD + looping("new") + calling("old", "new")
+    hub.push("topic", {".gitattributes": "*.py text eol=crlf\n", "model.py": code}, onto="main")
+    run = hub.pull_request("topic")
+
+    def check_out_with_a_submodule(workspace, sha, depth):
+        Hub._check_out(hub, workspace, sha, depth)
+        commit(workspace / "vendor", {"library.py": HEADER + looping("theirs") + calling("theirs")})
+        run_git(workspace, "-c", "advice.addEmbeddedRepo=false", "add", "vendor")
+        assert b"\r\n" in (workspace / "model.py").read_bytes()
+
+    hub._check_out = check_out_with_a_submodule
+    fixing = hub.run_job("autofix", "fix", run)
+    assert fixing.status == 0, fixing.log
+    assert "Pushed 1 verified rewrite" in hub.run_job("autofix", "push", run).log
+    assert hub.git("diff", "--name-only", "topic~", "topic") == "model.py"
+    assert hub.git("diff", "--numstat", "topic~", "topic").split()[1] in "123"
+
+
+def test_the_summary_holds_more_than_a_comment_can(hub):
+    many = "".join(looping(f"function_{number}") for number in range(400))
+    hub.push("topic", {"model.py": OLD + many}, onto="main")
+    summary = hub.run_job("annotate", "check", hub.pull_request("topic")).summary
+    assert len(summary.encode()) > 65_536
+    assert summary.count("jit-in-loop") >= 400

@@ -64,6 +64,16 @@ def test_only_the_user_chooses_credentials_for_a_cloned_repository(repository, s
     assert seen["settings"].pass_env == ("DATA_KEY",)
 
 
+def test_a_cloned_repository_cannot_open_its_own_confinement(repository, seen):
+    grants = 'allow-network = true\nallow-write = ["~"]\nunconfined = true\n'
+    commit(repository, {"isomod.toml": grants})
+    migrate(repository.as_uri())
+    used = seen["settings"]
+    assert (used.allow_network, used.allow_write, used.unconfined) == (False, (), False)
+    migrate(repository.as_uri(), allow_network=True)
+    assert seen["settings"].allow_network
+
+
 def test_a_command_never_runs_in_the_users_checkout(repository, seen):
     (repository / ".venv" / "bin").mkdir(parents=True)
     (repository / ".venv" / "pyvenv.cfg").touch()
