@@ -28,7 +28,7 @@ from isomod.project.scratch import scratch_folder
 from isomod.verify.interpreter import child_environment
 from isomod.verify.process import Limits, run_limited
 
-PASSING = (Verdict.IDENTICAL, Verdict.CLOSE, Verdict.KEYS_ONLY)
+PASSING = (Verdict.IDENTICAL, Verdict.CLOSE, Verdict.PATTERN_ONLY, Verdict.KEYS_ONLY)
 EVIDENCE = ("command", "example", "generated", "pattern")
 # Reasons that can only be given once a test or an example has run the site.
 RAN = re.compile(

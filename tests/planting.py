@@ -9,7 +9,10 @@ from pathlib import Path
 from isomod import Settings
 from isomod.analysis.codebase import Codebase
 from isomod.codemods.editor import Editor
+from isomod.codemods.keys.checks import KEY_CHECK
+from isomod.codemods.loops.stepwise import STEP_CHECK
 from isomod.codemods.render import render
+from isomod.codemods.repairs.references.check import REFERENCE_CHECK
 from isomod.rewrite import Calls, Edit, Rewrite, Span
 from isomod.verify.interpreter import find_interpreter
 from isomod.verify.rig import Rig
@@ -58,8 +61,9 @@ def verifier_for(*rewrites, progress=lambda _: None, old_python=None, **settings
     project = codebase(**settings)
     folder = Path(tempfile.mkdtemp(dir=project.root.parent))
     rig = Rig.choose(rewrites, interpreter(), old_python)
-    runner = Runner(project, functools.partial(render, project), rig, folder)
-    return Verifier(runner, rewrites, progress)
+    checks = STEP_CHECK, KEY_CHECK, REFERENCE_CHECK
+    draw = functools.partial(render, project)
+    return Verifier(Runner(project, rig, folder), draw, rewrites, checks, progress)
 
 
 def verify(rewrite, **settings):

@@ -53,6 +53,7 @@ def fix(
     # Imported here, so that `check` loads neither LibCST nor NumPy.
     from isomod.engine.cuda_fixing import CppFixer
     from isomod.engine.fixing import Fixer
+    from isomod.engine.outcomes import Outcomes
     from isomod.project.scratch import scratch_folder
 
     settings = settings or load_settings(*paths[:1])
@@ -65,7 +66,8 @@ def fix(
     if scope.is_narrow:
         scope.sift([found for survey in surveys(projects, settings) for found in survey.findings])
     with scratch_folder() as folder:
-        shared = scope, folder, progress or _quiet, confirm
+        runs = Outcomes(settings.run, progress or _quiet)
+        shared = scope, folder, progress or _quiet, confirm, runs
         fixers: list[Fixer | CppFixer] = [Fixer(project, *shared) for project in projects.python]
         fixers += [CppFixer(project, *shared) for project in projects.cuda]
         for fixer in fixers:
@@ -73,12 +75,13 @@ def fix(
             findings += fixer.findings
             errors += fixer.errors
             changes += fixer.changes
+        outcomes = runs.final(lambda: fixers[0].launcher() if fixers else None)
     findings = adding_up_to(changes, findings)
     if write:
         write_all(changes)
         findings = [_as_written(found) for found in findings]
     report = graded(_report(findings, errors, projects, settings), projects, settings, scope)
-    return replace(report, patch=patch_of(changes), changes=tuple(changes))
+    return replace(report, patch=patch_of(changes), changes=tuple(changes), outcomes=outcomes)
 
 
 def _quiet(_: str) -> None:

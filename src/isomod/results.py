@@ -14,6 +14,7 @@ class Fixes(StrEnum):
 class Verdict(StrEnum):
     IDENTICAL = "identical"
     CLOSE = "close"
+    PATTERN_ONLY = "pattern-only"
     KEYS_ONLY = "keys-only"
     UNVERIFIED = "unverified"
     DIFFERS = "differs"
@@ -27,6 +28,21 @@ class Evidence(StrEnum):
     GENERATED = "generated"
     PATTERN = "pattern"
     MACHINE_CODE = "machine-code"
+
+
+class Result(StrEnum):
+    """What became of a command. It is `changed` where a rewrite is meant to move its numbers."""
+
+    SAME = "same"
+    CLOSE = "close"
+    CHANGED = "changed"
+    MENDED = "mended"
+    DIFFERS = "differs"
+    FAILS = "fails"
+
+
+class Alert(str):
+    """A message of progress that must stay in sight."""
 
 
 class Severity(StrEnum):
@@ -76,7 +92,31 @@ class Verification:
 
     @property
     def passed(self) -> bool:
-        return self.verdict in (Verdict.IDENTICAL, Verdict.CLOSE, Verdict.KEYS_ONLY)
+        return self.verdict not in (Verdict.UNVERIFIED, Verdict.DIFFERS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """One `--run` command, run whole on the original code and with all the accepted rewrites.
+
+    A status is None where the command was stopped. The counts say how much was compared.
+    """
+
+    command: str
+    result: Result
+    status_before: int | None
+    status_after: int | None
+    error_before: str | None = None
+    error_after: str | None = None
+    difference: str | None = None
+    printed_numbers: int = 0
+    saved_arrays: int = 0
+    is_rewritten: bool = True
+    notes: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return self.result not in (Result.DIFFERS, Result.FAILS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,6 +191,8 @@ class Finding:
 class FileError:
     path: Path
     message: str
+    # A fault of isomod's or of a plugin's, and not of the file.
+    is_crash: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,7 +228,7 @@ class Change:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """The outcome of a command. `patch` holds the accepted rewrites, as `git apply` takes them.
+    """What a command found and did. `patch` holds the accepted rewrites, as `git apply` takes them.
 
     `notices` say why something that was asked for was not done. `scorecard` grades the
     findings that are still in the files.
@@ -200,8 +242,10 @@ class Report:
     scorecard: tuple[Score, ...] = ()
     environments: tuple[Environment, ...] = ()
     changes: tuple[Change, ...] = ()
+    outcomes: tuple[Outcome, ...] = ()
 
     @property
     def clean(self) -> bool:
         """Whether nothing is left to do."""
-        return not self.errors and all(found.fix and found.fix.applied for found in self.findings)
+        is_fixed = all(found.fix and found.fix.applied for found in self.findings)
+        return is_fixed and not self.errors and all(found.passed for found in self.outcomes)

@@ -23,7 +23,7 @@ class Fixed(msgspec.Struct, frozen=True):
     """No free text, since it goes into a commit message, where GitHub obeys some phrases."""
 
     rule: Annotated[str, msgspec.Meta(pattern=r"\A[\w.:-]{1,80}\Z")]
-    verdict: Literal["identical", "close", "keys-only"]
+    verdict: Literal["identical", "close", "pattern-only", "keys-only"]
     evidence: Evidence
 
 

@@ -115,12 +115,10 @@ def _is_library_error(record: Record) -> bool:
 
 
 def _is_same_call(old: Record, new: Record, run: Run) -> bool:
-    sides = (replace(run, records=[replace(r, outputs={}, process=0)]) for r in (old, new))
+    bare = (replace(r, outputs={}, process=0, traced=False, error=None) for r in (old, new))
+    sides = (replace(run, records=[record]) for record in bare)
     differences = compare(next(sides), next(sides), [old.owner or 0]).differences
-    return old.traced == new.traced and all(
-        found.error is not None and found.error <= _SAME_INPUTS * found.epsilon
-        for found in differences
-    )
+    return old.traced == new.traced and all(d.is_within(_SAME_INPUTS) for d in differences)
 
 
 def _incidental(old: Record, new: Record, own_attributes: Collection[str]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from isomod.analysis.effects import reach_of
 from isomod.analysis.syntax import walk_all
 from isomod.changes.claims import Claim, Claims
 from isomod.changes.differences import Change, find_changes
-from isomod.changes.evidence import Search
+from isomod.changes.evidence import ChangeSearch
 from isomod.changes.fingerprints import Fingerprints
 from isomod.changes.judging import Judge
 from isomod.changes.loading import Loading, loadings
@@ -18,11 +18,12 @@ from isomod.changes.pairing import Pairing
 from isomod.changes.parts import Kind
 from isomod.changes.probes import Probes
 from isomod.changes.programs import Programs
-from isomod.changes.running import Files, VersionRunner
 from isomod.project.scratch import scratch_folder
 from isomod.results import Verdict, Verification
 from isomod.verify.interpreter import describe_interpreter, find_interpreter
 from isomod.verify.rig import Rig
+from isomod.verify.runner import Runner
+from isomod.verify.workspace import Files
 
 
 def compare_versions(
@@ -46,11 +47,11 @@ def compare_versions(
     with scratch_folder() as folder:
 
         @functools.cache
-        def search() -> Search:
+        def search() -> ChangeSearch:
             rig = _rig(pairing, spans_devices=bool(judge.spanning_devices))
-            runner = functools.partial(VersionRunner, pairing, rig, folder)
-            old, new = runner(is_new=False, files=old_files or {}), runner(is_new=True, files={})
-            found = Search(old, new, Programs(pairing, prints), judge, progress)
+            runners = Runner(pairing.old, rig, folder), Runner(pairing.new, rig, folder)
+            programs = Programs(pairing, prints)
+            found = ChangeSearch(pairing, runners, old_files or {}, programs, judge, progress)
             found.settle(runnable)
             return found
 
@@ -93,7 +94,7 @@ def _rig(pairing: Pairing, *, spans_devices: bool) -> Rig:
     return Rig(old or python, python, spans_devices and python.accelerators < 2)
 
 
-def _outcome(claim: Claim, search: Callable[[], Search]) -> Outcome:
+def _outcome(claim: Claim, search: Callable[[], ChangeSearch]) -> Outcome:
     change, part = claim.change, claim.change.part
     if claim.obstacle:
         verification = unverified(claim.obstacle)
@@ -127,7 +128,7 @@ def _status(change: Change) -> str:
     return "added" if change.new else "removed"
 
 
-def _loading_outcome(loading: Loading, search: Callable[[], Search]) -> Outcome:
+def _loading_outcome(loading: Loading, search: Callable[[], ChangeSearch]) -> Outcome:
     if loading.obstacle:
         verification = unverified(loading.obstacle)
     else:

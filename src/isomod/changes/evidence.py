@@ -2,55 +2,55 @@
 
 import functools
 import itertools
-import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from isomod.changes.claims import Claim, Site
 from isomod.changes.judging import Judge
 from isomod.changes.lines import Line
 from isomod.changes.loading import Loading
-from isomod.changes.outcomes import unverified
-from isomod.changes.probes import Probes, loaded_fact
+from isomod.changes.pairing import Pairing
+from isomod.changes.probes import Probes, loaded_fact, probed_side
 from isomod.changes.programs import Programs, loading_trials
-from isomod.changes.running import VersionRunner
-from isomod.results import Evidence, Verdict, Verification
+from isomod.results import Verdict, Verification
 from isomod.verify.inputs.entries import Entry, definitions
 from isomod.verify.inputs.tests import trials_from_tests
-from isomod.verify.judge import Runs
+from isomod.verify.runner import Runner
+from isomod.verify.runs import Run
+from isomod.verify.search import MakesRuns, Original, Search, unverified_for
+from isomod.verify.setup import Setup
 from isomod.verify.trial import Program, Trial
+from isomod.verify.workspace import Files
 
-_REASONS_SHOWN = 3
 _DEFINITIONS_TRIED = 5
 
 
-class Search:
+class ChangeSearch(Search[Site]):
+    """`runners` are those of the old and the new version. `old_files` are not Python."""
+
     def __init__(
         self,
-        old: VersionRunner,
-        new: VersionRunner,
+        pairing: Pairing,
+        runners: tuple[Runner, Runner],
+        old_files: Files,
         programs: Programs,
         judge: Judge,
         progress: Callable[[str], None],
     ) -> None:
-        self._old, self._new, self._programs, self._judge = old, new, programs, judge
-        self._progress = progress
-        self._probes, self._settings = judge.probes, old.codebase.settings
+        super().__init__(runners[0], progress)
+        self._pairing, self._runners, self._old_files = pairing, runners, old_files
+        self._programs, self._judge, self._probes = programs, judge, judge.probes
         self._numbers = {site: number for number, site in self._probes.sites.items()}
-        self._uses_tests = not self._settings.run and old.rig.before.has_pytest
-        self._results: dict[Site, list[Verification]] = defaultdict(list)
-        self._obstacles: dict[Site, list[str]] = defaultdict(list)
+        self._uses_tests = not self._settings.run and self._rig.before.has_pytest
         self._trials: dict[Site, Iterator[Trial]] = {}
-        self._judged: set[tuple[str, Site]] = set()
         self._covered: set[Line] = set()
-        self._commands_tried: dict[str, str | None] = {}
+        # Of each command that has been tried, why it gave no verdict on a site.
+        self._unreached_by: dict[str, dict[Site, str]] = {}
         self._facts: dict[str, Trial] = {}
 
     def settle(self, claims: Sequence[Claim]) -> None:
         for command in self._commands():
-            self._attempt(command, list(self._numbers))
+            self._try(command, list(self._numbers))
         for claim in claims:
             for site in [*claim.sites, *claim.helpers]:
                 if site not in self._trials:
@@ -58,7 +58,7 @@ class Search:
                         site, self._obstacles[site], with_tests=self._uses_tests
                     )
                 while self._needs(claim, site) and (trial := next(self._trials[site], None)):
-                    self._attempt(trial, [site])
+                    self._try(trial, [site])
 
     def verdict_on(self, claim: Claim) -> Verification:
         sites = [*claim.sites, *claim.helpers]
@@ -67,17 +67,15 @@ class Search:
                 return replace(wrong, reason=_through(claim, site) + str(wrong.reason))
         for site in claim.sites:
             if not self._results[site]:
-                return _advised(self._obstacles[site], _through(claim, site))
+                return unverified_for(self._obstacles[site], _through(claim, site))
         if missing := self._missing(claim):
-            return _advised([f"no compared call {missing[0].need}"])
+            return unverified_for([f"no compared call {missing[0].need}"])
         passes = [found for site in sites for found in self._results[site] if found.passed]
         errors = [found.largest_error or 0.0 for found in passes]
         worst = max(passes, key=lambda found: found.verdict is Verdict.CLOSE)
         users = [f"`{site.new.name}`" for site in claim.sites if _through(claim, site)]
         notes = [f"compared through {', '.join(users)}"] if users else []
-        notes += [note for found in passes for note in found.notes] + self._old.rig.notes(False)
-        if stubs := self._settings.stub_imports:
-            notes.append(f"stubs stood in for `{'`, `'.join(stubs)}`")
+        notes += [note for found in passes for note in found.notes] + self._environment_notes()
         return replace(
             worst,
             largest_error=max(errors),
@@ -99,7 +97,7 @@ class Search:
         )
         while fact not in self._facts and (trial := next(trials, None)):
             self._progress(trial.label)
-            run = self._new.observe(trial, replace(self._probes, sites={}, lines=()))
+            run = self._run(trial, replace(self._probes, sites={}, lines=()), True)
             self._facts |= dict.fromkeys(run.facts - set(self._facts), trial)
             if fact not in run.facts:
                 reason = f"{trial.label} {run.trouble or 'stopped early'}"
@@ -113,20 +111,16 @@ class Search:
                 evidence=found.evidence,
                 source=found.label,
             )
-        return _advised(reasons)
+        return unverified_for(reasons)
 
     def _loaded_before(self, trial: Trial) -> bool:
         if isinstance(program := trial.action, Program):
-            module = self._old.codebase.readable(program.path)
+            module = self._pairing.old.readable(program.path)
             imports = [n for n in module.tree.body if hasattr(n, "names")] if module else []
             if not module or (found := next(loading_trials(module, imports, []), None)) is None:
                 return False
             trial = found
-        return not self._old.observe(trial, Probes({}, (), ())).trouble
-
-    def _commands(self) -> Iterator[Trial]:
-        for command in self._settings.run:
-            yield Trial(Evidence.COMMAND, f"`{command}`", command, Path.cwd())
+        return not self._run(trial, Probes({}, (), ()), False).trouble
 
     def _needs(self, claim: Claim, site: Site) -> bool:
         if any(map(self._difference, claim.sites)):
@@ -139,69 +133,59 @@ class Search:
     def _difference(self, site: Site) -> Verification | None:
         return next((found for found in self._results[site] if not found.passed), None)
 
-    def _attempt(self, trial: Trial, sites: Collection[Site]) -> None:
-        if isinstance(command := trial.action, str):
-            if command not in self._commands_tried:
-                # A command's inputs are real for each site that it reaches.
-                self._commands_tried[command] = self._compare(trial, list(self._numbers))
-            trouble = self._commands_tried[command]
-        elif found := self._with_recipes(trial, sites):
-            trial, trouble = found, self._compare(found, sites)
-        else:
+    def _try(self, trial: Trial, sites: Collection[Site]) -> None:
+        if not isinstance(command := trial.action, str):
+            self._attempt(trial, sites)
             return
-        for site in sites:
-            if (trial.label, site) not in self._judged:
-                self._obstacles[site].append(f"{trial.label} {trouble or 'never reached it'}")
+        if command not in self._unreached_by:
+            # A command's inputs are real for each site that it reaches.
+            self._attempt(trial, list(self._numbers))
+        unreached = self._unreached_by[command]
+        for site in (site for site in sites if site in unreached):
+            self._obstacles[site].append(unreached[site])
 
-    def _with_recipes(self, trial: Trial, sites: Collection[Site]) -> Trial | None:
-        """The search runs apart, so that both versions then make exactly the same calls."""
-        if not isinstance(trial.action, Program) or not trial.action.targets:
-            return trial
-        self._progress("searching for arguments")
-        run = self._old.observe(trial, Probes({self._numbers[s]: s for s in sites}, (), ()))
-        if found := run.messages.get("recipes"):
-            program = replace(trial.action, targets=[], **found)
-            return replace(trial, label=f"made-up arguments for `{found['name']}`", action=program)
-        for site in sites:
-            problem = run.trouble or f"did not work, beginning with {run.failure}"
-            self._obstacles[site].append(f"{trial.label} {problem}")
-        return None
+    def _original_side(self, trial: Trial, subjects: Collection[Site]) -> MakesRuns:
+        is_search = isinstance(trial.action, Program) and trial.action.targets
+        alone = Probes({self._numbers[site]: site for site in subjects}, (), ())
+        return functools.partial(self._run, trial, alone if is_search else self._probes, False)
 
-    def _compare(self, trial: Trial, sites: Collection[Site]) -> str | None:
-        """Returns what went wrong in the old version, if anything did."""
-        wanted = {self._numbers[site] for site in sites}
-        old = functools.partial(self._old.observe, trial, self._probes)
-        new = functools.partial(self._new.observe, self._programs.in_new_terms(trial), self._probes)
-        self._progress(f"running the old version with {trial.label}")
-        before = old()
+    def _compare(self, trial: Trial, subjects: Collection[Site], original: Original) -> None:
+        wanted, before = {self._numbers[site] for site in subjects}, original.run
+        judged = {}
         if any(record.owner in wanted for record in before.records):
             self._progress(f"running the new version with {trial.label}")
-            wide = functools.cache(lambda: (old(wide=True), new(wide=True)))
-            runs = Runs(before, new(), functools.cache(old), wide, self._old.rig.crosses_versions)
+            moved = self._programs.in_new_terms(trial)
+            runs = original.against(functools.partial(self._run, moved, self._probes, True))
             self._facts |= dict.fromkeys(runs.after.facts - set(self._facts), trial)
-            for number, found in self._judge.judged(trial, runs, wanted).items():
-                self._judged.add((trial.label, self._probes.sites[number]))
-                self._note(self._probes.sites[number], found.verification, found.lines)
-        return before.trouble or (before.failure and f"failed with {before.failure}")
-
-    def _note(self, site: Site, result: Verification, lines: Collection[Line]) -> None:
-        asked, used = self._settings.device, result.device
-        if asked and used and asked not in used and not self._old.rig.has_virtual_devices:
-            self._obstacles[site].append(f"{result.source} ran on {used}, and not on the {asked}")
-        elif result.verdict is Verdict.UNVERIFIED:
-            self._obstacles[site].append(str(result.reason))
+            judged = self._judge.judged(trial, runs, wanted)
+        for number, found in judged.items():
+            result = self._on_device(found.verification, trial, original)
+            if self._note(self._probes.sites[number], result):
+                self._covered.update(found.lines)
+        trouble = before.trouble or (before.failure and f"failed with {before.failure}")
+        reason = f"{trial.label} {trouble or 'never reached it'}"
+        unreached = {site: reason for site in subjects if self._numbers[site] not in judged}
+        if isinstance(trial.action, str):
+            self._unreached_by.setdefault(trial.action, unreached)
         else:
-            self._results[site].append(result)
-            self._covered.update(lines)
+            for site in unreached:
+                self._obstacles[site].append(reason)
+
+    def _run(
+        self,
+        trial: Trial,
+        probes: Probes,
+        is_new: bool,
+        *,
+        wide: bool = False,
+        inputs_of: Run | None = None,
+    ) -> Run:
+        version = self._pairing.new if is_new else self._pairing.old
+        side = probed_side(version, probes, {} if is_new else self._old_files, is_new=is_new)
+        moves = self._pairing.moves.items() if is_new else ()
+        setup = Setup(config={"former names": {n.name: o.name for o, n in moves}}, replays=True)
+        return self._runners[is_new].run(trial, side, setup, wide=wide, inputs_of=inputs_of)
 
 
 def _through(claim: Claim, site: Site) -> str:
     return "" if site.new is claim.change.new else f"in its user `{site.new.name}`, "
-
-
-def _advised(reasons: list[str], prefix: str = "") -> Verification:
-    said = "; ".join(list(dict.fromkeys(reasons))[:_REASONS_SHOWN])
-    advice = "Name a command that does with --run"
-    if missing := re.search(r"No module named '(\w+)", said):
-        advice = f"Install `{missing[1]}`, or pass --python or --stub-import {missing[1]}"
-    return unverified(f"{prefix}{said or 'no test or example reaches it'}. {advice}")

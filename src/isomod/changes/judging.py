@@ -9,9 +9,9 @@ from isomod.changes.lines import Line
 from isomod.changes.outcomes import unverified
 from isomod.changes.parts import Kind
 from isomod.changes.probes import Probes
-from isomod.changes.running import as_rewrites
 from isomod.results import Verdict, Verification
 from isomod.verify.compare import compare
+from isomod.verify.coverage import Demands
 from isomod.verify.judge import Runs, judge
 from isomod.verify.runs import Record
 from isomod.verify.trial import Trial
@@ -59,23 +59,12 @@ class Judge:
             callers_may_differ=self.has_unobserved or not is_strict,
             with_driver=is_strict,
         )
-        trimmed = alignment.applied
-        aligned = replace(
-            runs,
-            before=trimmed(runs.before),
-            after=trimmed(runs.after),
-            before_again=lambda: trimmed(runs.before_again()),
-            wide=lambda: (trimmed(runs.wide()[0]), trimmed(runs.wide()[1])),
-        )
-        rewrites = {
-            number: replace(rewrite, spans_devices=number in self.spanning_devices)
-            for number, rewrite in as_rewrites(self.probes).items()
-            if number in numbers
-        }
-        compared = [old for old, _ in compare(aligned.before, aligned.after, rewrites).pairs]
+        aligned = runs.amended(lambda old, new: (alignment.applied(old), alignment.applied(new)))
+        demands = {n: Demands(spans_devices=n in self.spanning_devices) for n in sorted(numbers)}
+        compared = [old for old, _ in compare(aligned.before, aligned.after, demands).pairs]
         return {
             number: self._amended(number, result, runs, alignment, compared)
-            for number, result in judge(trial, rewrites, aligned).items()
+            for number, result in judge(trial, demands, aligned).items()
         }
 
     def _amended(
@@ -86,7 +75,7 @@ class Judge:
         alignment: Alignment,
         compared: list[Record],
     ) -> Judgement:
-        own = [record for record in compared if record.owner == number]
+        own = [record for record in compared if record.owner == number and not record.is_replay]
         notes = sorted(alignment.notes.get(number, ()))
         if not result.passed:
             if notes and not own and result.verdict is Verdict.UNVERIFIED:

@@ -19,7 +19,7 @@ from isomod.changes.versions import Version
 from isomod.project.revision import Revision
 from isomod.verify.instrument import PROBES, Instrumenter
 from isomod.verify.sides import Side, region_key
-from isomod.verify.workspace import RUNTIME_PACKAGE
+from isomod.verify.workspace import RUNTIME_PACKAGE, Files
 
 _RUNTIME = f"__import__('{RUNTIME_PACKAGE}.functions').functions"
 _OUTSIDE = (Action.IO, Action.PRINT, Action.CONFIGURE, Action.UNKNOWN)
@@ -38,8 +38,10 @@ def loaded_fact(position: int) -> str:
     return f"loaded {position}"
 
 
-def probed_side(version: Version, probes: Probes) -> Side:
-    side = Side(version, Revision(), absent=version.absent)
+def probed_side(version: Version, probes: Probes, files: Files, *, is_new: bool) -> Side:
+    """`files` are the contents that differ from those on disk, besides the version's Python."""
+    side = Side(version, Revision(), is_new, other_files={**files, **dict.fromkeys(version.absent)})
+    side.sites = [site.old.module.path for site in probes.sites.values()]
     side.changed = {number: {} for number in probes.sites}
     instrumenters: dict[Path, _Instrumenter] = {}
 
@@ -107,6 +109,7 @@ def _plan(site: Site, part: Part, lines: Mapping[int, Line]) -> dict[str, object
     for side in (site.old, site.new):
         state &= side.module.scopes.top.bindings.keys()
     return {
+        "name": site.old.name,
         "labels": positional_names(function_node(site.old)),
         "parameters": positional_names(function_node(part)),
         "state": sorted(state),

@@ -7,7 +7,8 @@ from rich.prompt import Prompt
 from rich.text import Text
 
 from isomod.report.terminal import print_finding
-from isomod.results import Finding
+from isomod.report.text import printable
+from isomod.results import Alert, Finding
 
 
 class Dialogue:
@@ -15,6 +16,7 @@ class Dialogue:
         self.console = Console(stderr=True)
         self._spinner = self.console.status("")
         self._standing_answer: bool | None = None
+        self._alerts: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -23,7 +25,11 @@ class Dialogue:
         self._spinner.stop()
 
     def progress(self, message: str) -> None:
-        if self.console.is_terminal:
+        if isinstance(message, Alert):
+            if message not in self._alerts:
+                self._alerts.add(message)
+                self.console.print(Text(f"isomod: {printable(message)}", "red"), soft_wrap=True)
+        elif self.console.is_terminal:
             self._spinner.update(Text(message))
             self._spinner.start()
         else:

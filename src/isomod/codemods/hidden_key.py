@@ -11,10 +11,13 @@ from isomod.analysis.syntax import Def, brief, is_literal, last_name, root_name,
 from isomod.codemods import layout
 from isomod.codemods.editor import Editor
 from isomod.codemods.keys.callers import thread_up
+from isomod.codemods.keys.checks import KEY_CHECK
 from isomod.codemods.keys.shared import LocalNames, indent_unit, whole_body
 from isomod.codemods.keys.signature import add_parameter, parameter_name, require_open_signature
 from isomod.matchers import Match
 from isomod.rewrite import Declined, KeyParameter, Rewrite
+
+CHECK = KEY_CHECK
 
 _ADVANCES = "it advances {}, and a caller's key would shift the draws that follow"
 

@@ -9,9 +9,12 @@ from isomod.analysis.syntax import Def, brief, is_docstring, walk_executed
 from isomod.analysis.updates import Fault, Update
 from isomod.codemods.editor import Editor
 from isomod.codemods.repairs.indexed import updated_copy
+from isomod.codemods.repairs.references.check import REFERENCE_CHECK
 from isomod.codemods.wrapping import prefixed, wrapped_in
 from isomod.matchers import Match
 from isomod.rewrite import Declined, InPlace, Region, Rewrite
+
+CHECK = REFERENCE_CHECK
 
 # Other fixes can be verified only on code that runs.
 STAGE = 0

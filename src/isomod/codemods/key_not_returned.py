@@ -12,10 +12,13 @@ from isomod.analysis.syntax import Def, brief
 from isomod.analysis.tracing import how_traced
 from isomod.codemods import fragments
 from isomod.codemods.editor import Editor
+from isomod.codemods.keys.checks import KEY_CHECK
 from isomod.codemods.keys.returning import return_to_callers
 from isomod.codemods.keys.shared import MOVES_RESULTS, LocalNames, after_edits, whole_body
 from isomod.matchers import Match
 from isomod.rewrite import Declined, NewKeys, Rewrite, SpareKey
+
+CHECK = KEY_CHECK
 
 
 def rewrite(match: Match[Dropped], editor: Editor) -> Rewrite:

@@ -10,11 +10,14 @@ from isomod.analysis.module import Module
 from isomod.analysis.scopes import Scope
 from isomod.analysis.syntax import Def, brief
 from isomod.codemods.editor import Editor
+from isomod.codemods.keys.checks import KEY_CHECK
 from isomod.codemods.keys.shared import MOVES_RESULTS, LocalNames, after_edits, whole_body
 from isomod.codemods.keys.splitting import Splitter
 from isomod.codemods.keys.stepping import give_step_keys
 from isomod.matchers import Match
 from isomod.rewrite import Declined, NewKeys, Rewrite, Statements
+
+CHECK = KEY_CHECK
 
 
 def rewrite(match: Match[Scope], editor: Editor) -> Rewrite:

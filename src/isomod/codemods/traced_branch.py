@@ -9,9 +9,12 @@ from isomod.codemods.editor import Editor
 from isomod.codemods.repairs.branches import Branches, taken_in
 from isomod.codemods.repairs.choices import Choices
 from isomod.codemods.repairs.flags import flags_of, with_static_flags
+from isomod.codemods.repairs.references.check import REFERENCE_CHECK
 from isomod.codemods.repairs.regions import region_around
 from isomod.matchers import Match
 from isomod.rewrite import Declined, Eager, Rewrite
+
+CHECK = REFERENCE_CHECK
 
 # Other fixes can be verified only on code that runs.
 STAGE = 0

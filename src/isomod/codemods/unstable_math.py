@@ -10,12 +10,15 @@ from isomod.analysis.numerics.formulas import Equivalent, Unstable, unstable_for
 from isomod.analysis.numerics.terms import is_inexact
 from isomod.analysis.syntax import last_name
 from isomod.codemods.editor import Editor
+from isomod.codemods.repairs.references.check import REFERENCE_CHECK
 from isomod.codemods.repairs.regions import region_around
 from isomod.codemods.repairs.temporaries import Expansion, Temporaries
 from isomod.codemods.wrapping import Call, wrapped_in
 from isomod.matchers import Match
 from isomod.project.parsing import parse_expression
 from isomod.rewrite import Declined, Formula, Rewrite, Stable
+
+CHECK = REFERENCE_CHECK
 
 _ATOMS = ast.Name | ast.Attribute | ast.Subscript | ast.Call
 

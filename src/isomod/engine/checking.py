@@ -41,13 +41,8 @@ def matches(
 
 
 def crash(rule: Rule, path: Path, error: Exception) -> FileError:
-    return FileError(
-        path=path, message=f"rule `{rule.name}` crashed: {type(error).__name__}: {error}"
-    )
-
-
-def is_crash(error: FileError) -> bool:
-    return error.message.startswith("rule `")
+    message = f"rule `{rule.name}` crashed: {type(error).__name__}: {error}"
+    return FileError(path=path, message=message, is_crash=True)
 
 
 def finding(rule: Rule, match: Match[object], source: Source, offset: int) -> Finding:

@@ -7,9 +7,11 @@ from pathlib import Path
 from isomod.cuda_rewrites.matchers import CppMatch
 from isomod.cuda_rewrites.reading.project import CppProject
 from isomod.cuda_rewrites.rewrite import CppRewrite
+from isomod.cuda_rewrites.verify.commands import run_whole
 from isomod.cuda_rewrites.verify.compiler import Compiler
 from isomod.cuda_rewrites.verify.verifier import CppVerifier
 from isomod.engine.cuda_checking import finding, matches
+from isomod.engine.outcomes import Contents, Launcher
 from isomod.engine.proposals import Proposal
 from isomod.engine.rounds import Rounds
 from isomod.engine.rules import Rule, codemod_of, stage_of
@@ -18,6 +20,7 @@ from isomod.project.replacements import replacements
 from isomod.project.revision import Revision
 from isomod.project.source import Source
 from isomod.results import FileError, Finding
+from isomod.verify.outcome.finished import Finished, Mode
 
 
 class CppFixer(Rounds[CppProject, CppMatch[object], CppRewrite]):
@@ -51,8 +54,15 @@ class CppFixer(Rounds[CppProject, CppMatch[object], CppRewrite]):
         replaced = replacements(project.sources_read, project.overlay, sources)
         return Proposal(found, rewrite, diff, replaced)
 
-    def _verifier(self, rewrites: Sequence[CppRewrite]) -> CppVerifier:
+    def _verifier(self, proposals: Sequence[Proposal[CppRewrite]]) -> CppVerifier:
+        rewrites = [proposal.rewrite for proposal in proposals]
         return CppVerifier(self._current, rewrites, self._compiler, self._progress)
+
+    def launcher(self) -> Launcher:
+        def run(command: str, contents: Contents, _: Mode) -> Finished:
+            return run_whole(command, contents, self._compiler)
+
+        return Launcher(run, self._original.root, (self._original.root, "CUDA"))
 
     def _render(self, rewrites: Sequence[CppRewrite]) -> Revision:
         edits = (edit for rewrite in rewrites for edit in rewrite.edits)

@@ -12,24 +12,32 @@ from isomod.codemods.editor import Reservations
 from isomod.codemods.render import render
 from isomod.engine.checking import finding, matches
 from isomod.engine.citations import in_cells
+from isomod.engine.memory import Memory, circumstances
+from isomod.engine.outcomes import Launcher
 from isomod.engine.proposals import Proposal, propose
 from isomod.engine.rounds import BatchVerifier, Rounds
-from isomod.engine.rules import Rule, stage_of
-from isomod.engine.verdicts import RememberingVerifier, circumstances
+from isomod.engine.rules import Rule, codemod_of, rule_named, stage_of
+from isomod.engine.verdicts import RememberingVerifier
 from isomod.matchers import Match
 from isomod.project.environment import environment_of
 from isomod.project.environment_managers import default_environments
 from isomod.project.revision import Revision
 from isomod.project.source import Source
-from isomod.results import FileError, Finding
+from isomod.results import FileError, Finding, Verification
 from isomod.rewrite import Declined, Rewrite
 from isomod.verify.interpreter import Interpreter, describe_interpreter, find_interpreter
+from isomod.verify.reads import Reads
 from isomod.verify.rig import Rig
 from isomod.verify.runner import Runner
 from isomod.verify.verifier import Verifier
 
+# An error that a recurrence has magnified this far shows in whatever the program prints.
+_MAGNIFIED_ERROR = 1e-3
+
 
 class Fixer(Rounds[Codebase, Match[object], Rewrite]):
+    _has_virtual_devices = False
+
     def run(self, rules: Sequence[Rule]) -> None:
         settings, root = self._settings, self._original.root
         is_in_doubt = default_environments(root) and environment_of(root, settings).is_isomods_own
@@ -72,15 +80,39 @@ class Fixer(Rounds[Codebase, Match[object], Rewrite]):
         except Declined as reason:
             raise Declined(in_cells(match.module, str(reason))) from reason
 
-    def _verifier(self, rewrites: Sequence[Rewrite]) -> BatchVerifier:
+    def _verifier(self, proposals: Sequence[Proposal[Rewrite]]) -> BatchVerifier:
+        rewrites = [proposal.rewrite for proposal in proposals]
+        codemods = (codemod_of(rule_named(proposal.finding.rule)) for proposal in proposals)
+        checks = dict.fromkeys(found.CHECK for found in codemods if hasattr(found, "CHECK"))
+        rig, memory = Rig.choose(rewrites, *self._interpreters), self._memory
+        self._has_virtual_devices |= rig.has_virtual_devices
+        runner = Runner(self._current, rig, self._folder, memory.reads if memory else None)
         draw = functools.partial(render, self._current)
-        rig = Rig.choose(rewrites, *self._interpreters)
-        runner = Runner(self._current, draw, rig, self._folder)
-        verifier = Verifier(runner, rewrites, self._progress)
+        verifier = Verifier(runner, draw, rewrites, list(checks), self._progress)
+        texts = sorted((path, source.text) for path, source in self._current.overlay.items())
+        key = texts, [rewrite.edits for rewrite in rewrites]
+        return RememberingVerifier(verifier, memory, key) if memory else verifier
+
+    def launcher(self) -> Launcher:
+        python, memory, project = self._interpreters[0], self._memory, self._original
+        rig = Rig(python, python, self._has_virtual_devices)
+        runner = Runner(project, rig, self._folder, memory.reads if memory else None)
+        run = functools.partial(runner.run_whole, project.checked)
+        return Launcher(run, project.root, (project.root, rig.has_virtual_devices), memory)
+
+    @functools.cached_property
+    def _memory(self) -> Memory | None:
         if not self._settings.cache:
-            return verifier
+            return None
         interpreters = list(filter(None, self._interpreters))
-        return RememberingVerifier(verifier, rewrites, circumstances(self._current, interpreters))
+        return Memory(circumstances(self._original, interpreters), Reads(self._folder))
+
+    def _is_meant_to_move(self, rewrite: Rewrite, verification: Verification) -> bool:
+        is_chaotic = rewrite.is_recurrence and (verification.largest_error or 0) > _MAGNIFIED_ERROR
+        return bool(rewrite.new_keys or rewrite.reference or is_chaotic)
+
+    def _mends_a_failure(self, rewrite: Rewrite) -> bool:
+        return rewrite.needs_old_jax
 
     def _render(self, rewrites: Sequence[Rewrite]) -> Revision:
         return render(self._current, rewrites)

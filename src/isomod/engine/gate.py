@@ -13,7 +13,9 @@ def objection(
     settings: Settings,
     *,
     unsafe: str | None = None,
+    unnamed_rule: str | None = None,
 ) -> str | None:
+    """A pattern is not enough for an `unnamed_rule`: an optional one that was not named."""
     for change in changes:
         if reason := obstacle(change):
             return reason
@@ -21,6 +23,12 @@ def objection(
         return "it changes the results"
     if verification.verdict is Verdict.UNVERIFIED and not settings.allow_unverified:
         return "it is unverified (--allow-unverified writes it)"
+    if (
+        verification.verdict is Verdict.PATTERN_ONLY
+        and unnamed_rule
+        and not settings.allow_unverified
+    ):
+        return f"the site did not run (--select {unnamed_rule} writes it)"
     if unsafe and not settings.unsafe_fixes:
         return f"{unsafe} (--unsafe-fixes writes it)"
     if verification.verdict is Verdict.KEYS_ONLY and not settings.unsafe_fixes:

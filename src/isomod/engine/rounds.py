@@ -11,12 +11,13 @@ from isomod.analysis.codebase import Codebase
 from isomod.cuda_rewrites.reading.project import CppProject
 from isomod.engine.checking import crash
 from isomod.engine.gate import objection
+from isomod.engine.outcomes import Candidates, Contents, Launcher, Outcomes
 from isomod.engine.proposals import Proposal, RewriteT
 from isomod.engine.rules import Rule
 from isomod.engine.scope import Scope
 from isomod.project.revision import Revision
 from isomod.project.source import Source
-from isomod.results import Change, FileError, Finding, Fixes, Verification
+from isomod.results import Change, FileError, Finding, Fix, Fixes, Verification
 from isomod.rewrite import Declined, Span
 
 ProjectT = TypeVar("ProjectT", Codebase, CppProject)
@@ -43,7 +44,9 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
         folder: Path,
         progress: Callable[[str], None],
         confirm: Callable[[Finding], bool | str] | None,
+        outcomes: Outcomes,
     ) -> None:
+        self._outcomes = outcomes
         self.errors: list[FileError] = []
         self._original: ProjectT = project
         self._current: ProjectT = project
@@ -94,7 +97,16 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
         """Raises `Declined`."""
 
     @abstractmethod
-    def _verifier(self, rewrites: Sequence[RewriteT]) -> BatchVerifier: ...
+    def _verifier(self, proposals: Sequence[Proposal[RewriteT]]) -> BatchVerifier: ...
+
+    @abstractmethod
+    def launcher(self) -> Launcher: ...
+
+    def _is_meant_to_move(self, rewrite: RewriteT, verification: Verification) -> bool:
+        return False
+
+    def _mends_a_failure(self, rewrite: RewriteT) -> bool:
+        return False
 
     @abstractmethod
     def _render(self, rewrites: Sequence[RewriteT]) -> Revision: ...
@@ -154,7 +166,7 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
 
     def _decide(self, proposals: list[Proposal[RewriteT]]) -> None:
         rewrites = [proposal.rewrite for proposal in proposals]
-        verifier = self._verifier(rewrites)
+        verifier = self._verifier(proposals)
         fixes = [
             proposal.fix(verification, self._objection(proposal, verification))
             for proposal, verification in zip(proposals, verifier.verify_each(), strict=True)
@@ -164,22 +176,53 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
             answer = self._confirm(found) if fix.accepted and self._confirm else True
             if not answer or isinstance(answer, str):
                 fixes[number] = replace(fix, held_back=answer or "you skipped it")
-        chosen = [number for number, fix in enumerate(fixes) if fix.accepted]
-        for number, failure in verifier.verify_together(chosen).items():
-            fixes[number] = proposals[number].fix(
-                failure, self._objection(proposals[number], failure)
-            )
+        while dropped := self._dropped(verifier, rewrites, fixes):
+            for number, failure in dropped.items():
+                proposal = proposals[number]
+                fixes[number] = proposal.fix(failure, self._objection(proposal, failure))
         self._settled += [
             replace(p.finding, fix=fix) for p, fix in zip(proposals, fixes, strict=True)
         ]
-        if accepted := [
-            rewrite for rewrite, fix in zip(rewrites, fixes, strict=True) if fix.accepted
-        ]:
-            revision = self._render(accepted)
+        if accepted := [number for number, fix in enumerate(fixes) if fix.accepted]:
+            batch = self._candidates(rewrites, fixes)
+            may_move = bool(batch.moving or batch.mending)
+            self._outcomes.accept(batch.contents(accepted), may_move=may_move)
+            revision = self._render([rewrites[number] for number in accepted])
             self._revision = self._revision.then(revision)
             self._current = self._current.revised(revision.sources)
 
+    def _dropped(
+        self, verifier: BatchVerifier, rewrites: list[RewriteT], fixes: list[Fix]
+    ) -> dict[int, Verification]:
+        """The accepted rewrites that fail as a set, at their sites or in a command's outcome."""
+        batch = self._candidates(rewrites, fixes)
+        if dropped := verifier.verify_together(batch.parts):
+            return dropped
+        return self._outcomes.culprits(self.launcher(), batch) if self._settings.run else {}
+
+    def _candidates(self, rewrites: list[RewriteT], fixes: list[Fix]) -> Candidates[int]:
+        def contents(numbers: Sequence[int]) -> Contents:
+            sources = self._render([rewrites[number] for number in sorted(numbers)]).sources
+            return {path: source.encode() for path, source in sources.items()}
+
+        chosen = [number for number, fix in enumerate(fixes) if fix.accepted]
+        return Candidates(
+            parts=chosen,
+            contents=contents,
+            moving=[
+                n for n in chosen if self._is_meant_to_move(rewrites[n], fixes[n].verification)
+            ],
+            mending=[n for n in chosen if self._mends_a_failure(rewrites[n])],
+        )
+
     def _objection(self, proposal: Proposal[RewriteT], verification: Verification) -> str | None:
         paths = dict.fromkeys(edit.span.path for edit in proposal.rewrite.edits)
-        changes = map(self._change, paths)
-        return objection(verification, changes, self._settings, unsafe=proposal.rewrite.unsafe)
+        rule = proposal.finding.rule
+        is_wanted = self._mends_a_failure(proposal.rewrite) or rule in (self._settings.select or ())
+        return objection(
+            verification,
+            map(self._change, paths),
+            self._settings,
+            unsafe=proposal.rewrite.unsafe,
+            unnamed_rule=None if is_wanted else rule,
+        )

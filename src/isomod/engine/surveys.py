@@ -53,7 +53,7 @@ def surveys(projects: Targets, settings: Settings, jobs: int = 1) -> list[Survey
     else:
         made = [task() for task in tasks]
     for (key, _), survey in zip(due, made, strict=False):
-        if not any(map(checking.is_crash, survey.errors)):
+        if not any(error.is_crash for error in survey.errors):
             cache.put(key, survey)
     return done + made
 

@@ -17,7 +17,11 @@ _HEAD = Markup(
     "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
 )
 _LINE_CLASSES = {"+++ ": "file", "--- ": "file", "@@": "hunk", "+": "added", "-": "removed"}
-_VERDICT_COLOURS = {Verdict.UNVERIFIED: "amber", Verdict.DIFFERS: "red"}
+_VERDICT_COLOURS = {
+    Verdict.PATTERN_ONLY: "amber",
+    Verdict.UNVERIFIED: "amber",
+    Verdict.DIFFERS: "red",
+}
 _SEVERITY_COLOURS = {"error": "red", "warning": "amber"}
 
 

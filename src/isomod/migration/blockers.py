@@ -28,7 +28,7 @@ _FOR_UNVERIFIED = (
     (r"disagrees with itself", "Seed the inputs of the code"),
     (r"--run\b", _NAME_A_COMMAND),
 )
-_FLAG = re.compile(r"\((--[a-z-]+) writes it\)")
+_FLAG = re.compile(r"\((--[a-z -]+) writes it\)")
 _NEWER_JAX = re.compile(r"needs JAX (\d+(?:\.\d+)+)")
 
 

@@ -2,20 +2,21 @@
 
 import math
 import textwrap
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from isomod.api import Rule
 from isomod.report.details import evidence_rows, place
 from isomod.report.text import count, printable
-from isomod.results import Evidence, Finding, Fix
+from isomod.results import Evidence, Finding, Fix, Verdict
 from isomod.verify.judge import STOPPED_NOTE
 
 _WIDTH = 72
 _PREAMBLE = "Written by isomod. Lines are those of the parent commit."
 _NEVER_STOPPED = (None, Evidence.PATTERN, Evidence.MACHINE_CODE)
-_MAY_STOP = " A long run is stopped early, and only its start is compared."
+_MAY_STOP = " A run that reaches the time limit is compared up to there."
+_WEAK = (Verdict.PATTERN_ONLY, Verdict.UNVERIFIED)
 
 
 def commit_message(rule: Rule, findings: Sequence[Finding], clean: Callable[[str], str]) -> str:
@@ -26,8 +27,9 @@ def commit_message(rule: Rule, findings: Sequence[Finding], clean: Callable[[str
     for found, fix in fixed:
         rows = (_row(label, clean(text)) for label, text in _evidence(fix).items() if text)
         places["\n".join(rows)].append(f"* {_one_line(place(found))}")
-    unverified = sum(not fix.verification.passed for _, fix in fixed)
-    caveat = f" ({unverified} unverified)" if unverified else ""
+    verdicts = Counter(fix.verification.verdict for _, fix in fixed)
+    weak = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in _WEAK if verdicts[verdict])
+    caveat = f" ({weak})" if weak else ""
     has_run = any(fix.verification.evidence not in _NEVER_STOPPED for _, fix in fixed)
     paragraphs = [
         f"Fix {rule.name} in {count(len(fixed), 'place')}{caveat}",

@@ -22,6 +22,7 @@ from isomod.migration.sites import Recorder
 from isomod.migration.state import Progress, Review, Turn
 from isomod.migration.storage import versioned, write_whole
 from isomod.project.settings import Settings
+from isomod.report.details import outcome_words
 from isomod.results import Fixes
 
 
@@ -88,6 +89,7 @@ class Turns:
         except Exception as error:
             return Turn(rule=rule.name, failure=self.recorder.clean(failure_of(error)))
         sites = [self.recorder.site(found) for found in report.findings]
+        outcomes = [f"{rule.name}: {outcome_words(found)}" for found in report.outcomes]
         commit = None
         if tree:
             message = commit_message(rule, report.findings, self.recorder.clean)
@@ -101,7 +103,7 @@ class Turns:
             commit=commit,
             left=[site for site in sites if site.fate is not Fate.COMMITTED],
             errors=self.recorder.problems(report.errors),
-            notices=[self.recorder.clean(notice) for notice in report.notices],
+            notices=[self.recorder.clean(notice) for notice in (*report.notices, *outcomes)],
         )
 
 

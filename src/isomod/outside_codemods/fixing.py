@@ -1,20 +1,26 @@
 """`fix --codemod` and `fix --bowler`: one finding for each file that the codemod edits."""
 
+import functools
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from isomod.analysis.codebase import Codebase
 from isomod.engine.gate import objection
+from isomod.engine.outcomes import Candidates, Contents, Launcher, Outcomes
 from isomod.engine.scope import Scope
 from isomod.engine.targets import targets
 from isomod.outside_codemods.gate import decide
 from isomod.outside_codemods.job import Job, Kind, done
 from isomod.project.patch import patch_of, preview
+from isomod.project.scratch import scratch_folder
 from isomod.project.settings import Settings
 from isomod.project.source import Source, UnreadableSource
 from isomod.project.writes import write_all
 from isomod.results import Change, FileError, Finding, Fix, Report, Severity, Verification
+from isomod.verify.interpreter import find_interpreter
+from isomod.verify.rig import Rig
+from isomod.verify.runner import Runner
 
 
 def fix_with(
@@ -32,14 +38,20 @@ def fix_with(
     scope = Scope(projects, settings)
     findings: list[Finding] = []
     changes: list[Change] = []
-    for project in projects.python:
-        texts = _texts(project, scope, errors)
-        progress(f"applying {spec}")
-        job = done(Job(kind, spec, list(map(str, paths)), str(project.root), texts), settings)
-        files = _Files(project, job, errors, confirm)
-        for path, (result, reason) in decide(project, files.sources, progress, files.veto).items():
-            findings.append(files.finding(path, result, reason, applied=write and not reason))
-            changes += [] if reason else [files.change(path)]
+    runs = Outcomes(settings.run, progress)
+    with scratch_folder() as folder:
+        for project in projects.python:
+            texts = _texts(project, scope, errors)
+            progress(f"applying {spec}")
+            job = done(Job(kind, spec, list(map(str, paths)), str(project.root), texts), settings)
+            files = _Files(project, job, errors, confirm)
+            check = functools.partial(_culprits, runs, project, files, folder)
+            decisions = decide(project, files.sources, progress, files.veto, check)
+            for path, (result, reason) in decisions.items():
+                findings.append(files.finding(path, result, reason, applied=write and not reason))
+                changes += [] if reason else [files.change(path)]
+            runs.accept({change.path: change.after for change in changes}, may_move=False)
+        outcomes = runs.final(lambda: next((_launcher(p, folder) for p in projects.python), None))
     if write:
         write_all(changes)
     return Report(
@@ -47,7 +59,27 @@ def fix_with(
         errors=tuple(sorted(errors, key=lambda error: error.path)),
         files_checked=sum(len(project.checked) for project in projects.python),
         patch=patch_of(changes),
+        outcomes=outcomes,
     )
+
+
+def _launcher(project: Codebase, folder: Path) -> Launcher:
+    python = find_interpreter(project.root, project.settings)
+    runner = Runner(project, Rig(python, python, has_virtual_devices=False), folder)
+    return Launcher(
+        functools.partial(runner.run_whole, project.checked), project.root, project.root
+    )
+
+
+def _culprits(
+    runs: Outcomes, project: Codebase, files: "_Files", folder: Path, paths: Sequence[Path]
+) -> dict[Path, Verification]:
+    def contents(chosen: Sequence[Path]) -> Contents:
+        return {path: files.change(path).after for path in chosen}
+
+    if not project.settings.run:
+        return {}
+    return runs.culprits(_launcher(project, folder), Candidates(parts=paths, contents=contents))
 
 
 def _texts(project: Codebase, scope: Scope, errors: list[FileError]) -> dict[str, str]:

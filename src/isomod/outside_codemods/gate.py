@@ -25,8 +25,12 @@ def decide(
     sources: Mapping[Path, Source],
     progress: Callable[[str], None],
     veto: Callable[[Path, Verification], str | None],
+    culprits: Callable[[Sequence[Path]], dict[Path, Verification]],
 ) -> dict[Path, Decision]:
-    """Drops files until the rest pass together. `veto` is asked once about each that passes."""
+    """Drops files until the rest pass together, and none is among the `culprits` of an outcome.
+
+    `veto` is asked once about each that passes.
+    """
     decisions: dict[Path, Decision] = {}
     left, asked = dict(sources), set[Path]()
     while left:
@@ -39,6 +43,8 @@ def decide(
             asked.add(path)
             if reason := veto(path, decisions[path][0]):
                 refused[path] = decisions[path][0], reason
+        for path, result in ({} if refused else culprits(sorted(left))).items():
+            refused[path] = result, objection(result, (), codebase.settings)
         if not refused:
             break
         decisions |= refused

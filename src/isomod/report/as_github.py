@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from isomod.report.details import is_fixed, summary
+from isomod.report.details import is_fixed, outcome_words, summary
 from isomod.report.hosted import full_message, source_root
 from isomod.report.scorecard import grade_words
 from isomod.report.text import printable
@@ -22,6 +22,10 @@ def github_report(report: Report, *, with_scorecard: bool = False, is_preview: b
         for error in report.errors
     ]
     lines += [annotation("notice", notice, title="isomod") for notice in report.notices]
+    lines += [
+        annotation("notice" if found.passed else "error", outcome_words(found), title="isomod")
+        for found in report.outcomes
+    ]
     if with_scorecard:
         grades = "\n".join(f"{score.category}: {grade_words(score)}" for score in report.scorecard)
         lines.append(annotation("notice", grades, title="isomod scorecard"))

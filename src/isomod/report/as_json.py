@@ -15,6 +15,7 @@ def json_report(report: Report, *, with_scorecard: bool = False) -> str:
         "version": FORMAT_VERSION,
         "findings": [finding_json(finding) for finding in report.findings],
         "errors": [{"path": display_path(e.path), "message": e.message} for e in report.errors],
+        "outcome": [asdict(found) for found in report.outcomes],
         "notices": report.notices,
         "environments": [_environment(found) for found in report.environments],
     }

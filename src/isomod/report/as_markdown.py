@@ -4,7 +4,14 @@ import itertools
 from dataclasses import dataclass
 
 from isomod.project.patch import display_path
-from isomod.report.details import environment_words, finding_rows, is_fixed, place, summary
+from isomod.report.details import (
+    environment_words,
+    finding_rows,
+    is_fixed,
+    outcome_words,
+    place,
+    summary,
+)
 from isomod.report.markdown_text import code, escaped, fenced, prose
 from isomod.report.scorecard import scorecard_markdown
 from isomod.report.text import clipped, count
@@ -61,6 +68,7 @@ def _items(report: Report, is_preview: bool) -> list[_Item]:
     fixed = [finding for finding in report.findings if is_fixed(finding)]
     left = [finding for finding in report.findings if not is_fixed(finding)]
     return [
+        *(_Item("Outcome", _prose(outcome_words(found))) for found in report.outcomes),
         *(_Item("Notices", _prose(notice)) for notice in report.notices),
         *(
             _Item("Errors", f"{code(display_path(error.path))}: {_prose(error.message)}")

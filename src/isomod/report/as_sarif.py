@@ -5,11 +5,12 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote
 
-from isomod.report.details import verdict_words
+from isomod.report.details import outcome_words, verdict_words
 from isomod.report.hosted import full_message, source_root
 from isomod.report.scorecard import scorecard_json
 from isomod.report.text import clipped, count, printable
@@ -95,8 +96,16 @@ def _invocation(report: Report, root: Path) -> _Object:
         for error in report.errors
     ]
     notifications += [{"level": "note", "message": _message(notice)} for notice in notices]
-    # GitHub refuses the whole file otherwise, and the other files' results do hold.
-    return {"executionSuccessful": True, "toolExecutionNotifications": notifications}
+    notifications += [
+        {"level": "note" if found.passed else "error", "message": _message(outcome_words(found))}
+        for found in report.outcomes
+    ]
+    return {
+        # GitHub refuses the whole file otherwise, and the other files' results do hold.
+        "executionSuccessful": True,
+        "toolExecutionNotifications": notifications,
+        "properties": {"outcome": [asdict(found) for found in report.outcomes]},
+    }
 
 
 def _result(finding: Finding, root: Path) -> _Object:

@@ -4,7 +4,17 @@ from pathlib import Path
 
 from isomod.project.patch import display_path
 from isomod.report.text import count
-from isomod.results import Cost, Environment, Finding, Fix, Report, Verdict, Verification
+from isomod.results import (
+    Cost,
+    Environment,
+    Finding,
+    Fix,
+    Outcome,
+    Report,
+    Result,
+    Verdict,
+    Verification,
+)
 
 
 def place(finding: Finding) -> str:
@@ -95,12 +105,39 @@ def environment_words(found: Environment) -> str:
     return f"Target: {target}. Python: {python}" + (f" ({'; '.join(remarks)})." if remarks else ".")
 
 
+def outcome_words(found: Outcome) -> str:
+    counts = (
+        count(found.printed_numbers, "printed number"),
+        count(found.saved_arrays, "saved array"),
+    )
+    compared = f"{' and '.join(counts)} compared"
+    words = {
+        Result.SAME: f"does the same, with {compared}",
+        Result.CLOSE: f"does the same up to rounding, with {compared}",
+        Result.CHANGED: f"gives other numbers, as a rewrite intends: {found.difference}",
+        Result.DIFFERS: f"gives other results: {found.difference}",
+        Result.MENDED: f"now runs, where it {found.error_before}",
+        Result.FAILS: f"{found.error_after}",
+    }[found.result]
+    if found.result is Result.FAILS and found.error_before:
+        is_alike = found.error_before == found.error_after
+        words += ", as it did before" if is_alike else f". Before, it {found.error_before}"
+    if not found.is_rewritten:
+        words = found.error_after or "runs"
+    notes = f" ({'; '.join(found.notes)})" if found.notes else ""
+    return f"Outcome: `{found.command}` {words}{notes}."
+
+
 def summary(report: Report, *, is_preview: bool) -> str:
-    accepted = sum(map(is_fixed, report.findings))
+    accepted = [found.fix for found in report.findings if found.fix and found.fix.accepted]
     parts = [f"{count(len(report.findings), 'finding')} in {count(report.files_checked, 'file')}"]
     if accepted:
-        parts.append(f"{accepted} {'would be fixed' if is_preview else 'fixed'}")
-        parts.append(f"{len(report.findings) - accepted} left")
+        unrun = sum(fix.verification.verdict is Verdict.PATTERN_ONLY for fix in accepted)
+        apart = f" ({unrun} {Verdict.PATTERN_ONLY})" if unrun else ""
+        parts.append(f"{len(accepted)} {'would be fixed' if is_preview else 'fixed'}{apart}")
+        parts.append(f"{len(report.findings) - len(accepted)} left")
     if report.errors:
         parts.append(count(len(report.errors), "error"))
+    if failing := sum(not found.passed for found in report.outcomes):
+        parts.append(f"{count(failing, 'command')} failing")
     return ", ".join(parts) + "."

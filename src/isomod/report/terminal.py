@@ -7,14 +7,18 @@ from rich.console import Console
 from rich.text import Text
 
 from isomod.project.patch import display_path
-from isomod.report.details import environment_words, finding_rows, place, summary
+from isomod.report.details import environment_words, finding_rows, outcome_words, place, summary
 from isomod.report.scorecard import grade_details, grade_words
 from isomod.report.text import clipped, printable
 from isomod.results import Finding, Grade, Report, Score, Severity, Verdict
 
 _LABEL_WIDTH = 14
 _LONGEST_SOURCE = 200
-_VERDICT_STYLES = {Verdict.UNVERIFIED: "bold yellow", Verdict.DIFFERS: "bold red"}
+_VERDICT_STYLES = {
+    Verdict.PATTERN_ONLY: "yellow",
+    Verdict.UNVERIFIED: "bold yellow",
+    Verdict.DIFFERS: "bold red",
+}
 _SEVERITY_STYLES = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _GRADE_STYLES = {Grade.RED: "bold red", Grade.AMBER: "yellow", Grade.GREEN: "green"}
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "+": "green", "-": "red", "@@": "cyan"}
@@ -31,6 +35,8 @@ def print_report(console: Console, report: Report, *, with_diffs: bool, is_previ
         _print_line(console, ("notice: ", "yellow"), (notice, ""))
     for environment in report.environments:
         _print_line(console, (environment_words(environment), "dim"))
+    for outcome in report.outcomes:
+        _print_line(console, (outcome_words(outcome), "" if outcome.passed else "red"))
     _print_line(console, (summary(report, is_preview=is_preview), ""))
 
 

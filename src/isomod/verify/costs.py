@@ -17,7 +17,7 @@ _SLOWER_RATIO_OF_FEW = 5
 
 def costs(pairs: Sequence[tuple[Record, Record]]) -> tuple[Cost | None, Cost | None, bool]:
     """Before, after, and whether after is clearly slower. Traced records have no time."""
-    timed = [(old, new) for old, new in pairs if not old.traced and not old.error]
+    timed = [(old, new) for old, new in pairs if not old.may_be_unpaired and not old.error]
     if not timed:
         return None, None, False
     # Calls with other shapes or settings compile again, and are not repeats.

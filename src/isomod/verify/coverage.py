@@ -2,20 +2,43 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from isomod.rewrite import Rewrite
-from isomod.verify.runs import Leaf, Record, Run, values_of
+from isomod.verify.runs import Leaf, Record, Run
+from isomod.verify.runtime.values import values_of
 from isomod.verify.sides import loop_fact, region_key
 
 
-def shortfall(number: int, rewrite: Rewrite, run: Run, records: Sequence[Record]) -> str | None:
+@dataclass(frozen=True, kw_only=True)
+class Demands:
+    """What a site asks of a run, and of its comparison. `Rewrite` explains the fields."""
+
+    min_runs: int = 1
+    loops: int = 0
+    spans_devices: bool = False
+    changes_durations: bool = False
+
+    @classmethod
+    def of(cls, rewrite: Rewrite) -> Self:
+        return cls(
+            min_runs=rewrite.regions[0].min_runs,
+            loops=len(rewrite.loops),
+            spans_devices=rewrite.spans_devices,
+            changes_durations=rewrite.changes_durations,
+        )
+
+
+def shortfall(number: int, demands: Demands, run: Run, records: Sequence[Record]) -> str | None:
     """What is missing from `records` of `run`, in words that follow the trial's name."""
     own = [
         record
         for record in records
-        if record.owner == number and (record.witness is None or record.witness in run.facts)
+        if record.owner == number and not record.is_replay
+        if record.witness is None or record.witness in run.facts
     ]
     site = [record for record in own if record.key == region_key(number)]
     completed = [record for record in site if record.error is None]
@@ -24,15 +47,15 @@ def shortfall(number: int, rewrite: Rewrite, run: Run, records: Sequence[Record]
         return run.trouble or failure or "never computed a value at the site"
     if not completed:
         return f"raised `{(site[0].error or '').splitlines()[0]}` at the site"
-    for position in range(len(rewrite.loops)):
+    for position in range(demands.loops):
         if loop_fact(number, position) not in run.facts:
             return "never made two passes of the loop"
-    needed = 1 if completed[0].traced else rewrite.regions[0].min_runs
+    needed = 1 if completed[0].traced else demands.min_runs
     if len(completed) < needed:
         return "ran the site only once, and a stale value shows only on a later run"
     if len({_fingerprint(record) for record in completed}) < needed:
         return "ran the site with the same values each time, which cannot show a stale value"
-    if rewrite.spans_devices and not any(map(_spans_devices, completed)):
+    if demands.spans_devices and not any(map(_spans_devices, completed)):
         return "never ran the site on two devices that hold different data"
     if missed := unreached_change(number, run):
         return missed
@@ -67,7 +90,7 @@ def _spans_devices(record: Record) -> bool:
     for leaf in (*record.inputs.values(), *record.outputs.values()):
         if record.devices > 1 and record.devices in leaf.get("shape", ()):
             values, axis = values_of(leaf), leaf["shape"].index(record.devices)
-            if leaf["stride"] == 1 and values.size:
+            if not leaf.get("is_summary") and values.size:
                 rows = np.moveaxis(values.reshape(leaf["shape"]), axis, 0)
                 if (rows != rows[:1]).any():
                     return True

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from isomod.verify.runs import Leaf, type_of, values_of
+from isomod.verify.runs import Leaf, type_of
+from isomod.verify.runtime.values import values_of
 
 _LEAVES_SHOWN = 8
 _ELEMENTS_SHOWN = 16
@@ -22,8 +23,9 @@ def excerpts(leaves: Mapping[str, Leaf]) -> tuple[str, ...]:
 def _excerpt(leaf: Leaf) -> str:
     if "data" not in leaf:
         return str(leaf["text"])[:_CHARACTERS_SHOWN]
+    if leaf.get("is_summary"):
+        return type_of(leaf)
     values = values_of(leaf)
-    # A sample of a large array holds no neighbours.
-    shown = values[: _ELEMENTS_SHOWN if leaf["stride"] == 1 else 1]
+    shown = values[:_ELEMENTS_SHOWN]
     text = ", ".join([*map(str, shown), *(["..."] if len(shown) < len(values) else [])])
     return text if leaf["kind"] == "Python number" else f"{type_of(leaf)} [{text}]"

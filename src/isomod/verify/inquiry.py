@@ -1,10 +1,11 @@
-"""The hook for checks that some rewrites need besides the comparison of two runs."""
+"""The hook for what a family of rewrites needs besides the comparison of two runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, replace
 
 from isomod.results import Verdict, Verification
 from isomod.rewrite import Rewrite
+from isomod.verify.coverage import Demands
 from isomod.verify.judge import Runs
 from isomod.verify.runs import Run
 from isomod.verify.setup import Setup
@@ -30,9 +31,26 @@ class Inquiry:
     rewritten: Callable[[Setup], Run]
     is_recheck: bool
 
+    @property
+    def demands(self) -> dict[int, Demands]:
+        return {number: Demands.of(rewrite) for number, rewrite in self.rewrites.items()}
 
-# Amends the results of the rewrites that declare a need for it, and leaves the others alone.
-Check = Callable[[Results, Inquiry], Results]
+
+class Check:
+    """A codemod names its family's as `CHECK`. Each leaves the rewrites of other families alone."""
+
+    def kind_of(self, rewrite: Rewrite) -> Hashable:
+        """Rewrites of different kinds cannot share a run of the original."""
+        return None
+
+    def prepared(self, setup: Setup, observed: Numbered, under_way: Collection[Rewrite]) -> Setup:
+        return setup
+
+    def aligned(self, runs: Runs, observed: Numbered) -> Runs:
+        return runs
+
+    def amended(self, results: Results, inquiry: Inquiry) -> Results:
+        return results
 
 
 def unverified(result: Verification, problem: str) -> Verification:

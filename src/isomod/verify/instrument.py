@@ -54,7 +54,8 @@ class Instrumenter:
 
     def drop(self, statements: list[ast.stmt]) -> None:
         """Leaves statements out, with the probes inside them."""
-        self._dropped += [self._twin[statement] for statement in statements]
+        # A `pass` in a docstring's place would come before a `__future__` import.
+        self._dropped += [self._twin[node] for node in statements if not _must_come_first(node)]
 
     def observe_statements(self, key: str, span: Span) -> None:
         statements = statements_in(self.source, self._pristine, span)
@@ -77,6 +78,14 @@ class Instrumenter:
             self._wrap(twin.value, f"{PROBES}.entry()")
         elif isinstance(twin, Def):
             self._decorate(twin, f"{PROBES}.entry")
+
+    def replay_calls(self, definition: Def, name: str, *, is_outermost: bool) -> None:
+        twin, decorator = self._twin[definition], f"{PROBES}.replayable({name!r})"
+        assert isinstance(twin, Def)
+        if is_outermost:
+            self._decorate(twin, decorator)
+        else:
+            twin.decorator_list.append(_expression(decorator))
 
     def count_passes(self, key: str, span: Span) -> None:
         loop = self._twin[self._outermost(span)]

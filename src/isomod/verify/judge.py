@@ -1,70 +1,97 @@
 """Decides a verdict from the runs of one trial."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from isomod.results import Verdict, Verification
-from isomod.rewrite import Rewrite
-from isomod.verify.compare import (
-    Comparison,
-    Difference,
-    compare,
-    display_name,
-    has_integer_inputs,
-    stacked_nothing,
-)
+from isomod.verify.compare import Aspect, Comparison, Difference, compare, stacked_nothing
 from isomod.verify.costs import costs
-from isomod.verify.coverage import broken_assumption, shortfall, unreached_change
+from isomod.verify.coverage import Demands, broken_assumption, shortfall, unreached_change
 from isomod.verify.excerpts import excerpts
+from isomod.verify.rounding import is_probably_rounding, may_be_rounding, rule_on
 from isomod.verify.runs import Record, Run, type_of
-from isomod.verify.sides import Numbered, region_key
+from isomod.verify.runtime.progress import Variation
+from isomod.verify.sides import region_key
 from isomod.verify.trial import Trial
 
 STOPPED_NOTE = "the run was stopped early, and only its start was compared"
-# In units of the dtype's epsilon. Right rewrites measure about 2; a wrong constant can be near 100.
-_SURELY_ROUNDING = 4
-_PROBABLY_ROUNDING = 16
-_NEVER_ROUNDING_ERROR = 1e-2
-# In 64 bits, rounding shrinks by a factor of about 1e-9, and a bug does not shrink.
-_SHRUNK = 1e-3
-_STAYED = 0.5
 _INPUTS_SHOWN = 6
+# Where both sides reach the time limit, the rewritten one must get through this share of the runs.
+_LEAST_PROGRESS = 0.1
 # The last key or field of a path, such as `['training/sps']` or `.step_time`.
 _TIMING = re.compile(
-    r"(?i)[\W_]((wall|run)?time|duration|elapsed|seconds|sps|fps|per_sec(ond)?)\W*$"
+    r"(?i)[\W_]((wall|run)?time|duration|elapsed|seconds|sps|fps|per_sec(ond)?)\W*( of \w+\[.*)?$"
 )
 
-UNREPEATABLE = "the original disagrees with itself"
+
+class Unrepeatable(Verification):
+    """Unverified, since the original disagrees with itself."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Runs:
-    """The extra runs are made only when a difference calls for them."""
+    """The extra runs are made only when a difference calls for them.
+
+    In `wide` and `after_from_same_inputs`, each region starts from the inputs that `before` had.
+    """
 
     before: Run
     after: Run
     before_again: Callable[[], Run]
     wide: Callable[[], tuple[Run, Run]]
+    after_from_same_inputs: Callable[[], Run] | None = None
     crosses_versions: bool = False
 
+    def amended(self, change: Callable[[Run, Run], tuple[Run, Run]]) -> "Runs":
+        """`change` is applied to each original run together with a rewritten one."""
+        before, after = change(self.before, self.after)
+        again = self.after_from_same_inputs
+        return replace(
+            self,
+            before=before,
+            after=after,
+            before_again=lambda: change(self.before_again(), self.after)[0],
+            wide=lambda: change(*self.wide()),
+            after_from_same_inputs=again and (lambda: change(self.before, again())[1]),
+        )
 
-def judge(trial: Trial, rewrites: Numbered, runs: Runs) -> dict[int, Verification]:
-    comparison = compare(runs.before, runs.after, rewrites)
+
+def judge(trial: Trial, sites: Mapping[int, Demands], runs: Runs) -> dict[int, Verification]:
+    natural = compare(runs.before, runs.after, sites)
+    comparison = _from_same_inputs(natural, sites, runs) or natural
     return {
-        number: _Case(trial, number, rewrite, rewrites, runs, comparison).verification()
-        for number, rewrite in rewrites.items()
+        number: _Case(trial, number, sites, runs, comparison, natural).verification()
+        for number in sites
     }
+
+
+def _from_same_inputs(
+    natural: Comparison, sites: Mapping[int, Demands], runs: Runs
+) -> Comparison | None:
+    """Where rounding has moved the inputs of a late run, its results say nothing by themselves."""
+    inexact = {record.identity for record in natural.inexact}
+    earlier = (d for d in natural.differences if d.record.identity not in inexact)
+    if not natural.unsettled or runs.after_from_same_inputs is None:
+        return None
+    if any(d.error is not None and not may_be_rounding(d) for d in earlier):
+        return None
+    run = runs.after_from_same_inputs()
+    if run.exit.ending is not runs.after.exit.ending or run.exit.status != runs.after.exit.status:
+        return None
+    return compare(runs.before, run, sites, {record.key for record in natural.inexact})
 
 
 @dataclass(frozen=True)
 class _Case:
+    """`comparison` is the `natural` one, unless a run from the same inputs has replaced it."""
+
     trial: Trial
     number: int
-    rewrite: Rewrite
-    group: Numbered
+    sites: Mapping[int, Demands]
     runs: Runs
     comparison: Comparison
+    natural: Comparison
 
     def verification(self) -> Verification:
         before, after = self.runs.before, self.runs.after
@@ -72,101 +99,81 @@ class _Case:
             return self._failed(Verdict.DIFFERS, f"an assumption does not hold: {breach}")
         differences, notes = self._own(self.comparison), []
         # Libraries change weak types between releases: Flax's `replicate` has dropped them.
-        if self.runs.crosses_versions and (weak := [d for d in differences if d.is_weak_type]):
-            differences = [found for found in differences if not found.is_weak_type]
+        weak = [found for found in differences if found.aspect is Aspect.WEAK_TYPE]
+        if self.runs.crosses_versions and weak:
+            differences = [found for found in differences if found.aspect is not Aspect.WEAK_TYPE]
             notes.append(f"between the environments, {weak[0]}; weak types were not compared")
         crash = after.trouble if after.trouble != before.trouble else None
         if crash and before.trouble and before.exit.status == after.exit.status:
             crash = None
         noise = self._noise(differences)
-        for found in noise:
-            if (_is_data(found) or found.path == "the code") and not _is_within(
-                found, _PROBABLY_ROUNDING
-            ):
-                reason = f"{UNREPEATABLE}: {found}. Seed its inputs"
-                return self._failed(Verdict.UNVERIFIED, reason)
-        varying = {(found.record.key, found.path) for found in noise if not _is_data(found)}
+        for found in (found for found in noise if not found.record.is_replay):
+            is_vital = _is_data(found) or found.aspect is Aspect.REACH
+            if is_vital and not is_probably_rounding(found):
+                reason = f"the original disagrees with itself: {found}. Seed its inputs"
+                return Unrepeatable(
+                    verdict=Verdict.UNVERIFIED, reason=reason, source=self.trial.label
+                )
+        varying = {(d.record.key, d.path): d.name for d in noise if not _is_data(d)}
+        unsteady = {found.record.episode for found in noise if found.record.is_replay}
         differences = [
-            d for d in differences if _is_data(d) or (d.record.key, d.path) not in varying
+            found
+            for found in differences
+            if _is_data(found) or (found.record.key, found.path) not in varying
+            if found.record.episode not in unsteady
         ]
         notes += [
-            f"{path} varies between runs of the original, and was left out"
-            for path in sorted({path for _, path in varying})
+            f"{name} varies between runs of the original, and was left out"
+            for name in sorted(set(varying.values()))
         ]
-        has_rounding = any(found.error for found in self.comparison.differences)
-        differences = [found for found in differences if not (found.is_last_digit and has_rounding)]
-        plain = [found for found in differences if not _may_be_rounding(found)]
+        if any(found.error for found in self.natural.differences):
+            differences = [d for d in differences if d.aspect is not Aspect.LAST_DIGITS]
+        plain = [found for found in differences if not may_be_rounding(found)]
         if self.runs.crosses_versions and (doubt := _version_doubt(crash, plain, after)):
             return self._failed(Verdict.UNVERIFIED, doubt)
-        if crash and (not plain or plain[0].path == "the code"):
+        if crash and (not plain or plain[0].aspect is Aspect.REACH):
             return self._failed(Verdict.DIFFERS, f"the rewritten code {crash}")
         if plain:
             reason = _explain(plain, self.comparison)
             return self._failed(Verdict.DIFFERS, reason, plain[0].error, plain[0].record)
+        doubtful = [found for found in differences if not found.is_surely_rounding]
+        ruling = rule_on(doubtful, self.runs.wide) if doubtful else None
+        if ruling and ruling.verdict is not Verdict.CLOSE:
+            found = ruling.difference
+            return self._failed(ruling.verdict, ruling.reason, found.error, found.record)
         compared = [_without(old, varying) for old, _ in self.comparison.pairs]
-        missing = shortfall(self.number, self.rewrite, before, compared)
-        if missing := missing or unreached_change(self.number, after):
+        missing = shortfall(self.number, self.sites[self.number], before, compared)
+        if missing := missing or unreached_change(self.number, after) or self._lag():
             return self._failed(Verdict.UNVERIFIED, f"{self.trial.label} {missing}")
-        if doubtful := [found for found in differences if not _is_within(found, _SURELY_ROUNDING)]:
-            verdict, reason = self._recheck(doubtful)
-            if verdict is not Verdict.CLOSE:
-                error = max(found.error or 0.0 for found in doubtful)
-                return self._failed(verdict, reason, error, _worst(doubtful).record)
-            notes.append(reason)
-        return self._passed(differences, notes)
+        return self._passed(differences, [*notes, *([ruling.reason] if ruling else [])])
 
     def _own(self, comparison: Comparison) -> list[Difference]:
         own = [d for d in comparison.differences if d.record.owner in (None, self.number)]
-        if self.rewrite.changes_durations:
+        if self.sites[self.number].changes_durations:
             # Where the timed call raises, so does a warm-up, and then the site is not reached.
             own = [
                 d
                 for d in own
-                if not (d.path == "the code" and d.record.owner is not None and d.record.error)
+                if not (d.aspect is Aspect.REACH and d.record.owner is not None and d.record.error)
             ]
             return [d for d in own if d.record.owner is not None or not d.is_on_host]
         return own
 
     def _noise(self, differences: list[Difference]) -> list[Difference]:
         """How the original differs from itself, asked only where that could change the verdict."""
-        if all(_is_within(found, _SURELY_ROUNDING) for found in differences):
+        if all(found.is_surely_rounding for found in differences):
             return []
-        return self._own(compare(self.runs.before, self.runs.before_again(), self.group))
+        return self._own(compare(self.runs.before, self.runs.before_again(), self.sites))
 
-    def _recheck(self, doubtful: list[Difference]) -> tuple[Verdict, str]:
-        """Tells rounding from a small bug by running both sides again in 64 bits."""
-        worst = _worst(doubtful)
-        error = worst.error or 0.0
-        before, after = self.runs.wide()
-        comparison = compare(before, after, self.group, wide=True)
-        rerun = [
-            old for old, _ in comparison.pairs if old.key == worst.record.key and not old.error
-        ]
-        floats = {
-            leaf["dtype"]
-            for record in rerun
-            for leaf in record.outputs.values()
-            if "float" in leaf.get("dtype", "") and leaf["kind"] != "Python number"
-        }
-        if "float64" in floats and worst.epsilon > 1e-10:
-            wide = [d for d in self._own(comparison) if not d.is_last_digit and d.epsilon < 1e-10]
-            remaining = max((1.0 if d.error is None else d.error for d in wide), default=0.0)
-            if remaining >= error * _STAYED:
-                return (
-                    Verdict.DIFFERS,
-                    f"{worst}; it stays {remaining:.1e} in float64, so it is not rounding",
-                )
-            if remaining <= error * _SHRUNK:
-                return (
-                    Verdict.CLOSE,
-                    f"in float64 the error falls to {remaining:.1e}, so it is rounding",
-                )
-        if all(_is_within(found, _PROBABLY_ROUNDING) for found in doubtful):
-            return Verdict.CLOSE, "a rerun in float64 could not confirm that the error is rounding"
-        return (
-            Verdict.UNVERIFIED,
-            f"{worst}, and a rerun in float64 could not show that this is rounding",
+    def _lag(self) -> str | None:
+        """A hang looks like a long run, if the original reaches the time limit too."""
+        old, new = (
+            sum(r.tallied or 1 for r in run.records if r.owner == self.number and not r.traced)
+            for run in (self.runs.before, self.runs.after)
         )
+        if self.runs.after.trouble and not self.runs.after.is_whole and new < old * _LEAST_PROGRESS:
+            return f"ran the site {old} times before it was stopped, and {new} times when rewritten"
+        return None
 
     def _failed(
         self, verdict: Verdict, reason: str, error: float | None = None, at: Record | None = None
@@ -182,44 +189,52 @@ class _Case:
         )
 
     def _passed(self, differences: list[Difference], notes: list[str]) -> Verification:
-        before = self.runs.before
         pairs = [pair for pair in self.comparison.pairs if pair[0].owner in (None, self.number)]
-        site = [pair for pair in pairs if pair[0].key == region_key(self.number)]
+        site = [pair for pair in self.natural.pairs if pair[0].key == region_key(self.number)]
         old_cost, new_cost, slower = costs(site)
-        device = before.messages.get("device")
-        arrays = [(path, leaf) for path, leaf in site[0][0].inputs.items() if "data" in leaf]
+        device = self.runs.before.messages.get("device")
+        inputs = site[0][0].inputs if site else {}
+        arrays = [(path, leaf) for path, leaf in inputs.items() if "data" in leaf]
         is_identical = not differences and not any(
             record.owner in (None, self.number) for record in self.comparison.inexact
         )
+        # The error in the program's own calls says more than that of made-up ones in float16.
+        real = [found for found in differences if found.record.variation is None] or differences
         return Verification(
             verdict=Verdict.IDENTICAL if is_identical else Verdict.CLOSE,
             evidence=self.trial.evidence,
-            largest_error=max((found.error or 0.0 for found in differences), default=0.0),
+            largest_error=max((found.error or 0.0 for found in real), default=0.0),
             source=self.trial.label,
             inputs=tuple(f"{path}: {type_of(leaf)}" for path, leaf in arrays[:_INPUTS_SHOWN]),
-            records=len(pairs),
+            records=sum(old.tallied or 1 for old, _ in pairs),
             device=_device_name(device) if device else None,
             jax_version=device["jax"] if device else None,
             before=old_cost,
             after=new_cost,
             slower=slower and not self.runs.crosses_versions,
-            notes=(*notes, *self._limits(differences, [old for old, _ in pairs])),
+            notes=(*notes, *self._limits(differences, pairs)),
         )
 
-    def _limits(self, differences: list[Difference], records: list[Record]) -> list[str]:
-        """What the verdict does not cover."""
-        before, after = self.runs.before, self.runs.after
-        site = [record for record in records if record.key == region_key(self.number)]
+    def _limits(
+        self, differences: list[Difference], pairs: list[tuple[Record, Record]]
+    ) -> list[str]:
+        """What the verdict covers, and what it does not."""
+        before, after, records = self.runs.before, self.runs.after, [old for old, _ in pairs]
+        site = [r for r in records if r.key == region_key(self.number) and not r.is_replay]
+        is_stopped = not (before.is_whole and after.is_whole)
         cases = {
-            STOPPED_NOTE: not (before.is_whole and after.is_whole),
+            STOPPED_NOTE: is_stopped,
             "the site is traced, so the result of the enclosing transformation was compared": all(
                 r.traced for r in site
+            ),
+            "late runs were compared from the original's inputs, since rounding had moved them": (
+                self.comparison is not self.natural
             ),
             "later records were left out, since rounding had moved their inputs": any(
                 r.owner == self.number for r in self.comparison.drifted
             ),
-            "the error of large arrays was measured on a sample": any(
-                d.is_sampled for d in differences
+            "the error of the largest arrays and the latest runs was measured on sums": any(
+                d.old.get("is_summary") or d.new.get("is_summary") for d in differences
             ),
             "some values were too large to record whole": any(
                 "(the rest)" in {**r.inputs, **r.outputs} for r in records
@@ -229,36 +244,27 @@ class _Case:
             ),
             "with integers put in for floats, a result's weak typing changed": any(
                 leaf.get("kind") != new.outputs.get(path, leaf).get("kind")
-                for old, new in self.comparison.pairs
-                if has_integer_inputs(old) and old.owner in (None, self.number)
+                for old, new in pairs
+                if old.variation is Variation.INTEGERS
                 for path, leaf in old.outputs.items()
             ),
             "host numbers and text away from the site may be durations, and were left out": (
-                self.rewrite.changes_durations
+                self.sites[self.number].changes_durations
             ),
-            "gradients were compared too": any(r.key == "gradient" for r in records),
-            f"on both sides the run {before.trouble}": bool(before.trouble and after.trouble),
+            "the command's calls were replayed with other inputs too": any(
+                r.is_replay and r.owner == self.number for r in records
+            ),
+            "gradients were compared too": any(r.variation is Variation.GRADIENT for r in records),
+            f"on both sides the run {before.trouble}": bool(
+                before.trouble and after.trouble and not is_stopped
+            ),
         }
         return [note for note, applies in cases.items() if applies]
-
-
-def _worst(differences: list[Difference]) -> Difference:
-    return max(differences, key=lambda found: (found.error or 0.0) / found.epsilon)
-
-
-def _is_within(difference: Difference, epsilons: int) -> bool:
-    return difference.error is not None and difference.error <= epsilons * difference.epsilon
 
 
 def _is_data(found: Difference) -> bool:
     """Data must repeat. Text, Python numbers and timings are left out where they do not."""
     return found.is_array and not _TIMING.search(found.path)
-
-
-def _may_be_rounding(difference: Difference) -> bool:
-    return _is_within(difference, _SURELY_ROUNDING) or (
-        difference.error is not None and difference.error <= _NEVER_ROUNDING_ERROR
-    )
 
 
 def _version_doubt(crash: str | None, plain: list[Difference], after: Run) -> str | None:
@@ -267,17 +273,13 @@ def _version_doubt(crash: str | None, plain: list[Difference], after: Run) -> st
         return f"on the new JAX the run {crash}"
     if after.failure:
         return f"on the new JAX the run failed with {after.failure}"
-    if plain and (plain[0].is_input or plain[0].path == "the code"):
+    if plain and (plain[0].is_input or plain[0].aspect is Aspect.REACH):
         return f"the two environments already differ before the site: {plain[0]}"
     return None
 
 
-def _without(record: Record, varying: set[tuple[str, str]]) -> Record:
-    kept = {
-        path: leaf
-        for path, leaf in record.outputs.items()
-        if (record.key, display_name(path)) not in varying
-    }
+def _without(record: Record, varying: Mapping[tuple[str, str], str]) -> Record:
+    kept = {p: leaf for p, leaf in record.outputs.items() if (record.key, p) not in varying}
     return replace(record, outputs=kept)
 
 

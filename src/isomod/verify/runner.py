@@ -1,36 +1,38 @@
-"""Runs a trial on one side of a set of rewrites."""
+"""Runs a trial on one side of a comparison."""
 
 import os
 import shlex
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from isomod.analysis.codebase import Codebase
-from isomod.project.revision import Revision
-from isomod.rewrite import Pattern, Rewrite
+from isomod.rewrite import Pattern
 from isomod.verify.accelerators import deterministic_variables
 from isomod.verify.confinement.choice import Confinement
 from isomod.verify.interpreter import Interpreter, child_environment
-from isomod.verify.process import Limits
+from isomod.verify.outcome.finished import Finished, Mode, finished
+from isomod.verify.process import Exit, Limits
+from isomod.verify.reads import Reads
 from isomod.verify.rig import Rig
-from isomod.verify.runs import Run
+from isomod.verify.runs import Leaf, Run
+from isomod.verify.runtime.substitution import run_name
 from isomod.verify.setup import Setup
-from isomod.verify.sides import Numbered, Side, instrumented_side, region_key
+from isomod.verify.sides import Side, region_key
 from isomod.verify.staging import staged_files
 from isomod.verify.trial import Program, Trial
-from isomod.verify.workspace import RUNTIME_PACKAGE, Workspace
+from isomod.verify.workspace import RUNTIME_PACKAGE, Files, Workspace
 
-Render = Callable[[Sequence[Rewrite]], Revision]
-
-# How long a run may go on once every site has enough records. Variations need the longer time.
+# How long a run that is not meant to reach its end may go on, once every site has enough records.
+# Variations need the longer time.
 COMMAND_GRACE_SECONDS = 10.0
 PROGRAM_GRACE_SECONDS = 60.0
 # A real batch is most likely to divide by two. Generated arrays have four rows.
 _DEVICES_FOR_COMMANDS = 2
 _DEVICES_FOR_PROGRAMS = 4
-_PLAIN = Setup()
 # The working folder is searched last, since a package may have its own `random.py`.
 _DRIVER = (
     "import sys; sys.path.sort(key=lambda folder: not folder); "
@@ -43,66 +45,60 @@ class _Launch:
     workspace: Workspace
     python: Interpreter
     command: str
-    files: Mapping[Path, bytes | None]
+    files: Files
     import_roots: Sequence[Path]
-    config: Mapping[str, object]
+    config: Mapping[str, object] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
     is_command: bool
-    wide: bool
-    without_jit: bool = False
+    wide: bool = False
     is_deterministic: bool = False
 
 
 class Runner:
-    def __init__(self, codebase: Codebase, render: Render, rig: Rig, folder: Path) -> None:
+    """`reads` gains the files that each run reads."""
+
+    def __init__(
+        self, codebase: Codebase, rig: Rig, folder: Path, reads: Reads | None = None
+    ) -> None:
         self.codebase = codebase
         self.rig = rig
-        self._render = render
-        self._folder = folder
+        self._folder, self._reads = folder, reads
 
     def run(
         self,
         trial: Trial,
-        observed: Numbered,
+        side: Side,
+        setup: Setup,
         *,
-        applied: Sequence[Rewrite] | None = None,
         wide: bool = False,
-        setup: Setup = _PLAIN,
+        inputs_of: Run | None = None,
     ) -> Run:
-        """Runs the original if `applied` is None. `wide` turns on 64-bit floats."""
-        root, is_after = self.codebase.root, applied is not None
-        workspace = self._workspace(root, trial.folder)
-        python = self.rig.after if is_after else self.rig.before
-        applied = None if applied is None else [*applied, *setup.also_applied]
-        side = self.side(observed, applied)
-        for add_probes in setup.probes:
-            add_probes(side, observed, applied or [])
+        """`wide` turns on 64-bit floats. Each region starts from the `inputs_of` an earlier run."""
+        workspace = self._workspace(self.codebase.root, trial.folder)
         program = trial.action if isinstance(trial.action, Program) else None
         files, snippets = staged_files(side, program, workspace.support)
-        # The same on both sides, so that imports resolve alike.
-        sites = [region.span.path for found in observed.values() for region in found.regions]
-        sites += [program.path] if program else []
         launch = _Launch(
             workspace=workspace,
-            python=python,
+            python=self.rig.after if side.is_after else self.rig.before,
             command=f"exec python -c {shlex.quote(_DRIVER)}" if program else str(trial.action),
             files=files,
-            import_roots=[*map(self.codebase.import_root, sites), root, root / "src"],
+            import_roots=self._import_roots([*side.sites, *([program.path] if program else [])]),
             config={
                 **setup.config,
                 "regions": side.regions,
-                "awaited": [region_key(number) for number in observed],
+                # With jit off, a command would take too long to reach its end.
+                "awaited": side.awaited if program or setup.without_jit else [],
                 "program": program and self._plan(program, snippets, workspace),
+                # A call with made-up values must not reach a real file or service.
+                "replays": setup.replays and not program and workspace.leaves_no_trace,
+                "inputs": _inputs_of(inputs_of) if inputs_of else {},
             },
+            variables={"JAX_DISABLE_JIT": "1"} if setup.without_jit else {},
             is_command=program is None,
-            without_jit=setup.without_jit,
             is_deterministic=trial.is_deterministic,
             wide=wide,
         )
-        return self._launch(launch, side.changed)
-
-    def side(self, observed: Numbered, applied: Sequence[Rewrite] | None) -> Side:
-        revision = self._render(list(observed.values()) if applied is None else applied)
-        return instrumented_side(self.codebase, observed, revision, is_after=applied is not None)
+        return self._recorded(launch, side.changed)
 
     def run_patterns(
         self, patterns: Sequence[Pattern], *, is_after: bool, wide: bool = False
@@ -119,25 +115,55 @@ class Runner:
             command=f"exec python -m {RUNTIME_PACKAGE}.patterns",
             files={root / path: text.encode() for path, text in texts.items()},
             import_roots=[root],
-            config={"patterns": names, "awaited": ["the end"]},
+            config={"patterns": names},
             is_command=False,
             wide=wide,
         )
-        return self._launch(launch, {number: {} for number in range(len(patterns))})
+        return self._recorded(launch, {number: {} for number in range(len(patterns))})
+
+    def run_whole(self, sites: Sequence[Path], command: str, files: Files, mode: Mode) -> Finished:
+        """As the user would run it, with no probes. `sites` are as in `Side`."""
+        workspace = self._workspace(self.codebase.root, Path.cwd())
+        clock = {workspace.support / "sitecustomize.py": f"import {RUNTIME_PACKAGE}.clock"}
+        launch = _Launch(
+            workspace=workspace,
+            python=self.rig.after,
+            command=command,
+            files=files,
+            import_roots=self._import_roots(sites),
+            # What is still in a buffer at the time limit would be lost.
+            variables={"PYTHONUNBUFFERED": "1"},
+            is_command=True,
+            wide=mode is Mode.WIDE,
+        )
+        exit = self._launch(launch, clock if mode is Mode.FAST_CLOCK else {})
+        return finished(workspace, exit, self._folder)
+
+    def _import_roots(self, paths: Sequence[Path]) -> list[Path]:
+        root = self.codebase.root
+        return [*map(self.codebase.import_root, paths), root, root / "src"]
 
     def _workspace(self, root: Path, start: Path) -> Workspace:
-        return Workspace(Confinement.for_project(root, self.codebase.settings), start, self._folder)
+        confinement = Confinement.for_project(root, self.codebase.settings)
+        return Workspace(confinement, start, self._folder, self._reads)
 
-    def _launch(self, launch: _Launch, changed: dict[int, dict[str, str]]) -> Run:
+    def _recorded(self, launch: _Launch, changed: dict[int, dict[str, str]]) -> Run:
+        exit = self._launch(launch, {})
+        return Run.load(launch.workspace.output, self._folder / "values", exit, changed)
+
+    def _launch(self, launch: _Launch, support: Mapping[Path, str]) -> Exit:
         workspace, settings = launch.workspace, self.codebase.settings
         workspace.prepare(launch.files)
-        workspace.add_runtime({**launch.config, "wide": launch.wide})
+        defaults = {"awaited": [], "inputs": {}, "replays": False, "wide": launch.wide}
+        deadline = time.time() + settings.timeout
+        workspace.add_runtime({**defaults, **launch.config, "deadline": deadline})
         workspace.add_commands(launch.python.executable)
         workspace.add_stubs(settings.stub_imports)
+        for path, text in support.items():
+            path.write_text(text)
         grace = COMMAND_GRACE_SECONDS if launch.is_command else PROGRAM_GRACE_SECONDS
         limits = Limits(settings.timeout, workspace.output / "enough", grace)
-        exit = workspace.run(launch.command, self._environment(launch), limits)
-        return Run.load(workspace.output, exit, changed)
+        return workspace.run(launch.command, self._environment(launch), limits)
 
     def _environment(self, launch: _Launch) -> dict[str, str]:
         workspace, root = launch.workspace, launch.workspace.root
@@ -153,12 +179,14 @@ class Runner:
         inherited = environment.get("PATH", os.defpath)
         path = [workspace.commands, launch.python.executable.parent, inherited]
         devices = _DEVICES_FOR_COMMANDS if launch.is_command else _DEVICES_FOR_PROGRAMS
+        plugins = filter(None, [f"{RUNTIME_PACKAGE}.seeding", environment.get("PYTEST_PLUGINS")])
         return {
             **environment,
             **self.rig.variables(devices),
             **(deterministic_variables(environment) if launch.is_deterministic else {}),
             **({"JAX_ENABLE_X64": "1"} if launch.wide else {}),
-            **({"JAX_DISABLE_JIT": "1"} if launch.without_jit else {}),
+            **launch.variables,
+            "PYTEST_PLUGINS": ",".join(plugins),
             "PATH": os.pathsep.join(map(str, path)),
         }
 
@@ -172,6 +200,21 @@ class Runner:
             "name": program.name,
             "recipes": program.recipes,
         }
+
+
+def _inputs_of(run: Run) -> dict[str, dict[str, Leaf]]:
+    """A run that several processes made is left out, since a process does not know its number."""
+    names = [run_name(record.key, record.episode, record.run) for record in run.records]
+    counts = Counter(names)
+    return {
+        name: {
+            path: leaf
+            for path, leaf in record.inputs.items()
+            if "data" in leaf and not leaf.get("is_summary")
+        }
+        for name, record in zip(names, run.records, strict=True)
+        if counts[name] == 1 and record.inputs
+    }
 
 
 def _hides_library(folder: Path) -> bool:

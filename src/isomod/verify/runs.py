@@ -1,17 +1,14 @@
 """What one run of a trial left behind."""
 
-import base64
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from isomod.verify.confinement.hints import permission_hint
 from isomod.verify.interpreter import last_error
 from isomod.verify.process import Ending, Exit
+from isomod.verify.runtime.progress import Variation
 
 # As `runtime/snapshot.py` writes it: an array if it has "data", else a "text".
 Leaf = dict[str, Any]
@@ -21,7 +18,10 @@ _END_OF_OUTPUT = 2_000
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    """One run of one region. A traced record holds the enclosing transformation's result."""
+    """One run of one region, or the sums of as many as are `tallied`.
+
+    A traced record holds the enclosing transformation's result. A replay repeats a command's call.
+    """
 
     key: str
     episode: str
@@ -35,6 +35,9 @@ class Record:
     seconds: float = 0.0
     compilations: int = 0
     traced: bool = False
+    tallied: int = 0
+    variation: Variation | None = None
+    is_replay: bool = False
     witness: str | None = None
     error: str | None = None
     # What probes inside the region had to say of this run.
@@ -51,11 +54,15 @@ class Record:
         return int(number) if is_region else None
 
     @property
+    def may_be_unpaired(self) -> bool:
+        """A rewrite may change how often code is traced, but not how often it runs."""
+        return self.traced or self.is_replay or bool(self.tallied)
+
+    @property
     def place(self) -> str:
-        return (
-            ", ".join(filter(None, [self.episode, f"run {self.run}" if self.run > 1 else ""]))
-            or "run 1"
-        )
+        last = self.run + self.tallied - 1
+        runs = f"runs {self.run} to {last}" if self.tallied else f"run {self.run}"
+        return ", ".join(filter(None, [self.episode, runs if self.run > 1 else ""])) or runs
 
 
 @dataclass
@@ -67,8 +74,14 @@ class Run:
     messages: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, folder: Path, exit: Exit, changed: dict[int, dict[str, str]]) -> "Run":
+    def load(
+        cls, folder: Path, store: Path, exit: Exit, changed: dict[int, dict[str, str]]
+    ) -> "Run":
+        """Large arrays move to `store`, since the next run clears `folder`."""
         run, process = cls(exit, changed), 0
+        store.mkdir(exist_ok=True)
+        for file in folder.glob("*.values"):
+            file.replace(store / file.name)
         for file in sorted(folder.glob("*.jsonl")):
             earlier = len(run.records)
             # A process that was stopped may have left half a line.
@@ -76,7 +89,7 @@ class Run:
                 entry = json.loads(line)
                 kind = entry.pop("kind")
                 if kind == "record":
-                    run.records.append(Record(process=process, **entry))
+                    run.records.append(_record(entry, process, store))
                 elif kind == "fact":
                     run.facts.add(entry["fact"])
                 else:
@@ -91,16 +104,7 @@ class Run:
     @property
     def trouble(self) -> str | None:
         """How the run went wrong, in words that follow its name."""
-        if self.exit.ending is Ending.TIMED_OUT:
-            return "did not finish within the time limit"
-        if self.exit.ending is Ending.OUT_OF_MEMORY:
-            return "ran out of memory"
-        if self.exit.ending is Ending.STOPPED or self.exit.status == 0:
-            return None
-        if self.exit.status < 0 or self.exit.status > 128:
-            return f"was killed by signal {abs(self.exit.status) % 128}"
-        hint = permission_hint(self.exit, self.exit.output[-_END_OF_OUTPUT:])
-        return f"failed with `{last_error(self.exit.output)}`{hint}"
+        return trouble_of(self.exit)
 
     @property
     def failure(self) -> str | None:
@@ -109,8 +113,25 @@ class Run:
         return f"`{message}`{permission_hint(self.exit, message)}" if message else None
 
 
-def values_of(leaf: Leaf) -> NDArray[Any]:
-    return np.frombuffer(base64.b64decode(leaf["data"]), dtype=np.dtype(leaf["stored_as"]))
+def trouble_of(exit: Exit) -> str | None:
+    if exit.ending is Ending.TIMED_OUT:
+        return "did not finish within the time limit"
+    if exit.ending is Ending.OUT_OF_MEMORY:
+        return "ran out of memory"
+    if exit.ending is Ending.STOPPED or exit.status == 0:
+        return None
+    if exit.status < 0 or exit.status > 128:
+        return f"was killed by signal {abs(exit.status) % 128}"
+    hint = permission_hint(exit, exit.output[-_END_OF_OUTPUT:])
+    return f"failed with `{last_error(exit.output)}`{hint}"
+
+
+def _record(entry: dict[str, Any], process: int, store: Path) -> Record:
+    for leaf in (*entry["inputs"].values(), *entry["outputs"].values()):
+        if "file" in leaf:
+            leaf["file"] = str(store / Path(leaf["file"]).name)
+    variation = entry.pop("variation", None)
+    return Record(process=process, variation=variation and Variation(variation), **entry)
 
 
 def type_of(leaf: Leaf) -> str:

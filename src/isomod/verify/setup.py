@@ -12,9 +12,13 @@ Probes = Callable[[Side, Numbered, list[Rewrite]], None]
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    """`config` goes to the runtime. `also_applied` joins the rewrites of a rewritten side."""
+    """`config` goes to the runtime. `also_applied` joins the rewrites of a rewritten side.
+
+    With `replays`, a command's calls are varied once it has ended.
+    """
 
     probes: tuple[Probes, ...] = ()
     without_jit: bool = False
+    replays: bool = False
     config: Mapping[str, object] = field(default_factory=dict)
     also_applied: tuple[Rewrite, ...] = ()

@@ -29,14 +29,22 @@ def loop_fact(number: int, position: int) -> str:
 
 @dataclass
 class Side:
-    """`changed` maps each rewrite's facts of the form "this changed line ran" to that line."""
+    """`changed` maps each rewrite's facts of the form "this changed line ran" to that line.
+
+    `sites` are the files of the observed code, alike on both sides so that imports resolve alike.
+    `other_files` differ from those on disk, and None hides one. A run that may be stopped early is
+    stopped once each region in `awaited` has enough records.
+    """
 
     codebase: Codebase
     revision: Revision
+    is_after: bool = False
+    sites: list[Path] = field(default_factory=list)
+    awaited: list[str] = field(default_factory=list)
     instrumenters: dict[Path, Instrumenter] = field(default_factory=dict)
     regions: dict[str, dict[str, Any]] = field(default_factory=dict)
     changed: dict[int, dict[str, str]] = field(default_factory=dict)
-    absent: frozenset[Path] = frozenset()
+    other_files: Mapping[Path, bytes | None] = field(default_factory=dict)
 
     def instrumenter(self, path: Path) -> Instrumenter:
         if path not in self.instrumenters:
@@ -48,9 +56,11 @@ def instrumented_side(
     original: Codebase, rewrites: Numbered, revision: Revision, *, is_after: bool
 ) -> Side:
     rewritten = original.revised(revision.sources)
-    side = Side(rewritten, revision) if is_after else Side(original, Revision())
+    side = Side(rewritten, revision, True) if is_after else Side(original, Revision())
     other = original if is_after else rewritten
     for number, rewrite in rewrites.items():
+        side.sites += [region.span.path for region in rewrite.regions]
+        side.awaited.append(region_key(number))
         for position, region in enumerate(rewrite.regions):
             key, span = region_key(number, position), side.revision.forward(region.span)
             if isinstance(region, Statements):

@@ -41,7 +41,7 @@ def staged_files(
         files |= notebooks_for_command(side.codebase, trees, str(support))
     elif is_notebook(program.path):
         files |= modules_for_program(side.codebase.module(program.path), trees)
-    return {**dict.fromkeys(side.absent), **files}, snippets
+    return {**side.other_files, **files}, snippets
 
 
 def _keep_only_needed(side: Side, program: Program) -> None:

@@ -2,66 +2,56 @@
 
 import contextlib
 import functools
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from isomod.errors import IsomodError
+from isomod.project.revision import Revision
 from isomod.results import Evidence, Verdict, Verification
 from isomod.rewrite import Rewrite
-from isomod.verify.accelerators import DETERMINISTIC_NOTE, ran_on_gpu, with_tf32_hint
-from isomod.verify.coverage import shortfall
+from isomod.verify.coverage import Demands, shortfall
 from isomod.verify.inputs.entries import Entry, entry_of
 from isomod.verify.inputs.examples import trials_from_examples
 from isomod.verify.inputs.generated import trials_from_search
 from isomod.verify.inputs.tests import trials_from_tests
 from isomod.verify.inquiry import Check, Inquiry
 from isomod.verify.instrument import Unobservable
-from isomod.verify.judge import UNREPEATABLE, Runs, judge
-from isomod.verify.key_checks import check_keys
-from isomod.verify.key_probes import KeyRun, key_setup
-from isomod.verify.patterns import verify_patterns
-from isomod.verify.references.alignment import aligned_runs
-from isomod.verify.references.eager import check_eager
-from isomod.verify.references.extremes import check_extremes
-from isomod.verify.references.probes import reference_setup, runs_eagerly
+from isomod.verify.judge import judge
+from isomod.verify.patterns import failure_at_site, verify_patterns
+from isomod.verify.replays import replay_entries
 from isomod.verify.runner import Runner
 from isomod.verify.runs import Run
+from isomod.verify.search import MakesRuns, Original, Search, unverified_for
 from isomod.verify.setup import Setup
-from isomod.verify.sides import Numbered
-from isomod.verify.stepwise import check_steps
-from isomod.verify.trial import Program, Trial
+from isomod.verify.sides import Numbered, instrumented_side
+from isomod.verify.trial import Trial
 
-_REASONS_SHOWN = 3
-_CHECKS: tuple[Check, ...] = (check_steps, check_keys, check_eager, check_extremes)
+Render = Callable[[Sequence[Rewrite]], Revision]
 
 
-class Verifier:
+class Verifier(Search[int]):
     """Rewrites are run as a batch, and are split up only when the batch does not pass."""
 
     def __init__(
         self,
         runner: Runner,
+        render: Render,
         rewrites: Sequence[Rewrite],
+        checks: Sequence[Check],
         progress: Callable[[str], None],
     ) -> None:
-        self._runner = runner
+        super().__init__(runner, progress)
+        self._render, self._checks = render, checks
         self._rewrites = dict(enumerate(rewrites))
-        self._settings = runner.codebase.settings
-        self._progress = progress
-        self._results: dict[int, Verification] = {}
-        self._obstacles: dict[int, list[str]] = {number: [] for number in self._rewrites}
         self._trial_of: dict[int, Trial] = {}
-        self._originals: dict[Trial, tuple[Run, Callable[[], Run], Callable[[], Run]]] = {}
+        self._originals: dict[Trial, Original] = {}
         self._passed_with: dict[Trial, set[frozenset[int]]] = {}
 
     def verify_each(self) -> list[Verification]:
         runnable = self._runnable()
-        for command in self._settings.run:
-            trial = Trial(Evidence.COMMAND, f"`{command}`", command, Path.cwd())
+        for trial in self._commands():
             with self._contained(runnable):
-                self._attempt(trial, runnable)
+                self._attempt_by_kind(trial, runnable)
         groups: dict[Entry, dict[int, Rewrite]] = {}
         for number, rewrite in self._open(runnable).items():
             with self._contained({number: rewrite}):
@@ -71,10 +61,11 @@ class Verifier:
                 for trial in self._trials(entry, group) if self._open(group) else ():
                     # Tests that reach one site of a module often reach its others.
                     is_test = trial.evidence is Evidence.COMMAND
-                    self._attempt(trial, self._neighbours(entry, runnable) if is_test else group)
+                    wanted = self._neighbours(entry, runnable) if is_test else group
+                    self._attempt_by_kind(trial, wanted)
                     if not self._open(group):
                         break
-        unreached = self._open(self._rewrites)
+        unreached = self._not_seen_failing(self._open(self._rewrites))
         for number, result in verify_patterns(self._runner, unreached, self._progress).items():
             self._note(number, result)
         return [self._result(number) for number in self._rewrites]
@@ -123,32 +114,41 @@ class Verifier:
     def _runnable(self) -> dict[int, Rewrite]:
         runnable = {}
         for number, rewrite in self._rewrites.items():
-            if rewrite.needs_old_jax and not self._runner.rig.crosses_versions:
+            if rewrite.needs_old_jax and not self._rig.crosses_versions:
                 self._obstacles[number].append("the original runs only with --before-python")
             else:
                 runnable[number] = rewrite
         return runnable
 
-    def _note(self, number: int, result: Verification) -> None:
-        """An unverified rewrite stays open for other evidence."""
-        wanted, ran_on = self._settings.device, result.device
-        if wanted and ran_on and wanted not in ran_on and not self._runner.rig.has_virtual_devices:
-            self._obstacles[number].append(f"the code moved itself from the {wanted} to {ran_on}")
-        elif result.verdict is Verdict.UNVERIFIED:
-            self._obstacles[number].append(result.reason or "")
-        else:
-            self._results[number] = result
+    def _not_seen_failing(self, group: Numbered) -> dict[int, Rewrite]:
+        """Those with a pattern. Where the original cannot run, the rewritten site still may."""
+        left = {number: rewrite for number, rewrite in group.items() if rewrite.pattern}
+        everything = list(self._rewrites.values())
+        for trial in self._commands():
+            known = [o.run for t, o in self._originals.items() if t.action == trial.action]
+            has_passed = known and not self._rig.crosses_versions and not known[0].trouble
+            doubted = {} if has_passed else dict(left)
+            if not doubted:
+                continue
+            self._progress(f"running the rewritten code alone with {trial.label}")
+            with self._contained(doubted):
+                run = self._run(trial, doubted, everything, Setup())
+                for number in doubted:
+                    if failure := failure_at_site(number, run):
+                        self._obstacles[number].insert(0, f"{trial.label} {failure}")
+                        del left[number]
+        return left
 
     def _open(self, group: Numbered) -> dict[int, Rewrite]:
-        return {number: rewrite for number, rewrite in group.items() if number not in self._results}
+        return {number: rewrite for number, rewrite in group.items() if not self._results[number]}
 
     def _trials(self, entry: Entry, group: Numbered) -> Iterator[Trial]:
         refusals: list[str] = []
         if not self._settings.run:
             tests = trials_from_tests(entry)
-            if tests and not self._runner.rig.before.has_pytest:
+            if tests and not self._rig.before.has_pytest:
                 refusals.append("the project's tests were not run, because pytest is not installed")
-            yield from tests if self._runner.rig.before.has_pytest else ()
+            yield from tests if self._rig.before.has_pytest else ()
         yield from trials_from_examples(entry, refusals)
         if any(not rewrite.assumptions for rewrite in self._open(group).values()):
             yield from trials_from_search(entry, refusals)
@@ -157,69 +157,40 @@ class Verifier:
                 self._obstacles[number].append("made-up inputs cannot settle its assumptions")
             self._obstacles[number] += refusals[:1]
 
-    def _attempt(self, trial: Trial, group: Numbered) -> None:
-        group = self._open(group)
-        if trial.evidence is Evidence.GENERATED:
-            group = {
-                number: rewrite for number, rewrite in group.items() if not rewrite.assumptions
-            }
-        kinds: dict[tuple[bool, bool], dict[int, Rewrite]] = {}
-        for number, rewrite in group.items():
-            kinds.setdefault((runs_eagerly(rewrite), not rewrite.reference), {})[number] = rewrite
+    def _attempt_by_kind(self, trial: Trial, group: Numbered) -> None:
+        kinds: dict[object, list[int]] = {}
+        for number, rewrite in self._open(group).items():
+            if trial.evidence is not Evidence.GENERATED or not rewrite.assumptions:
+                kind = tuple(check.kind_of(rewrite) for check in self._checks)
+                kinds.setdefault(kind, []).append(number)
         for alike in kinds.values():
             # Each kind has an original of its own, which is remembered by the trial's identity.
-            self._attempt_alike(replace(trial), alike)
+            self._attempt(replace(trial), alike)
 
-    def _attempt_alike(self, trial: Trial, group: Numbered) -> None:
-        found = self._with_recipes(trial, group)
-        if found is None:
-            return
-        self._progress(f"running the original with {found.label}")
-        run = functools.partial(self._runner.run, found, group, setup=self._setup(group))
-        before = run()
-        self._originals[found] = (
-            before,
-            functools.cache(run),
-            functools.cache(lambda: run(wide=True)),
-        )
+    def _original_side(self, trial: Trial, subjects: Collection[int]) -> MakesRuns:
+        group = {number: self._rewrites[number] for number in subjects}
+        return functools.partial(self._run, trial, group, None, self._setup(group))
+
+    def _compare(self, trial: Trial, subjects: Collection[int], original: Original) -> None:
+        self._originals[trial], before = original, original.run
         reached, touched = {}, {}
-        for number, rewrite in group.items():
-            if not (missing := shortfall(number, rewrite, before, before.records)):
+        for number in subjects:
+            rewrite = self._rewrites[number]
+            if not (missing := shortfall(number, Demands.of(rewrite), before, before.records)):
                 reached[number] = rewrite
                 continue
-            self._obstacles[number].append(f"{found.label} {missing}")
+            self._obstacles[number].append(f"{trial.label} {missing}")
             if any(record.owner == number and not record.error for record in before.records):
                 touched[number] = rewrite
         if reached:
-            self._settle(found, reached, (Verdict.DIFFERS, Verdict.UNVERIFIED))
+            self._settle(trial, reached, (Verdict.DIFFERS, Verdict.UNVERIFIED))
         if touched:
             # Too little for a pass may still be enough to show a difference.
-            self._settle(found, touched, (Verdict.DIFFERS,))
-        varying = {
-            number: rewrite
-            for number, rewrite in self._open(reached).items()
-            if self._obstacles[number][-1].startswith(UNREPEATABLE)
-        }
-        if varying and ran_on_gpu(before) and not found.is_deterministic:
-            self._attempt_alike(replace(found, is_deterministic=True), varying)
-
-    def _with_recipes(self, trial: Trial, group: Numbered) -> Trial | None:
-        """The search runs apart, so that both sides then make exactly the same calls."""
-        if not isinstance(trial.action, Program) or not trial.action.targets:
-            return trial
-        self._progress("searching for arguments")
-        run = self._runner.run(trial, group, setup=self._setup(group))
-        if found := run.messages.get("recipes"):
-            program = replace(trial.action, targets=[], **found)
-            return replace(trial, label=f"made-up arguments for `{found['name']}`", action=program)
-        problem = run.trouble or f"did not work, beginning with {run.failure}"
-        for number in group:
-            self._obstacles[number].append(f"{trial.label} {problem}")
-        return None
+            self._settle(trial, touched, (Verdict.DIFFERS,))
 
     def _settle(self, trial: Trial, group: Numbered, split_on: tuple[Verdict, ...]) -> None:
         # On the new JAX, one removed name that is left in place stops every other fix from running.
-        is_indivisible = self._runner.rig.crosses_versions
+        is_indivisible = self._rig.crosses_versions
         results = self._judge(trial, group, list(self._rewrites if is_indivisible else group))
         has_failure = any(result.verdict in split_on for result in results.values())
         if has_failure and len(group) > 1 and not is_indivisible:
@@ -228,10 +199,8 @@ class Verifier:
                 self._settle(trial, {number: group[number] for number in half}, split_on)
             return
         for number, result in results.items():
-            if trial.is_deterministic:
-                result = replace(result, notes=(*result.notes, DETERMINISTIC_NOTE))
-            self._note(number, with_tf32_hint(result, self._originals[trial][0]))
-            if result.passed and number in self._results:
+            result = self._on_device(result, trial, self._originals[trial])
+            if self._note(number, result) and result.passed:
                 self._trial_of[number] = trial
 
     def _judge(
@@ -241,26 +210,24 @@ class Verifier:
             f"running {len(chosen)} of {len(self._rewrites)} rewrites with {trial.label}"
         )
         applied = [self._rewrites[number] for number in sorted(chosen)]
-        setup = self._setup(observed)
-        original = functools.partial(self._runner.run, trial, observed)
-        run = functools.partial(original, applied=applied, setup=setup)
-        before, before_again, wide_before = self._originals[trial]
+        setup, run = self._setup(observed), functools.partial(self._run, trial, observed)
         try:
-            wide = functools.cache(lambda: (wide_before(), run(wide=True)))
-            runs = Runs(before, run(), before_again, wide, self._runner.rig.crosses_versions)
+            runs = self._originals[trial].against(functools.partial(run, applied, setup))
+            for check in self._checks:
+                runs = check.aligned(runs, observed)
             inquiry = Inquiry(
                 trial=trial,
                 rewrites=observed,
                 unapplied=tuple(found for n, found in self._rewrites.items() if n not in chosen),
-                runs=aligned_runs(runs, observed),
+                runs=runs,
                 setup=setup,
-                original=lambda other: original(setup=other),
-                rewritten=lambda other: run(setup=other),
+                original=functools.partial(run, None),
+                rewritten=functools.partial(run, applied),
                 is_recheck=is_recheck,
             )
-            results = judge(trial, observed, inquiry.runs)
-            for check in _CHECKS:
-                results = check(results, inquiry)
+            results = judge(trial, inquiry.demands, runs)
+            for check in self._checks:
+                results = check.amended(results, inquiry)
         except Unobservable as error:
             return dict.fromkeys(
                 observed, Verification(verdict=Verdict.UNVERIFIED, reason=str(error))
@@ -269,24 +236,37 @@ class Verifier:
             self._passed_with.setdefault(trial, set()).add(frozenset(chosen))
         return results
 
+    def _run(
+        self,
+        trial: Trial,
+        observed: Numbered,
+        applied: Sequence[Rewrite] | None,
+        setup: Setup,
+        *,
+        wide: bool = False,
+        inputs_of: Run | None = None,
+    ) -> Run:
+        """Runs the original if `applied` is None."""
+        made = [] if applied is None else [*applied, *setup.also_applied]
+        revision = self._render(list(observed.values()) if applied is None else made)
+        codebase = self._runner.codebase
+        side = instrumented_side(codebase, observed, revision, is_after=applied is not None)
+        for add_probes in setup.probes:
+            add_probes(side, observed, made)
+        if setup.replays and trial.evidence is Evidence.COMMAND:
+            replay_entries(codebase, side, list(observed.values()))
+        return self._runner.run(trial, side, setup, wide=wide, inputs_of=inputs_of)
+
     def _setup(self, observed: Numbered) -> Setup:
-        setup = reference_setup(observed, self._rewrites.values())
-        return replace(setup, probes=(*key_setup(KeyRun.REPLAY).probes, *setup.probes))
+        setup = Setup(replays=True)
+        for check in self._checks:
+            setup = check.prepared(setup, observed, self._rewrites.values())
+        return setup
 
     def _result(self, number: int) -> Verification:
-        if result := self._results.get(number):
-            rig = self._runner.rig
-            stubs = ", ".join(f"`{name}`" for name in self._settings.stub_imports)
-            notes = [*result.notes, *rig.notes(result.evidence is Evidence.PATTERN)]
-            notes += [f"stubs stood in for {stubs}"] if stubs else []
-            version = result.jax_version or rig.after.jax_version
-            return replace(result, notes=tuple(notes), jax_version=version)
-        reasons = "; ".join(list(dict.fromkeys(self._obstacles[number]))[:_REASONS_SHOWN])
-        advice = "Name a command that reaches the site with --run"
-        if missing := re.search(r"No module named '(\w+)", reasons):
-            advice = (
-                f"Install `{missing[1]}`, name an interpreter that has it with --python, "
-                f"or pass --stub-import {missing[1]}"
-            )
-        reason = f"{reasons or 'no test or example reaches the site'}. {advice}"
-        return Verification(verdict=Verdict.UNVERIFIED, reason=reason)
+        if not self._results[number]:
+            return unverified_for(self._obstacles[number])
+        result = self._results[number][0]
+        notes = self._environment_notes(is_pattern=result.evidence is Evidence.PATTERN)
+        version = result.jax_version or self._rig.after.jax_version
+        return replace(result, notes=(*result.notes, *notes), jax_version=version)

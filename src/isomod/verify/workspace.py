@@ -1,30 +1,40 @@
 """The project as one confined run sees it, with the runtime beside it."""
 
 import json
+import os
 import re
 import shlex
 import shutil
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from isomod.errors import IsomodError
 from isomod.project.scratch import remove_tree
-from isomod.verify.confinement.choice import Confinement, Mechanism, log_of
+from isomod.verify.confinement.choice import Confinement, Mechanism, layers_of, log_of
+from isomod.verify.confinement.mirror import VIEW, WRITTEN
 from isomod.verify.copying import ProjectCopy
 from isomod.verify.process import Exit, Limits
+from isomod.verify.reads import Reads
 
 RUNTIME_PACKAGE = "isomod_runtime"
+
+# Contents that take the place of those on disk. None hides a file.
+Files = Mapping[Path, bytes | None]
 
 
 class Workspace:
     """Every run uses the same paths, so that a printed path is no difference.
 
-    The run starts in `start`, which need not lie in the project.
+    The run starts in `start`, which need not lie in the project. `reads` gains what it reads.
     """
 
-    def __init__(self, confinement: Confinement, start: Path, scratch: Path) -> None:
+    def __init__(
+        self, confinement: Confinement, start: Path, scratch: Path, reads: Reads | None = None
+    ) -> None:
         self.root = confinement.root
-        self._confinement, self._start = confinement, start
+        self._confinement, self._start, self._reads = confinement, start, reads
+        self._began = 0.0
         self._folder = scratch / "run"
         self.support = self._folder / "support"
         self.commands = self._folder / "bin"
@@ -37,12 +47,15 @@ class Workspace:
             may_link = confinement.mechanism is not Mechanism.NONE
             self._copy = ProjectCopy(trees, self._folder / "project", may_link=may_link)
 
+    @property
+    def leaves_no_trace(self) -> bool:
+        return not self._confinement.has_network and not self._confinement.granted
+
     def seen_at(self, path: Path) -> Path:
         """Where the run finds a path of the project."""
         return self._copy.copy_of(path) if self._copy else path
 
-    def prepare(self, files: Mapping[Path, bytes | None]) -> None:
-        """`files` take the place of the project's own. One whose content is None is hidden."""
+    def prepare(self, files: Files) -> None:
         for granted in self._confinement.granted:
             if granted.is_relative_to(self.root) and any(p.is_relative_to(granted) for p in files):
                 raise IsomodError(
@@ -85,19 +98,46 @@ class Workspace:
             # An absolute path into the project would run the original on both sides.
             root = rf"(?<![\w/.-]){re.escape(str(self.root))}(?![\w.-])"
             command = re.sub(root, lambda _: shlex.quote(str(self.seen_at(self.root))), command)
-        start = self.seen_at(self._start)
-        return self._confinement.run(
-            command, start, environment, self._folder, limits, self._staged
+        start, listed = self.seen_at(self._start), self._folder.with_suffix(".reads")
+        if self._reads and self._confinement.has_network:
+            self._reads.give_up()
+        reads = self._reads if self._reads and self._reads.stamps is not None else None
+        listed.write_bytes(b"")
+        self._began = time.time()
+        exit = self._confinement.run(
+            command,
+            start,
+            environment,
+            self._folder,
+            limits,
+            self._staged,
+            listed if reads else None,
         )
+        if reads:
+            reads.add(listed.read_bytes(), self._began)
+        return exit
 
-    def _fill(self, copy: ProjectCopy, files: Mapping[Path, bytes | None]) -> None:
+    def written(self) -> Iterator[tuple[str, Path]]:
+        """The files that the last run wrote: a name that is the same in each run, and the place."""
+        layers = layers_of(self._folder)
+        tops = [self._folder / "project", self._folder / "tmp"]
+        tops = tops if self._copy else [layers / WRITTEN, layers / VIEW]
+        for top in [*tops, *self._confinement.granted]:
+            found = [top] if top.is_file() else top.rglob("*")
+            for path in (path for path in found if not path.is_symlink() and os.path.isfile(path)):  # noqa: PTH113
+                name = Path("/", path.relative_to(top)) if top.parent == layers else path
+                name = name.relative_to(top) if top.parent == self._folder else name
+                if name not in self._staged and path.stat().st_mtime >= self._began:
+                    yield str(name), path
+
+    def _fill(self, copy: ProjectCopy, files: Files) -> None:
         copy.fill([*files, self._start])
         for path, content in files.items():
             copy.write(path, content)
         for path in self._confinement.granted:
             copy.open_to(path)
 
-    def _stage(self, files: Mapping[Path, bytes | None]) -> None:
+    def _stage(self, files: Files) -> None:
         self._staged = dict.fromkeys(files)
         (folder := self._folder / "staged").mkdir()
         for number, (path, content) in enumerate(files.items()):

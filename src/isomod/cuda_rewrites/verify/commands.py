@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from isomod.cuda_rewrites.reading.project import CppProject
@@ -12,8 +13,9 @@ from isomod.cuda_rewrites.verify.compiler import Compiler, Sources
 from isomod.cuda_rewrites.verify.variants import with_lines_kept
 from isomod.results import Evidence, Verdict, Verification
 from isomod.verify.confinement.hints import permission_hint
+from isomod.verify.outcome.finished import Finished, finished
 from isomod.verify.process import Ending, Limits
-from isomod.verify.workspace import Workspace
+from isomod.verify.workspace import Files, Workspace
 
 _TIMING = re.compile(r"\b\d+(\.\d+)? ?([nuµm]?s|sec|seconds|[KMGT]i?B/s)\b")
 # One low and one high bit, so that neither rounding nor a short printout hides the change.
@@ -71,16 +73,22 @@ def _compare(
     )
 
 
+def run_whole(command: str, files: Files, compiler: Compiler) -> Finished:
+    """Timings are left out by their units, since a compiled program's clock cannot be changed."""
+    workspace = Workspace(compiler.confinement, Path.cwd(), compiler.folder)
+    workspace.prepare(files)
+    exit = workspace.run(command, compiler.environment, Limits(compiler.settings.timeout))
+    done = finished(workspace, exit, compiler.folder)
+    return replace(done, printed=_TIMING.sub("(time)", done.printed))
+
+
 def _printed(command: str, sources: Sources, compiler: Compiler) -> list[str]:
     """The output's lines, and last the exit status."""
-    workspace = Workspace(compiler.confinement, Path.cwd(), compiler.folder)
-    workspace.prepare({path: source.encode() for path, source in sources.items()})
-    done = workspace.run(command, compiler.environment, Limits(compiler.settings.timeout))
-    if done.ending is not Ending.EXITED:
-        raise _Inconclusive(f"did not end: {compiler.failure(done)}")
-    text = _TIMING.sub("(time)", workspace.log.read_text(encoding="utf-8", errors="replace"))
-    hint = permission_hint(done, done.output) if done.status else ""
-    return [*text.splitlines(), f"exit status {done.status}{hint}"]
+    done = run_whole(command, {path: source.encode() for path, source in sources.items()}, compiler)
+    if done.exit.ending is not Ending.EXITED:
+        raise _Inconclusive(f"did not end: {compiler.failure(done.exit)}")
+    hint = permission_hint(done.exit, done.exit.output) if done.exit.status else ""
+    return [*done.printed.splitlines(), f"exit status {done.exit.status}{hint}"]
 
 
 def _first_change(before: list[str], after: list[str]) -> str | None:

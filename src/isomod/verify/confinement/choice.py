@@ -65,8 +65,12 @@ class Confinement:
         scratch: Path,
         limits: Limits,
         staged: Mapping[Path, Path | None] = {},
+        reads: Path | None = None,
     ) -> Exit:
-        """The run may write in `scratch`. Its output and an overlay's layers go beside that."""
+        """The run may write in `scratch`. Its output and an overlay's layers go beside that.
+
+        Where the system can tell, the file `reads` gains a list of what the run read.
+        """
         log, layers = log_of(scratch), layers_of(scratch)
         remove_tree(layers)
         layers.mkdir()
@@ -84,6 +88,7 @@ class Confinement:
             own=[str(scratch)],
             granted=list(map(str, self.granted)),
             has_network=self.has_network,
+            reads=str(reads) if reads else None,
             root=str(self.root),
             layers=str(layers),
             staged={str(path): str(new) if new else None for path, new in staged.items()},

@@ -1,5 +1,6 @@
 """The launcher for systems without user namespaces. It refuses writes, and needs no privilege."""
 
+import contextlib
 import os
 import stat
 import threading
@@ -18,10 +19,15 @@ _SHARE_MEMORY = _WRITE_FILE | AccessFs.MAKE_REG | AccessFs.REMOVE_FILE
 
 def run(plan: Plan) -> int:
     # Imported here, since it raises where libseccomp is missing.
+    from isomod.verify.confinement.listener import Listener
+    from isomod.verify.confinement.read_log import ReadLog
     from isomod.verify.confinement.supervisor import Supervisor
 
     kernel.prctl(kernel.ADOPT_ORPHANS, 1)
-    supervisor, rules = Supervisor(plan), _rules(plan)
+    listener = Listener()
+    supervisor, rules = Supervisor(plan, listener), _rules(plan)
+    if plan.reads:
+        ReadLog(listener, os.open(plan.reads, os.O_WRONLY)).begin()
     status: Future[int] = Future()
 
     # Both kinds of restriction hold for a thread and its children, which leaves the others free.
@@ -29,13 +35,13 @@ def run(plan: Plan) -> int:
         try:
             kernel.keep_only_capabilities(kernel.HARMLESS_CAPABILITIES)
             rules.apply()
-            supervisor.watch_this_thread()
+            listener.watch_this_thread()
             command = plan.start()
             status.set_result(exit_status_of(command.pid))
         except Exception as error:
             status.set_exception(error)
 
-    with supervisor:
+    with contextlib.closing(supervisor):
         threading.Thread(target=confined, daemon=True).start()
         return status.result()
 

@@ -1,5 +1,6 @@
 """The launcher that runs a command at the real paths, in namespaces where writes do not last."""
 
+import contextlib
 import fcntl
 import os
 import shutil
@@ -19,6 +20,7 @@ _SETTINGS_IN_PROC = ("sys", "sysrq-trigger")
 
 
 def run(plan: Plan) -> int:
+    reads = os.open(plan.reads, os.O_WRONLY) if plan.reads else None
     _enter_namespaces(plan)
     if first := os.fork():
         return exit_status_of(first)
@@ -26,8 +28,22 @@ def run(plan: Plan) -> int:
     kernel.prctl(kernel.SET_DEATH_SIGNAL, signal.SIGKILL)
     _enter_view(plan)
     kernel.keep_only_capabilities(kernel.HARMLESS_CAPABILITIES)
+    if reads is not None:
+        _list_reads(reads)
     command = plan.start()
     return exit_status_of(command.pid)
+
+
+def _list_reads(file: int) -> None:
+    """Without libseccomp, or inside another listener, the list stays empty and is not trusted."""
+    with contextlib.suppress(RuntimeError, OSError):
+        from isomod.verify.confinement.listener import Listener
+        from isomod.verify.confinement.read_log import ReadLog
+
+        listener = Listener()
+        log = ReadLog(listener, file)
+        listener.watch_this_thread()
+        log.begin()
 
 
 def _enter_namespaces(plan: Plan) -> None:

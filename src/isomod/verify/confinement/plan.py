@@ -10,12 +10,15 @@ from typing import NamedTuple, NoReturn
 # A launcher that exits with this status, and this at the start of its output, has run nothing.
 FAILED = 125
 FAILURE_PREFIX = "isomod cannot confine the run: "
+# The first entry in a complete list of a run's reads, and the marks of the others.
+ALL_READS, LOOKED_AT, LISTED = "all", "?", "*"
 
 
 class Plan(NamedTuple):
     """Paths are absolute and free of links.
 
     `own` are the scratch folders that the run may write to, and `granted` what the user opened.
+    `reads` is the file that is to list what the run reads, if that is wanted.
     The last three fields are for an overlay: `layers` is an empty folder for what the run writes,
     and `staged` maps each path to the file that takes its place, or to None to hide it.
     """
@@ -26,6 +29,7 @@ class Plan(NamedTuple):
     own: list[str]
     granted: list[str]
     has_network: bool
+    reads: str | None
     root: str
     layers: str
     staged: dict[str, str | None]
@@ -40,6 +44,8 @@ class Plan(NamedTuple):
             cwd=self.folder,
             env=self.environment,
             stdin=subprocess.DEVNULL,
+            # Rules out vfork, which may hold the lock that the listener needs to answer the child.
+            preexec_fn=os.getpid,
         )
 
 

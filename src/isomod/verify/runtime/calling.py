@@ -13,11 +13,13 @@ import jax
 import numpy as np
 
 from . import journal, probes
-from .observation import Progress
+from .progress import Progress, Variation
 from .search import Recipes, build, search
+from .substitution import widened
 from .thresholds import across_thresholds, under_jit
-from .variations import Call, gradient_of, is_float, variations, widened
+from .variations import Call, gradient_of, is_float, other_shapes, other_values, signed
 
+_REPEATS = 4
 _SECONDS_PER_CALL = 20
 _SECONDS_PER_SEARCH = 40
 _CONSTRUCTOR_PREFIX = "self."
@@ -37,10 +39,9 @@ def find_recipes(module: ModuleType, targets: list[dict[str, Any]]) -> None:
             if time.monotonic() > deadline:
                 return False
             Progress.episode = f"attempt at {time.monotonic()}"
-            Progress.kept.clear()
             Progress.useful.clear()
             try:
-                with _time_limit():
+                with time_limit(_SECONDS_PER_CALL):
                     function, call = prepared(module, name, recipes)
                     result = function(*call.args, **call.kwargs)
                     return bool(Progress.useful) and _is_finite(result)
@@ -71,17 +72,45 @@ def exercise(label: str, function: Any, call: Call, *, vary: bool) -> None:
     if journal.config()["wide"]:
         call = call.mapped(widened)
     Progress.is_varying = True
-    for variation, inputs in variations(function, call):
-        _observe(f"{label}, {variation}", "call", function, inputs)
-        if not vary or journal.config().get("brief"):
-            return
-    _observe(f"{label}, gradient", "gradient", gradient_of(function, call), _NOTHING)
+    is_brief = not vary or journal.config().get("brief")
+    for repeat in range(1, 2 if is_brief else _REPEATS + 1):
+        _observe(f"{label}, call {repeat} with the same inputs", None, function, call.copy())
+    if is_brief:
+        return
+    for name, variation, inputs in (*other_values(call), *other_shapes(function, call)):
+        _observe(f"{label}, {name}", variation, function, inputs)
+    for name, inputs in _differentiable(call):
+        _observe(f"{label}, {name}", Variation.GRADIENT, gradient_of(function, inputs), _NOTHING)
     if journal.config().get("branches"):
-        _observe(f"{label}, under jit", "call", under_jit(function, call), _NOTHING)
-        for variation, inputs in across_thresholds(call):
-            episode = f"{label}, {variation}"
-            _observe(episode, "call", function, inputs.copy())
-            _observe(f"{episode}, gradient", "gradient", gradient_of(function, inputs), _NOTHING)
+        _observe(f"{label}, under jit", Variation.JIT, under_jit(function, call), _NOTHING)
+        for name, inputs in across_thresholds(call):
+            _observe(f"{label}, {name}", Variation.VALUES, function, inputs.copy())
+            gradient = gradient_of(function, inputs)
+            _observe(f"{label}, {name}, gradient", Variation.GRADIENT, gradient, _NOTHING)
+
+
+def replay(label: str, gradient_key: str, function: Any, call: Call) -> None:
+    """Varies a command's call. The sites inside record themselves. Raises if it no longer works."""
+    if journal.config()["wide"]:
+        call = call.mapped(widened)
+    Progress.is_varying = True
+    Progress.episode, Progress.variation = label, Variation.VALUES
+    copy = call.copy()
+    function(*copy.args, **copy.kwargs)
+    for name, variation, inputs in other_values(call):
+        Progress.episode, Progress.variation = f"{label}, {name}", variation
+        with contextlib.suppress(Exception):
+            function(*inputs.args, **inputs.kwargs)
+    for name, inputs in _differentiable(call):
+        Progress.episode, Progress.variation = f"{label}, {name}", Variation.GRADIENT
+        with contextlib.suppress(Exception):
+            probes.observed_call(gradient_key, gradient_of(function, inputs), (), {})
+
+
+def _differentiable(call: Call) -> list[tuple[str, Call]]:
+    """A test's round numbers often lie where a gradient vanishes."""
+    has_floats = any(map(is_float, call.arrays()))
+    return [("gradient", call), ("gradient at random values", signed(call))] if has_floats else []
 
 
 def _as_call(values: dict[str, Any]) -> Call:
@@ -92,10 +121,11 @@ def _as_call(values: dict[str, Any]) -> Call:
     )
 
 
-def _observe(episode: str, key: str, function: Any, call: Call) -> None:
-    Progress.episode = episode
+def _observe(episode: str, variation: Variation | None, function: Any, call: Call) -> None:
+    Progress.episode, Progress.variation = episode, variation
+    key = "gradient" if variation is Variation.GRADIENT else "call"
     # The exception is in the record, and is compared like any other result.
-    with _time_limit(), contextlib.suppress(Exception):
+    with time_limit(_SECONDS_PER_CALL), contextlib.suppress(Exception):
         probes.observed_call(key, function, call.args, call.kwargs)
 
 
@@ -106,14 +136,14 @@ def _is_finite(result: Any) -> bool:
 
 
 @contextlib.contextmanager
-def _time_limit() -> Iterator[None]:
+def time_limit(seconds: float) -> Iterator[None]:
     """A made-up input can keep a right program looping for ever."""
 
     def expire(*_: Any) -> None:
         raise TookTooLong
 
     signal.signal(signal.SIGALRM, expire)
-    signal.alarm(_SECONDS_PER_CALL)
+    signal.alarm(int(seconds))
     try:
         yield
     finally:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from . import journal, probes
-from .observation import Progress
+from .progress import Progress
+from .snapshot import snapshot_of
 
 _EXAMPLES_VARIED = 2
 
@@ -24,7 +25,6 @@ def main() -> None:
     examples: list[tuple[Any, Any]] = []
 
     def remember(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        from .observation import snapshot_of
         from .variations import Call
 
         if len(examples) < _EXAMPLES_VARIED and not snapshot_of({"": (args, kwargs)}).has_tracers:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import journal
-from .observation import Progress
+from .progress import Progress
 from .references import UNDEFINED, mark
 
 _MAX_LENGTH = 4

@@ -10,19 +10,19 @@ import contextlib
 import functools
 import inspect
 import json
-import os
 import sys
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from . import journal, outward
+from . import journal, outward, replays
 from .held_code import held_code
-from .observation import Observation, Progress, snapshot_of
-from .probes import _standing_in
-from .snapshot import is_function
+from .observation import Observation
+from .progress import Progress, current_episode, next_run, untimed
+from .snapshot import is_function, snapshot_of
+from .stand_ins import standing_in
+from .substitution import swapped, swaps_for
 
 _RESULT = "the return value"
 _MAX_OUTSIDE_CALLS = 20
@@ -36,8 +36,8 @@ class _Call:
         self.is_recording = True
         self.outputs: dict[str, Any] = {}
         self.hits = hits
-        self._episode = Progress.episode or os.environ.get("PYTEST_CURRENT_TEST", "")
-        self._run = Progress.runs[key, self._episode] + 1
+        self._episode = current_episode()
+        self._run = next_run(key)
         self._earlier_records = Progress.useful[key]
 
     @property
@@ -71,6 +71,10 @@ def observed(site: int, suffix: str = "", hits: Counter[int] | None = None) -> C
         def call(*args: Any, **kwargs: Any) -> Any:
             if site in _open or _is_recording():
                 return function(*args, **kwargs)
+            if plan:
+                replays.remember(plan["name"], f"{site}/gradient", call, args, kwargs)
+            swaps = swaps_for(_key(site, suffix), _by_name(plan, args, kwargs))
+            args, kwargs = swapped(args, swaps), swapped(kwargs, swaps)
             state = [name for name in plan.get("state", ()) if name in variables]
             inputs = {**_by_name(plan, args, kwargs), **{name: variables[name] for name in state}}
             counts = Counter[int]() if hits is None else hits
@@ -82,7 +86,7 @@ def observed(site: int, suffix: str = "", hits: Counter[int] | None = None) -> C
                 outputs.update({name: variables.get(name) for name in plan.get("state", ())})
             return _followed(site, suffix, result)
 
-        return _standing_in(function, call)
+        return standing_in(function, call)
 
     return decorate
 
@@ -109,7 +113,7 @@ def ran(line: int, passes: int = 1, value: Any = None) -> Any:
     due = [call for call in calls if call.hits[line] == passes]
     if calls and all(call.hits[line] > passes for call in calls):
         return value
-    with _untimed():
+    with untimed():
         frame = sys._getframe(1)
         if outward.may_not_run(frame) and passes == 1:
             _note_when_computed(line, due)
@@ -132,7 +136,7 @@ def outside(label: str, function: Any) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
         given = {"args": args, **kwargs}
         kept = [] if _is_recording() else [found for found in _open.values() if found.is_kept]
-        with _untimed():
+        with untimed():
             for found in kept if kept and not snapshot_of(given).has_tracers else ():
                 calls = found.outputs.setdefault(f"the calls of {label}", [])
                 calls += [given] if len(calls) < _MAX_OUTSIDE_CALLS else []
@@ -163,12 +167,11 @@ def _recorded(
     if _callbacks:
         # Those of an earlier call must not be taken for this one's.
         sys.modules["jax"].effects_barrier()
-    # Counted apart, since a changed caller is free to call it more or less often.
-    call = _Call(f"{site}/0{suffix}{' nested' if _open else ''}", hits)
+    call = _Call(_key(site, suffix), hits)
     _open[site] = call
     try:
         observation = Observation(call.key, frame, inputs)
-        with _untimed():
+        with untimed():
             held = held_code(inputs) if observation.is_kept else {}
         call.is_kept, call.is_recording = observation.is_kept, False
         try:
@@ -178,7 +181,7 @@ def _recorded(
             observation.finish({}, error)
             raise
         call.is_recording = True
-        with _untimed():
+        with untimed():
             now = held_code({**inputs, **call.outputs}) if call.is_kept else {}
             new = {path: found for path, found in now.items() if not _is_same(held, path, found)}
         observation.finish({**call.outputs, **new}, None)
@@ -186,16 +189,14 @@ def _recorded(
         _open.pop(site, None)
 
 
+def _key(site: int, suffix: str) -> str:
+    """Nested calls count apart, since a changed caller is free to make more or fewer."""
+    return f"{site}/0{suffix}{' nested' if _open else ''}"
+
+
 def _is_same(earlier: dict[str, Any], path: str, found: Any) -> bool:
     was = earlier.get(path)
     return was is found or (isinstance(was, str) and isinstance(found, str) and was == found)
-
-
-@contextlib.contextmanager
-def _untimed() -> Iterator[None]:
-    began = time.perf_counter()
-    yield
-    Progress.overhead += time.perf_counter() - began
 
 
 def _by_name(plan: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from .progress import Progress
+
 _COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
 _ENVIRONMENT = re.compile(r"/(site-packages|lib/python3\.\d+t?|isomod_runtime)/")
 
@@ -40,8 +42,8 @@ def write(kind: str, **fields: Any) -> None:
 
 
 def note(fact: str) -> None:
-    """Records once that something happened."""
-    if fact not in _noted:
+    """Records once that something happened. A replay can refute a rewrite, but not vouch for it."""
+    if fact not in _noted and not Progress.is_replaying:
         _noted.add(fact)
         write("fact", fact=fact)
 

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import base64
+import dis
 import functools
-import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
 
 from . import journal
-from .observation import Progress, snapshot_of
 from .outward import frames_from
+from .progress import Progress, Variation, current_episode
+from .snapshot import snapshot_of
 
 _OTHER_SEED = 1_618_033
 _MAX_KEYS = 2_000
@@ -70,19 +70,19 @@ class Watch:
 
     def __init__(self, region: str, inputs: Mapping[str, Any]) -> None:
         _listen()
-        episode = Progress.episode or os.environ.get("PYTEST_CURRENT_TEST", "")
+        episode = current_episode()
         _begun[region, episode] += 1
         self._name = f"{episode or 'the command'}, run {_begun[region, episode]}"
         self._region = region
-        self._keys: list[tuple[str, str]] = []
+        self._keys: list[tuple[str, str, FrameType]] = []
         given = _keys_in(inputs)
         # The code cannot be blamed where it is given one key twice.
-        is_fair = len(set(given)) == len(given) and not episode.endswith("gradient")
+        is_fair = len(set(given)) == len(given) and Progress.variation is not Variation.GRADIENT
         if is_fair and _begun[region, episode] <= _MAX_WATCHES:
             _open.append(self)
 
-    def add(self, key: str, place: str) -> None:
-        self._keys.append((key, place))
+    def add(self, key: str, place: str, sampler: FrameType) -> None:
+        self._keys.append((key, place, sampler))
         if len(self._keys) >= _MAX_KEYS:
             self._write(None, failed=False)
 
@@ -96,15 +96,21 @@ class Watch:
         _open.remove(self)
         if not failed:
             left = [(key, "the next step") for key in dict.fromkeys(_keys_in({"": handed_on}))]
-            journal.write(f"keys {self._region} {self._name}", keys=self._keys + left)
+            drawn = [(key, place) for key, place, sampler in self._keys if _has_returned(sampler)]
+            journal.write(f"keys {self._region} {self._name}", keys=drawn + left)
         if len(self._keys) >= _MAX_KEYS:
             Path(journal.config()["output"], "enough").touch()
 
 
+def _has_returned(frame: FrameType) -> bool:
+    """A draw that raised used no key. A frame that has ended still knows its last instruction."""
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN")
+
+
 def _keys_in(values: Mapping[str, Any]) -> list[str]:
-    leaves = snapshot_of(values).leaves.values()
+    leaves = snapshot_of(values, lambda flat, _: {"words": flat}).leaves.values()
     return [
-        base64.b64decode(leaf["data"]).hex()
+        leaf["words"].tobytes().hex()
         for leaf in leaves
         if leaf.get("dtype") == "uint32" and leaf["shape"] in ([2], [4])
     ]
@@ -129,7 +135,8 @@ def _listen() -> None:
         is_inner = any(frame.f_globals is namespace for frame in frames)
         if _open and not is_inner and name not in _CONSUME_NOTHING:
             own = next((f for f in frames if journal.is_own(f.f_code.co_filename)), frames[0])
-            note = functools.partial(_consumed, f"`{name}` in `{own.f_code.co_name}`")
+            place = f"`{name}` in `{own.f_code.co_name}`"
+            note = functools.partial(_consumed, place, sys._getframe(1))
             data = jax.random.key_data(result[0])
             if isinstance(data, jax.core.Tracer):
                 jax.debug.callback(note, data)
@@ -141,8 +148,8 @@ def _listen() -> None:
         namespace["_check_prng_key"] = checked
 
 
-def _consumed(place: str, data: Any) -> None:
+def _consumed(place: str, sampler: FrameType, data: Any) -> None:
     words = np.asarray(data)
     for row in words.reshape(-1, words.shape[-1]):
         for watch in list(_open):
-            watch.add(row.tobytes().hex(), place)
+            watch.add(row.tobytes().hex(), place, sampler)

@@ -2,94 +2,115 @@
 
 from __future__ import annotations
 
-import os
 import random
 import sys
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import FrameType, TracebackType
 from typing import Any
 
 import numpy as np
 
-from . import journal, outward
-from .snapshot import Leaves, Snapshot, generator_state
+from . import journal, outward, tallies, values
+from .progress import Progress, current_episode, untimed
+from .snapshot import Leaves, Snapshot, generator_state, snapshot_of
 
-# Marks a run on tracers whose values Python cannot have.
-ABSTRACT = "abstract"
+# Marks a run on tracers whose values Python cannot have, and one inside a gradient.
+ABSTRACT, DIFFERENTIATED = "abstract", "differentiated"
 
-_FIRST_RUNS_KEPT = 8
-_MAX_RECORDS = 400
+_FIRST_RUNS = 8
+_MAX_LANDMARKS = 400
+# The work that a region's records may cost, in arrays: some 2,000 small runs, or 1 GB of numbers.
+_BUDGET, _WORK_PER_RUN, _BYTES_PER_WORK = 50_000, 20, 20_000
 _MAX_PRINTED = 100_000
 
-
-class Progress:
-    """Counts of the whole process. An episode is one test, or one call that the driver makes."""
-
-    episode = ""
-    runs: Counter[tuple[str, str]] = Counter()  # noqa: RUF012
-    kept: Counter[str] = Counter()  # noqa: RUF012
-    useful: Counter[str] = Counter()  # noqa: RUF012
-    overhead = 0.0
-    is_varying = False
-    # The marks of each region's latest run, if that run is recorded.
-    marks: dict[str, list[str]] = {}  # noqa: RUF012
+_work: Counter[str] = Counter()
+_landmarks: Counter[str] = Counter()
+# Each hears the key and the frame of a region that is being traced.
+tracing_listeners: list[Callable[[str, FrameType], None]] = []
 
 
 class Observation:
-    """Records the first few runs and every power of two after them, to see late changes too."""
+    """Every run gets a record of its own while the budget lasts, and is tallied after that.
 
-    def __init__(self, key: str, frame: FrameType, inputs: Mapping[str, Any], **extra: Any) -> None:
-        episode = Progress.episode or os.environ.get("PYTEST_CURRENT_TEST", "")
+    One that `encloses` is a call of a compiled function, of which only the result counts.
+    """
+
+    def __init__(
+        self,
+        key: str,
+        frame: FrameType,
+        inputs: Mapping[str, Any],
+        *,
+        encloses: bool = False,
+        **extra: Any,
+    ) -> None:
+        episode = current_episode()
         Progress.runs[key, episode] += 1
-        run = Progress.runs[key, episode]
-        self.is_kept = (run <= _FIRST_RUNS_KEPT or run & (run - 1) == 0) and (
-            Progress.kept[key] < _MAX_RECORDS
-        )
+        self._identity = key, episode, (run := Progress.runs[key, episode])
+        self.is_kept = _work[key] < _BUDGET or _is_landmark(key, run)
         if not self.is_kept:
             Progress.marks.pop(key, None)
             return
-        began = time.perf_counter()
-        Progress.kept[key] += 1
-        self._frame, self._inputs = frame, dict(inputs)
-        self._header = {"key": key, "episode": episode, "run": run, **extra}
-        self._header["marks"] = Progress.marks[key] = []
-        self._before = snapshot_of(inputs)
-        self._random_states = _random_states()
-        self._printed = sys.stdout = _Tee(sys.stdout)
-        self._compilations = journal.compilations()
-        Progress.overhead += time.perf_counter() - began
+        with untimed():
+            self._frame, self._inputs, self._encloses = frame, dict(inputs), encloses
+            self._header = {"key": key, "episode": episode, "run": run, **extra}
+            self._header.update(variation=Progress.variation, is_replay=Progress.is_replaying)
+            self._header["marks"] = Progress.marks[key] = []
+            self._before = self._recorded(inputs)
+            _work[key] += _WORK_PER_RUN
+            self._random_states = _random_states()
+            self._printed = sys.stdout = _Tee(sys.stdout)
+            self._compilations = journal.compilations()
         self._start = time.perf_counter() - Progress.overhead
 
     def finish(self, outputs: Mapping[str, Any], error: BaseException | None) -> None:
         if not self.is_kept:
+            with untimed():
+                raised = {"the exception": _describe(error)} if error else {}
+                tallies.count(*self._identity, {**outputs, **raised})
             return
         _wait_for(outputs)
-        began = time.perf_counter()
-        seconds = began - Progress.overhead - self._start
-        compilations = journal.compilations() - self._compilations
-        if sys.stdout is self._printed:
-            sys.stdout = self._printed.stream
-        after = snapshot_of(outputs)
-        mutated = snapshot_of(self._inputs)
-        if self._before.has_tracers or after.has_tracers or mutated.has_tracers:
-            if self._before.has_abstract_tracers or after.has_abstract_tracers:
-                self._header["marks"].append(ABSTRACT)
-            if error is None:
-                self._record_from_outside()
+        seconds = time.perf_counter() - Progress.overhead - self._start
+        with untimed():
+            compilations = journal.compilations() - self._compilations
+            if sys.stdout is self._printed:
+                sys.stdout = self._printed.stream
+            after = self._recorded(outputs)
+            mutated = Snapshot() if self._encloses else snapshot_of(self._inputs, _store)
+            if self._before.has_tracers or after.has_tracers or mutated.has_tracers:
+                self._finish_traced(after, error)
+            elif self._encloses:
+                if error is None:
+                    self._record(after.leaves, inputs=self._before.leaves, traced=True)
             else:
-                where = f"{self._header['key']} {self._header['episode']}"
-                journal.write(f"raised {where}", error=_summary(error))
-        else:
-            leaves = {**after.leaves, **_changes(self._before.leaves, mutated.leaves)}
-            self._header["devices"] = after.devices
-            leaves.update(self._side_effects(error))
-            self._record(
-                leaves, inputs=self._before.leaves, seconds=seconds, compilations=compilations
-            )
-        Progress.overhead += time.perf_counter() - began
+                leaves = {**after.leaves, **_changes(self._before.leaves, mutated.leaves)}
+                self._header["devices"] = after.devices
+                leaves.update(self._side_effects(error))
+                self._record(
+                    leaves, inputs=self._before.leaves, seconds=seconds, compilations=compilations
+                )
+
+    def _recorded(self, given: Mapping[str, Any]) -> Snapshot:
+        """Only arrays count as work, so that both sides use up the budget at the same run."""
+        snapshot = snapshot_of(given, _store)
+        _work[self._identity[0]] += len(snapshot.arrays) + snapshot.bytes // _BYTES_PER_WORK
+        return snapshot
+
+    def _finish_traced(self, after: Snapshot, error: BaseException | None) -> None:
+        key, episode, _ = self._identity
+        if self._before.has_abstract_tracers or after.has_abstract_tracers:
+            self._header["marks"].append(ABSTRACT)
+        if outward.is_differentiated(self._frame):
+            self._header["marks"].append(DIFFERENTIATED)
+        if error is not None:
+            journal.write(f"raised {key} {episode}", error=_summary(error))
+        elif not outward.computes_nothing(self._frame):
+            for listener in () if self._encloses else tracing_listeners:
+                listener(key, self._frame)
+            self._record_from_outside()
 
     def _side_effects(self, error: BaseException | None) -> Leaves:
         leaves: Leaves = {}
@@ -110,20 +131,19 @@ class Observation:
         journal.write("record", **self._header, outputs=outputs, **fields)
         if "error" not in self._header:
             Progress.useful[self._header["key"]] += 1
-        if all(Progress.useful[key] >= _FIRST_RUNS_KEPT for key in journal.config()["awaited"]):
+        awaited = journal.config()["awaited"]
+        if awaited and all(Progress.useful[key] >= _FIRST_RUNS for key in awaited):
             Path(journal.config()["output"], "enough").touch()
 
     def _record_from_outside(self) -> None:
-        if outward.computes_nothing(self._frame):
-            return
         witness = None
         if outward.may_not_run(self._frame):
             witness = f"computed {self._header['key']}"
             sys.modules["jax"].debug.callback(lambda: journal.note(witness))
 
         def take(result: Any) -> bool:
-            found = snapshot_of({"the result of the enclosing transformation": result})
-            if found.has_tracers or not any("data" in leaf for leaf in found.leaves.values()):
+            found = snapshot_of({"the result of the enclosing transformation": result}, _store)
+            if found.has_tracers or not found.arrays:
                 return False
             self._record(
                 found.leaves, inputs={}, devices=found.devices, traced=True, witness=witness
@@ -133,11 +153,20 @@ class Observation:
         outward.offer_results(self._frame, take)
 
 
-def snapshot_of(values: Mapping[str, Any], *, into_closures: bool = False) -> Snapshot:
-    snapshot = Snapshot(journal.is_own, into_closures=into_closures)
-    for name, value in values.items():
-        snapshot.add(name, value)
-    return snapshot
+def named_arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    return {**{f"argument {n}": value for n, value in enumerate(args, 1)}, **kwargs}
+
+
+def _is_landmark(key: str, run: int) -> bool:
+    """The first runs of each episode and every power of two are recorded past the budget too."""
+    if run > _FIRST_RUNS and run & (run - 1):
+        return False
+    _landmarks[key] += 1
+    return _landmarks[key] <= _MAX_LANDMARKS or Progress.is_varying
+
+
+def _store(flat: Any, digest: str) -> dict[str, Any]:
+    return values.stored(flat, digest, journal.config()["output"])
 
 
 class _Tee:

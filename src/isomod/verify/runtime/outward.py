@@ -15,29 +15,34 @@ Consumer = Callable[[Any], bool]
 
 _ONLY_SHAPES = frozenset({"eval_shape", "make_jaxpr_f", "lower", "jit_trace", "jit_eval_shape"})
 _MAY_NOT_RUN = frozenset({"cond", "_cond", "switch", "while_loop", "fori_loop"})
+_GRADIENTS = frozenset({"value_and_grad_f", "jacfun"})
 
 _waiting: dict[FrameType, list[list[Consumer]]] = {}
 _displaced_tracer: list[Any] = []
 
 
 def computes_nothing(frame: FrameType) -> bool:
-    return any(
-        found.f_code.co_name in _ONLY_SHAPES for found in frames_from(frame) if _is_jax(found)
-    )
+    return _is_inside(frame, _ONLY_SHAPES)
 
 
 def may_not_run(frame: FrameType) -> bool:
     """JAX traces both branches of a `cond`, and the body of a loop that makes no pass."""
-    return any(
-        found.f_code.co_name in _MAY_NOT_RUN for found in frames_from(frame) if _is_jax(found)
-    )
+    return _is_inside(frame, _MAY_NOT_RUN)
+
+
+def is_differentiated(frame: FrameType) -> bool:
+    return _is_inside(frame, _GRADIENTS)
+
+
+def _is_inside(frame: FrameType, functions: frozenset[str]) -> bool:
+    return any(found.f_code.co_name in functions for found in frames_from(frame) if is_jax(found))
 
 
 def offer_results(frame: FrameType, consumer: Consumer) -> None:
     """Offers the result of each enclosing JAX call, innermost first, until one is taken."""
     ticket, inner_name = [consumer], ""
     for found in frames_from(frame):
-        if _is_jax(found) and found.f_back is not None and not _is_jax(found.f_back):
+        if is_jax(found) and found.f_back is not None and not is_jax(found.f_back):
             if not _waiting:
                 _displaced_tracer.append(sys.gettrace())
             _waiting.setdefault(found, []).append(ticket)
@@ -71,5 +76,5 @@ def frames_from(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _is_jax(frame: FrameType) -> bool:
+def is_jax(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] == "jax"

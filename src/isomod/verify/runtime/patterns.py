@@ -6,7 +6,7 @@ import contextlib
 import importlib
 
 from . import journal, probes
-from .observation import Progress
+from .progress import Progress
 
 
 def main() -> None:

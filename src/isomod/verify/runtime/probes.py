@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from types import FrameType, MethodType
+from types import FrameType
 from typing import Any
 
-from . import extremes, journal, keys, references
-from .observation import Observation, snapshot_of
-from .snapshot import is_function
+from . import extremes, journal, keys, references, replays, startup
+from .observation import Observation, named_arguments
+from .snapshot import is_function, snapshot_of
+from .stand_ins import standing_in
+from .substitution import swap_variables, swapped, swaps_for
+
+startup.prepare_jax()
 
 note = journal.note
 operand, stressed = extremes.operand, extremes.stressed
@@ -33,6 +36,8 @@ class Region:
 
     def __enter__(self) -> Region:
         self._frame = frame = sys._getframe(1)
+        if swaps := swaps_for(self._key, _variables(frame, self._plan["reads"])):
+            swap_variables(frame, _variables(frame, self._plan["reads"]), swaps)
         if "keys" in self._plan:
             self._watch = keys.Watch(self._key, _variables(frame, self._plan["reads"]))
         self._observation = Observation(
@@ -81,7 +86,7 @@ def watched(key: str, function: Any) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
         return observed_call(key, function, args, kwargs)
 
-    return _standing_in(function, call)
+    return standing_in(function, call)
 
 
 def entry(function: Any) -> Any:
@@ -92,12 +97,26 @@ def entry(function: Any) -> Any:
             listener(function, args, kwargs)
         return function(*args, **kwargs)
 
-    return _standing_in(function, call)
+    return standing_in(function, call)
+
+
+def replayable(name: str) -> Callable[[Any], Any]:
+    """A decorator, for a function whose calls are varied once the command has ended."""
+
+    def decorate(function: Any) -> Any:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            replays.remember(name, "gradient", function, args, kwargs)
+            return function(*args, **kwargs)
+
+        return standing_in(function, call)
+
+    return decorate
 
 
 def observed_call(key: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    inputs = {**{f"argument {n}": value for n, value in enumerate(args, 1)}, **kwargs}
-    observation = Observation(key, sys._getframe(1), inputs)
+    swaps = swaps_for(key, named_arguments(args, kwargs))
+    args, kwargs = swapped(args, swaps), swapped(kwargs, swaps)
+    observation = Observation(key, sys._getframe(1), named_arguments(args, kwargs))
     try:
         result = function(*args, **kwargs)
     except Exception as error:
@@ -140,30 +159,3 @@ def _variables(frame: FrameType, names: Sequence[str]) -> dict[str, Any]:
         elif name not in own and name in frame.f_globals:
             found[name] = frame.f_globals[name]
     return found
-
-
-def _standing_in(function: Any, call: Callable[..., Any]) -> Any:
-    # Flax and others treat a method specially only if it is a real function.
-    return (
-        functools.wraps(function)(call) if inspect.isfunction(function) else _Proxy(function, call)
-    )
-
-
-class _Proxy:
-    """Keeps the attributes of a compiled function, such as `lower`."""
-
-    def __init__(self, function: Any, call: Callable[..., Any]) -> None:
-        self.__wrapped__ = function
-        self._call = call
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._call(*args, **kwargs)
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        binds = instance is not None and hasattr(type(self.__wrapped__), "__get__")
-        return MethodType(self, instance) if binds else self
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "__wrapped__":
-            raise AttributeError(name)
-        return getattr(self.__wrapped__, name)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import journal
-from .observation import Progress
+from .progress import Progress
 
 INDEX = np.s_
 # Marks a run in which the reference has no answer that a repair must match.

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import base64
 import dataclasses
 import enum
 import hashlib
-import math
 import random
 import sys
 import types
@@ -16,39 +14,44 @@ from typing import Any
 
 import numpy as np
 
-Leaves = dict[str, dict[str, Any]]
+from . import journal
 
-MAX_ELEMENTS = 100_000
+Leaves = dict[str, dict[str, Any]]
+# Takes an array's flat numbers and their digest, and gives the fields of its leaf that hold them.
+Store = Callable[[Any, str], dict[str, Any]]
+
 MAX_LEAVES = 5_000
-# Once a variable has filled its share, as a large model does, its other arrays get small samples.
-_ELEMENTS_PER_VARIABLE = 500_000
-_SMALL_SAMPLE = 500
 _MAX_DEPTH = 12
+_NUMPY_FLOATS = ("float16", "float32", "float64")
 
 
 class Snapshot:
-    """Only the project's own classes are looked into: a library's hold clocks and caches."""
+    """Only the project's own classes are looked into: a library's hold clocks and caches.
 
-    def __init__(self, is_own: Callable[[str], bool], *, into_closures: bool = False) -> None:
+    Without a `store`, an array leaves only its type and a digest.
+    """
+
+    def __init__(self, store: Store | None = None, *, into_closures: bool = False) -> None:
         self.leaves: Leaves = {}
+        # The objects behind the leaves that hold numbers.
+        self.arrays: dict[str, Any] = {}
+        self.bytes = 0
         self.has_tracers = False
         self.has_abstract_tracers = False
         self.devices = 0
-        self._is_own = is_own
+        self._store = store
         self._into_closures = into_closures
         self._open: set[int] = set()
-        self._elements = 0
 
     def add(self, path: str, value: Any) -> Snapshot:
-        if not self._open:
-            self._elements = 0
         if len(self.leaves) >= MAX_LEAVES or len(self._open) >= _MAX_DEPTH:
             self.leaves.setdefault("(the rest)", {"text": "too large to record"})
         elif id(value) in self._open:
             self.leaves[path] = {"text": "a cycle"}
         elif (leaf := self._leaf(value)) is not None:
             self.leaves[path] = leaf
-            self._elements += min(math.prod(leaf.get("shape", ())), MAX_ELEMENTS)
+            if "digest" in leaf:
+                self.arrays[path] = value
         else:
             self.leaves[path] = {"text": f"a {type(value).__qualname__}"}
             self._open.add(id(value))
@@ -59,20 +62,19 @@ class Snapshot:
 
     def _leaf(self, value: Any) -> dict[str, Any] | None:
         jax = sys.modules.get("jax")
-        limit = MAX_ELEMENTS if self._elements < _ELEMENTS_PER_VARIABLE else _SMALL_SAMPLE
         if jax is not None and isinstance(value, jax.core.Tracer):
             self.has_tracers = True
-            self.has_abstract_tracers = self.has_abstract_tracers or _is_abstract(jax, value)
+            self.has_abstract_tracers = self.has_abstract_tracers or is_abstract(jax, value)
             return {"text": "a tracer"}
         if jax is not None and isinstance(value, jax.Array):
             if not value.is_deleted():
                 self.devices = max(self.devices, len(value.sharding.device_set))
-            return _jax_leaf(jax, value, limit)
+            return self._jax_leaf(jax, value)
         if isinstance(value, (np.ndarray, np.generic)):
             kind = "NumPy array" if isinstance(value, np.ndarray) else "NumPy scalar"
-            return _array_leaf(kind, np.asarray(value), limit)
+            return self._array_leaf(kind, np.asarray(value))
         if isinstance(value, (float, complex)):
-            return _array_leaf("Python number", np.asarray(value), limit)
+            return self._array_leaf("Python number", np.asarray(value))
         if value is None or isinstance(value, (int, str, bytes, range, enum.Enum, np.dtype)):
             return {"text": repr(value), "literal": type(value).__name__}
         if isinstance(value, (np.random.Generator, np.random.RandomState, random.Random)):
@@ -91,9 +93,8 @@ class Snapshot:
             yield ".members", repr(sorted(map(_key_text, value)))
         elif is_function(value):
             yield from _captured(value)
-        elif self._is_plain_data(value):
-            names = [*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())]
-            for name in sorted(names):
+        elif is_plain_data(value):
+            for name in attribute_names(value):
                 child = getattr(value, name, None)
                 # A rewrite may keep a compiled function in a new attribute.
                 if not is_function(child) and not name.startswith("__"):
@@ -102,13 +103,56 @@ class Snapshot:
             children = jax.tree_util.tree_leaves(value, is_leaf=lambda node: node is not value)
             yield from ((f"<{i}>", child) for i, child in enumerate(children) if child is not value)
 
-    def _is_plain_data(self, value: Any) -> bool:
-        home = getattr(sys.modules.get(type(value).__module__), "__file__", None) or ""
-        return (
-            self._is_own(home)
-            or dataclasses.is_dataclass(value)
-            or isinstance(value, types.SimpleNamespace)
-        )
+    def _jax_leaf(self, jax: Any, value: Any) -> dict[str, Any]:
+        if value.is_deleted():
+            return {"text": "a donated array"}
+        kind = "weakly typed JAX array" if getattr(value, "weak_type", False) else "JAX array"
+        if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+            kind = f"JAX {value.dtype}"
+            with jax.ensure_compile_time_eval():
+                value = jax.random.key_data(value)
+        if not value.is_fully_addressable:
+            value = value.addressable_data(0)
+        return self._array_leaf(kind, np.array(value))
+
+    def _array_leaf(self, kind: str, array: Any) -> dict[str, Any]:
+        leaf: dict[str, Any] = {"kind": kind, "dtype": str(array.dtype), "shape": list(array.shape)}
+        if array.dtype.kind in "OUSMm" or array.dtype.names:
+            return {"text": f"{leaf} {_digest(repr(array.tolist()).encode())}"}
+        flat = np.ascontiguousarray(array).reshape(-1)
+        if "float" in array.dtype.name and array.dtype.name not in _NUMPY_FLOATS:
+            flat = flat.astype(np.float32)
+        elif array.dtype.kind == "V":
+            return {"text": f"{leaf} {_digest(flat.tobytes())}"}
+        self.bytes += flat.nbytes
+        leaf["digest"] = digest = _digest(flat.data)
+        leaf.update(self._store(flat, digest) if self._store else {})
+        if leaf.get("is_summary"):
+            # A summary cannot show whether the devices' rows differ.
+            leaf["rows_differ"] = bool((array != array[:1]).any())
+        return leaf
+
+
+def snapshot_of(
+    values: Mapping[str, Any], store: Store | None = None, *, into_closures: bool = False
+) -> Snapshot:
+    snapshot = Snapshot(store, into_closures=into_closures)
+    for name, value in values.items():
+        snapshot.add(name, value)
+    return snapshot
+
+
+def is_plain_data(value: Any) -> bool:
+    home = getattr(sys.modules.get(type(value).__module__), "__file__", None) or ""
+    return (
+        journal.is_own(home)
+        or dataclasses.is_dataclass(value)
+        or isinstance(value, types.SimpleNamespace)
+    )
+
+
+def attribute_names(value: Any) -> list[str]:
+    return sorted([*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())])
 
 
 def is_function(value: Any) -> bool:
@@ -129,7 +173,7 @@ def generator_state(generator: Any) -> str:
     return _digest(repr(state).encode())
 
 
-def _is_abstract(jax: Any, tracer: Any) -> bool:
+def is_abstract(jax: Any, tracer: Any) -> bool:
     """Under `grad` alone a tracer keeps its value. JAX 0.4.36 changed how to ask."""
     if hasattr(jax.core.Tracer, "to_concrete_value"):
         return tracer.to_concrete_value() is None
@@ -156,40 +200,5 @@ def _key_text(key: Any) -> str:
     return repr(key) if is_plain else type(key).__qualname__
 
 
-def _jax_leaf(jax: Any, value: Any, limit: int) -> dict[str, Any]:
-    if value.is_deleted():
-        return {"text": "a donated array"}
-    kind = "weakly typed JAX array" if getattr(value, "weak_type", False) else "JAX array"
-    if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
-        kind = f"JAX {value.dtype}"
-        with jax.ensure_compile_time_eval():
-            value = jax.random.key_data(value)
-    if not value.is_fully_addressable:
-        value = value.addressable_data(0)
-    return _array_leaf(kind, np.array(value), limit)
-
-
-def _array_leaf(kind: str, array: Any, limit: int) -> dict[str, Any]:
-    leaf = {"kind": kind, "dtype": str(array.dtype), "shape": list(array.shape)}
-    if array.dtype.kind in "OUSMm" or array.dtype.names:
-        return {"text": f"{leaf} {_digest(repr(array.tolist()).encode())}"}
-    flat = np.ascontiguousarray(array).reshape(-1)
-    stride = -(-flat.size // limit) or 1
-    sample = flat[::stride]
-    if "float" in array.dtype.name and array.dtype.name not in ("float16", "float32", "float64"):
-        sample = sample.astype(np.float32)
-    elif array.dtype.kind == "V":
-        return {"text": f"{leaf} {_digest(flat.tobytes())}"}
-    return {
-        **leaf,
-        "digest": _digest(flat.tobytes()),
-        "stride": stride,
-        # A sample cannot show whether the devices' rows differ.
-        "rows_differ": stride > 1 and bool((array != array[:1]).any()),
-        "stored_as": sample.dtype.str,
-        "data": base64.b64encode(sample.tobytes()).decode(),
-    }
-
-
-def _digest(content: bytes) -> str:
+def _digest(content: bytes | memoryview) -> str:
     return hashlib.sha1(content, usedforsecurity=False).hexdigest()[:16]

@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from . import journal
+from .progress import Progress
+from .values import errors_of
 
 
 def replayed(key: str, scan: Callable[..., Any]) -> Callable[..., Any]:
@@ -36,7 +38,7 @@ def replayed(key: str, scan: Callable[..., Any]) -> Callable[..., Any]:
         result = carry, jax.tree.map(lambda *rows: jnp.stack(rows), *outputs)
         if _types(result) != _types(whole):
             journal.note(f"{key} 0 inf")
-        elif not is_traced:
+        elif not is_traced and Progress.variation is None:
             journal.note(f"{key} {count} {worst}")
         return result
 
@@ -52,7 +54,7 @@ def _types(tree: Any) -> list[tuple[Any, Any]]:
 
 
 def _epsilons(expected: Any, found: Any) -> float:
-    """The largest error, scaled per leaf, in units of the leaf's precision."""
+    """The largest error, by element, in units of the leaf's precision."""
     worst = 0.0
     for old, new in zip(jax.tree.leaves(expected), jax.tree.leaves(found)):
         if not jnp.issubdtype(jnp.result_type(old), jnp.inexact):
@@ -63,6 +65,5 @@ def _epsilons(expected: Any, found: Any) -> float:
         finite = np.isfinite(old)
         if not np.array_equal(finite, np.isfinite(new)):
             return float(np.inf)
-        gap = np.abs(old[finite] - new[finite]).max(initial=0.0)
-        worst = max(worst, gap / (np.abs(old[finite]).max(initial=0.0) or 1.0) / precision)
+        worst = max(worst, errors_of(old[finite], new[finite]).max(initial=0.0) / precision)
     return float(worst)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,7 +12,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .progress import Variation
+
 _MAX_ARGUMENT_CHANGES = 16
+# Its square overflows float16, and a sum of a hundred does not.
+_LARGE_HALF = 500
+
+Varied = tuple[str, Variation, "Call"]
 
 
 class Call(NamedTuple):
@@ -25,6 +32,25 @@ class Call(NamedTuple):
     def copy(self) -> Call:
         return self.mapped(lambda array: array.copy())
 
+    def arrays(self) -> list[Any]:
+        found: list[Any] = []
+
+        def collect(array: Any) -> Any:
+            found.append(array)
+            return array
+
+        self.mapped(collect)
+        return found
+
+    def bytes(self) -> int:
+        return sum(array.size * array.dtype.itemsize for array in self.arrays())
+
+    def concrete(self) -> Call:
+        """A copy that outlives a trace: an array that has no value yet is given one."""
+        generator = np.random.RandomState(0)
+        with jax.ensure_compile_time_eval():
+            return self.mapped(partial(_with_value, generator))
+
 
 def map_arrays(change: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, (np.ndarray, jax.Array)):
@@ -35,6 +61,11 @@ def map_arrays(change: Callable[[Any], Any], value: Any) -> Any:
         return type(value)(map_arrays(change, child) for child in value)
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return value._make(map_arrays(change, child) for child in value)
+    # A registered class may refuse to be taken apart, or to hold other arrays.
+    with contextlib.suppress(Exception):
+        children, structure = jax.tree_util.tree_flatten(value, lambda node: node is not value)
+        if children and children[0] is not value:
+            return structure.unflatten([map_arrays(change, child) for child in children])
     return value
 
 
@@ -42,39 +73,45 @@ def is_float(array: Any) -> bool:
     return bool(jnp.issubdtype(array.dtype, jnp.floating))
 
 
-def widened(array: Any) -> Any:
-    return array.astype(np.float64) if is_float(array) else array
+def other_values(call: Call) -> Iterator[Varied]:
+    """With the same shapes, and the same on both sides, since they come from a fixed seed."""
+    generator, arrays = np.random.RandomState(0), call.arrays()
+    if any(map(_is_mask, arrays)):
+        yield "other masks", Variation.VALUES, call.mapped(partial(_remasked, generator))
+    floats = [array for array in arrays if is_float(array) and array.size]
+    if not floats:
+        return
+    yield "scaled values", Variation.VALUES, call.mapped(partial(_scaled, generator))
+    yield "signed random values", Variation.VALUES, signed(call)
+    yield "values times 0.01", Variation.VALUES, call.mapped(partial(_times, 0.01))
+    yield "values times 100", Variation.MAGNIFIED, call.mapped(partial(_times, 100))
+    largest = max(float(np.abs(np.nan_to_num(np.asarray(a, float))).max()) for a in floats)
+    halved = partial(_floats_as, "float16")
+    if largest < _LARGE_HALF**1.5:
+        yield "float16 inputs", Variation.HALF_PRECISION, call.mapped(halved)
+    if 0 < largest < _LARGE_HALF:
+        large = call.mapped(partial(_times, _LARGE_HALF / largest)).mapped(halved)
+        yield "large float16 inputs", Variation.HALF_PRECISION, large
 
 
-def variations(function: Any, call: Call) -> Iterator[tuple[str, Call]]:
-    """The same on both sides of a rewrite, since the values come from a fixed seed."""
+def other_shapes(function: Any, call: Call) -> Iterator[Varied]:
+    """Edge cases: other counts and flags, few rows or none, and integers for floats."""
     generator = np.random.RandomState(0)
-
-    def scaled(array: Any) -> Any:
-        if not is_float(array):
-            return array.copy()
-        return _like(array, np.asarray(array, float) * generator.uniform(0.5, 1.5, array.shape))
-
-    def signed(array: Any) -> Any:
-        return _like(array, generator.normal(size=array.shape)) if is_float(array) else array.copy()
-
-    for repeat in range(1, 5):
-        yield f"call {repeat} with the same inputs", call.copy()
-    yield "scaled values", call.mapped(scaled)
-    yield "signed random values", call.mapped(signed)
-    changes = _argument_changes(function, call, signed)
+    changes = _argument_changes(function, call, partial(_signed, generator))
     for _, (label, changed) in zip(range(_MAX_ARGUMENT_CHANGES), changes):
-        yield label, changed.mapped(scaled)
+        yield label, Variation.VALUES, changed.mapped(partial(_scaled, generator))
     for rows in (1, 0):
-        yield f"arrays of {rows} rows", call.mapped(partial(_first_rows, rows))
-    for dtype in ("float16", "int32"):
-        yield f"{dtype} inputs", call.mapped(partial(_floats_as, dtype))
+        yield f"arrays of {rows} rows", Variation.VALUES, call.mapped(partial(_first_rows, rows))
+    yield "int32 inputs", Variation.INTEGERS, call.mapped(partial(_floats_as, "int32"))
+
+
+def signed(call: Call) -> Call:
+    return call.mapped(partial(_signed, np.random.RandomState(1)))
 
 
 def gradient_of(function: Any, call: Call) -> Callable[[], Any]:
     """The gradient of a weighted sum of the outputs, by every float array among the inputs."""
-    floats: list[Any] = []
-    call.mapped(lambda array: floats.append(jnp.array(array)) if is_float(array) else None)
+    floats = [jnp.array(array) for array in call.arrays() if is_float(array)]
 
     def total(values: list[Any]) -> Any:
         remaining = iter(values)
@@ -88,6 +125,47 @@ def gradient_of(function: Any, call: Call) -> Callable[[], Any]:
         )
 
     return lambda: jax.grad(total)(floats)
+
+
+def _with_value(generator: Any, array: Any) -> Any:
+    if not isinstance(array, jax.core.Tracer):
+        return array.copy()
+    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+        return jax.random.split(jax.random.key(0), array.shape)
+    # Positive floats are valid for most functions, and so is 1 as a count, a step or an index.
+    numbers = (
+        generator.uniform(0.25, 0.75, array.shape) if is_float(array) else np.ones(array.shape)
+    )
+    return _like(array, numbers)
+
+
+def _is_mask(array: Any) -> bool:
+    is_number = is_float(array) or jnp.issubdtype(array.dtype, jnp.signedinteger)
+    if array.size < 2 or not (is_number or array.dtype == bool):
+        return False
+    return bool(np.isin(np.asarray(array, float), (0, 1)).all())
+
+
+def _remasked(generator: Any, array: Any) -> Any:
+    if not _is_mask(array):
+        return array.copy()
+    kept = generator.uniform(size=array.shape) < 0.6
+    # Never a whole row left out, which few functions allow, nor all kept, which tests do.
+    kept[..., 0] = True
+    kept.flat[-1] = False
+    return _like(array, kept)
+
+
+def _scaled(generator: Any, array: Any) -> Any:
+    return _times(generator.uniform(0.5, 1.5, array.shape), array)
+
+
+def _times(factor: Any, array: Any) -> Any:
+    return _like(array, np.asarray(array, float) * factor) if is_float(array) else array.copy()
+
+
+def _signed(generator: Any, array: Any) -> Any:
+    return _like(array, generator.normal(size=array.shape)) if is_float(array) else array.copy()
 
 
 def _first_rows(count: int, array: Any) -> Any:

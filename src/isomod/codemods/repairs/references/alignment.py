@@ -1,32 +1,19 @@
 """Takes out of two runs what a repair is not expected to keep."""
 
-import base64
-import functools
 from dataclasses import replace
 
 import numpy as np
 
+from isomod.codemods.repairs.references.probes import runs_eagerly
 from isomod.rewrite import Eager, Stable
-from isomod.verify.judge import Runs
-from isomod.verify.references.probes import runs_eagerly
-from isomod.verify.runs import Leaf, Record, Run, values_of
+from isomod.verify.gaps import numbers_of
+from isomod.verify.runs import Leaf, Record, Run
+from isomod.verify.runtime.progress import Variation
 from isomod.verify.runtime.references import UNDEFINED
+from isomod.verify.runtime.values import inline, values_of
 from isomod.verify.sides import Numbered
 
-_OTHER_DTYPES = ("float16 inputs", "int32 inputs")
-
-
-def aligned_runs(runs: Runs, rewrites: Numbered) -> Runs:
-    if not any(rewrite.reference for rewrite in rewrites.values()):
-        return runs
-    before, after = aligned(runs.before, runs.after, rewrites)
-    return replace(
-        runs,
-        before=before,
-        after=after,
-        before_again=functools.cache(lambda: aligned(runs.before_again(), runs.after, rewrites)[0]),
-        wide=functools.cache(lambda: aligned(*runs.wide(), rewrites)),
-    )
+_OTHER_DTYPES = (Variation.HALF_PRECISION, Variation.INTEGERS)
 
 
 def aligned(before: Run, after: Run, rewrites: Numbered) -> tuple[Run, Run]:
@@ -37,7 +24,7 @@ def aligned(before: Run, after: Run, rewrites: Numbered) -> tuple[Run, Run]:
     ended = {
         (record.process, record.episode)
         for record in (*before.records, *after.records)
-        if Eager in references and record.episode.endswith(_OTHER_DTYPES)
+        if Eager in references and record.variation in _OTHER_DTYPES
     }
     kept = []
     for old in before.records:
@@ -64,7 +51,8 @@ def _is_mended(old: Record, new: Record) -> bool:
     for path, leaf in old.outputs.items():
         other = new.outputs.get(path, {})
         if "data" in leaf and "data" in other and leaf["shape"] == other["shape"]:
-            if (~np.isfinite(values_of(leaf)) & np.isfinite(values_of(other))).any():
+            before, after = numbers_of(leaf, other)
+            if (~np.isfinite(before) & np.isfinite(after)).any():
                 return True
     return False
 
@@ -83,9 +71,11 @@ def _as_traced(old: Leaf, new: Leaf) -> Leaf:
         values = values_of(old)
     else:
         return {**old, "kind": new["kind"]} if old.get("kind") == "JAX array" else old
+    if old.get("is_summary") or new.get("is_summary"):
+        return {**old, "kind": new["kind"]}
     if not np.can_cast(values.dtype, new["stored_as"], "same_kind"):
         return old
-    data = base64.b64encode(values.astype(new["stored_as"]).tobytes()).decode()
-    if new["stride"] > 1:
-        return {**new, "data": data, "digest": old["digest"]}
-    return new if data == new["data"] else {**new, "data": data, "digest": ""}
+    values = values.astype(new["stored_as"])
+    if values.tobytes() == values_of(new).tobytes():
+        return new
+    return {**{key: new[key] for key in ("kind", "dtype", "shape")}, **inline(values), "digest": ""}

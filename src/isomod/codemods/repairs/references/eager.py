@@ -4,21 +4,19 @@ import functools
 from collections.abc import Callable
 from dataclasses import replace
 
+from isomod.codemods.repairs.references.alignment import aligned
+from isomod.codemods.repairs.references.probes import runs_eagerly
 from isomod.results import Verification
 from isomod.rewrite import Eager, InPlace, Rewrite
 from isomod.verify.compare import compare
 from isomod.verify.inquiry import Inquiry, Results, against, refuted, unverified
-from isomod.verify.references.alignment import aligned
-from isomod.verify.references.probes import runs_eagerly
+from isomod.verify.rounding import may_be_rounding
 from isomod.verify.runs import Record, Run
 from isomod.verify.runtime.observation import ABSTRACT
+from isomod.verify.runtime.progress import Variation
 from isomod.verify.runtime.references import NOT_OVERWRITTEN
 from isomod.verify.setup import Setup
 from isomod.verify.sides import region_key
-
-# The runs with jit off have settled the small errors, and compiled code rounds differently.
-_COMPILED_ERROR = 1e-2
-_FORCED = "under jit"
 
 
 def check_eager(results: Results, inquiry: Inquiry) -> Results:
@@ -87,9 +85,9 @@ def _failure_to_trace(
     }
     must_trace = isinstance(rewrite.reference, Eager) and not rewrite.reference.is_compiled
     worked = any(not r.error and (ABSTRACT in r.marks or not must_trace) for r in records)
-    for episode in dict.fromkeys(record.episode for record in site):
+    for episode, variation in {record.episode: record.variation for record in site}.items():
         # The project itself may never trace all that the verifier's own jit does.
-        is_excused = episode.endswith(_FORCED) and worked
+        is_excused = variation is Variation.JIT and worked
         if episode in errors and not is_excused:
             error = errors[episode].splitlines()[0]
             return refuted(result, f"with jit on, the rewritten code raised `{error}`")
@@ -100,11 +98,14 @@ def _failure_to_trace(
 
 
 def _compiled_difference(number: int, expected: Run, run: Run) -> str | None:
-    """Only results count: under jit, printing and changes to objects happen once, when tracing."""
+    """Only results count: under jit, printing and changes to objects happen once, when tracing.
+
+    The runs with jit off have settled the small errors, and compiled code rounds differently.
+    """
     comparison = compare(_results(expected), _results(run), [number])
     for found in comparison.differences:
-        is_small = found.error is not None and found.error <= _COMPILED_ERROR
-        if found.path.startswith("the return value") and found.is_array and not is_small:
+        is_result = found.path.startswith("the return value") and not found.is_input
+        if is_result and found.is_array and not may_be_rounding(found):
             return str(found)
     return None
 
@@ -114,7 +115,11 @@ def _results(run: Run) -> Run:
 
 
 def _site_records(number: int, run: Run) -> list[Record]:
-    return [record for record in run.records if record.key == region_key(number)]
+    return [
+        record
+        for record in run.records
+        if record.key == region_key(number) and not record.is_replay
+    ]
 
 
 def _ways_taken(records: list[Record]) -> set[str]:

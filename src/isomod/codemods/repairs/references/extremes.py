@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from isomod.codemods.repairs.references.probes import formula_key
 from isomod.results import Verification
 from isomod.rewrite import Stable
 from isomod.verify.inquiry import Inquiry, Results, against, refuted, unverified
 from isomod.verify.judge import Runs
-from isomod.verify.references.probes import formula_key
 
 # Operands of a few hundred have float32 steps of 3e-5.
 _TOLERANCE = 1e-3

@@ -1,17 +1,18 @@
 """What a rewrite of keys must show besides equal results."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
+from isomod.codemods.keys.probes import KeyRun, key_setup
 from isomod.results import Evidence, Verdict, Verification
 from isomod.rewrite import Rewrite
-from isomod.verify.compare import compare
+from isomod.verify.compare import Aspect, compare
 from isomod.verify.coverage import unreached_change
-from isomod.verify.inquiry import Inquiry, Results, refuted, unverified
+from isomod.verify.inquiry import Check, Inquiry, Results, refuted, unverified
 from isomod.verify.judge import Runs
-from isomod.verify.key_probes import KeyRun, key_setup
 from isomod.verify.runs import Run
+from isomod.verify.setup import Setup
 from isomod.verify.sides import Numbered, region_key
 
 # For each run of a region, each key's bytes and what consumed it.
@@ -26,7 +27,18 @@ class KeyRuns:
     rewritten: Callable[[KeyRun], Run]
 
 
-def check_keys(results: Results, inquiry: Inquiry) -> Results:
+class _KeyCheck(Check):
+    def prepared(self, setup: Setup, observed: Numbered, under_way: Collection[Rewrite]) -> Setup:
+        return replace(setup, probes=(*key_setup(KeyRun.REPLAY).probes, *setup.probes))
+
+    def amended(self, results: Results, inquiry: Inquiry) -> Results:
+        return _check_keys(results, inquiry)
+
+
+KEY_CHECK = _KeyCheck()
+
+
+def _check_keys(results: Results, inquiry: Inquiry) -> Results:
     rewrites, runs = inquiry.rewrites, inquiry.runs
     more = KeyRuns(
         original=functools.cache(lambda purpose: inquiry.original(key_setup(purpose))),
@@ -110,7 +122,7 @@ def _check_other_key(
     if not any(
         found.record.owner == number and not found.is_input and found.path not in varying
         for found in comparison.differences
-        if found.path != "the code"
+        if found.aspect is not Aspect.REACH
     ):
         return unverified(result, "gave the same results with another key")
     notes = ["another key changed the draws"]

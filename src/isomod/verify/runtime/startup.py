@@ -1,0 +1,46 @@
+"""Prepares JAX for a run as soon as the project has imported it, and never sooner."""
+
+from __future__ import annotations
+
+import importlib.machinery
+import sys
+import types
+from typing import Any
+
+from . import compiled, journal
+
+
+def prepare_jax() -> None:
+    if "jax" in sys.modules:
+        _prepare(sys.modules["jax"])
+    else:
+        sys.meta_path.insert(0, _Finder())
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        spec: Any = importlib.machinery.PathFinder.find_spec(name) if name == "jax" else None
+        if spec is not None:
+            load = spec.loader.exec_module
+
+            def load_and_prepare(module: Any) -> None:
+                load(module)
+                _prepare(module)
+
+            spec.loader.exec_module = load_and_prepare
+        return spec
+
+
+def _prepare(jax: Any) -> None:
+    compiled.watch(jax)
+    if journal.config()["wide"]:
+        jax.numpy.__class__ = _WideNumpy
+
+
+class _WideNumpy(types.ModuleType):
+    """Turning on 64 bits leaves `astype(jnp.bfloat16)` as it is, so the project gets float64."""
+
+    def __getattribute__(self, name: str) -> Any:
+        is_narrow = name in ("float32", "float16", "bfloat16")
+        is_own = is_narrow and journal.is_own(sys._getframe(1).f_code.co_filename)
+        return super().__getattribute__("float64" if is_own else name)

@@ -1,0 +1,135 @@
+"""The search for evidence that `fix` and `verify` share: trials run until all is settled."""
+
+import functools
+import re
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Generic, Protocol, TypeVar
+
+from isomod.results import Alert, Evidence, Verdict, Verification
+from isomod.verify.accelerators import DETERMINISTIC_NOTE, ran_on_gpu, with_tf32_hint
+from isomod.verify.judge import Runs, Unrepeatable
+from isomod.verify.process import Ending
+from isomod.verify.runner import Runner
+from isomod.verify.runs import Run
+from isomod.verify.trial import Program, Trial
+
+# A rewrite's number, or a changed function.
+SubjectT = TypeVar("SubjectT", bound=Hashable)
+
+_REASONS_SHOWN = 3
+
+
+class MakesRuns(Protocol):
+    """Runs one trial on one side. The options are those of `Runner.run`."""
+
+    def __call__(self, *, wide: bool = False, inputs_of: Run | None = None) -> Run: ...
+
+
+class Original:
+    """The runs of the original that all comparisons of one trial share."""
+
+    def __init__(self, make: MakesRuns, *, crosses_versions: bool) -> None:
+        self.run = make()
+        self._again = functools.cache(make)
+        self._wide = functools.cache(lambda: make(wide=True, inputs_of=self.run))
+        self._crosses_versions = crosses_versions
+
+    def against(self, make: MakesRuns) -> Runs:
+        return Runs(
+            before=self.run,
+            after=make(),
+            before_again=self._again,
+            wide=functools.cache(lambda: (self._wide(), make(wide=True, inputs_of=self.run))),
+            after_from_same_inputs=functools.cache(lambda: make(inputs_of=self.run)),
+            crosses_versions=self._crosses_versions,
+        )
+
+
+class Search(ABC, Generic[SubjectT]):
+    """Keeps each subject's passes and differences, and what has stood in the way of them."""
+
+    def __init__(self, runner: Runner, progress: Callable[[str], None]) -> None:
+        self._runner, self._progress = runner, progress
+        self._settings, self._rig = runner.codebase.settings, runner.rig
+        self._results: dict[SubjectT, list[Verification]] = defaultdict(list)
+        self._obstacles: dict[SubjectT, list[str]] = defaultdict(list)
+        self._unrepeatable: set[SubjectT] = set()
+
+    @abstractmethod
+    def _original_side(self, trial: Trial, subjects: Collection[SubjectT]) -> MakesRuns: ...
+
+    @abstractmethod
+    def _compare(self, trial: Trial, subjects: Collection[SubjectT], original: Original) -> None:
+        """Runs the other side, and notes a result or an obstacle for each subject."""
+
+    def _commands(self) -> Iterator[Trial]:
+        for command in self._settings.run:
+            yield Trial(Evidence.COMMAND, f"`{command}`", command, Path.cwd())
+
+    def _attempt(self, trial: Trial, subjects: Collection[SubjectT]) -> None:
+        found = self._with_recipes(trial, subjects)
+        if found is None:
+            return
+        self._progress(f"running the original with {found.label}")
+        make = self._original_side(found, subjects)
+        original = Original(make, crosses_versions=self._rig.crosses_versions)
+        has_failed = original.run.trouble and original.run.exit.ending is not Ending.TIMED_OUT
+        if has_failed and found.action in self._settings.run:
+            self._progress(Alert(f"on the original code, {found.label} {original.run.trouble}"))
+        self._unrepeatable.clear()
+        self._compare(found, subjects, original)
+        varying = [subject for subject in subjects if subject in self._unrepeatable]
+        if varying and ran_on_gpu(original.run) and not found.is_deterministic:
+            self._attempt(replace(found, is_deterministic=True), varying)
+
+    def _with_recipes(self, trial: Trial, subjects: Collection[SubjectT]) -> Trial | None:
+        """The search runs apart, so that both sides then make exactly the same calls."""
+        if not isinstance(trial.action, Program) or not trial.action.targets:
+            return trial
+        self._progress("searching for arguments")
+        run = self._original_side(trial, subjects)()
+        if found := run.messages.get("recipes"):
+            program = replace(trial.action, targets=[], **found)
+            return replace(trial, label=f"made-up arguments for `{found['name']}`", action=program)
+        problem = run.trouble or f"did not work, beginning with {run.failure}"
+        for subject in subjects:
+            self._obstacles[subject].append(f"{trial.label} {problem}")
+        return None
+
+    def _note(self, subject: SubjectT, result: Verification) -> bool:
+        """Whether the result counts. An unverified subject stays open for other evidence."""
+        wanted, ran_on = self._settings.device, result.device
+        if wanted and ran_on and wanted not in ran_on and not self._rig.has_virtual_devices:
+            self._obstacles[subject].append(f"the code moved itself from the {wanted} to {ran_on}")
+            return False
+        if result.verdict is Verdict.UNVERIFIED:
+            self._obstacles[subject].append(result.reason or "")
+            self._unrepeatable |= {subject} if isinstance(result, Unrepeatable) else set()
+            return False
+        self._results[subject].append(result)
+        return True
+
+    def _on_device(self, result: Verification, trial: Trial, original: Original) -> Verification:
+        if trial.is_deterministic:
+            result = replace(result, notes=(*result.notes, DETERMINISTIC_NOTE))
+        return with_tf32_hint(result, original.run)
+
+    def _environment_notes(self, *, is_pattern: bool = False) -> list[str]:
+        stubs = ", ".join(f"`{name}`" for name in self._settings.stub_imports)
+        return self._rig.notes(is_pattern) + ([f"stubs stood in for {stubs}"] if stubs else [])
+
+
+def unverified_for(obstacles: list[str], prefix: str = "") -> Verification:
+    reasons = "; ".join(list(dict.fromkeys(obstacles))[:_REASONS_SHOWN])
+    advice = "Name a command that reaches the code with --run"
+    if missing := re.search(r"No module named '(\w+)", reasons):
+        advice = (
+            f"Install `{missing[1]}`, name an interpreter that has it with --python, "
+            f"or pass --stub-import {missing[1]}"
+        )
+    reason = f"{prefix}{reasons or 'no test or example reaches the code'}. {advice}"
+    return Verification(verdict=Verdict.UNVERIFIED, reason=reason)
