@@ -6,7 +6,9 @@ EXTRAS ?= dev$(shell [ "$$(uname)" = Linux ] && ! command -v nvcc >/dev/null && 
 
 .PHONY: test lint demo docs picture
 
+# The tests start isomod hundreds of times, and some machines turn off Python's own caching.
 test: lint
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses 2
 
 lint: $(VENV)/.installed

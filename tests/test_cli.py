@@ -5,11 +5,10 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-import psutil
 import pytest
+from process_support import is_alive, sleepers, wait_until
 from support import run_isomod, write
 
 SCRIPT = """
@@ -115,15 +114,13 @@ def test_rule_lists_and_explains():
 def test_a_signal_leaves_no_child_and_no_copy(number, tmp_path):
     write(SCRIPT)
     (temporary := tmp_path / "temporary").mkdir()
-    started = tmp_path / "started"
-    child = f"echo $$ > {started}.part; mv {started}.part {started}; exec sleep 600"
-    command = [sys.executable, "-m", "isomod", *FIX[:-1], child]
+    command = [sys.executable, "-m", "isomod", *FIX[:-1], "exec sleep 600"]
     # A test run in the background ignores SIGINT, and the tool would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, env={**os.environ, "TMPDIR": str(temporary)}) as tool:
-        while not started.exists() and tool.poll() is None:
-            time.sleep(0.05)
+        wait_until(lambda: sleepers(tool, 600))
+        (child,) = sleepers(tool, 600)
         tool.send_signal(number)
     assert tool.returncode == 128 + number
-    assert not psutil.pid_exists(int(started.read_text()))
+    assert not is_alive(child)
     assert not list(temporary.iterdir())

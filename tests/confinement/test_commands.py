@@ -79,7 +79,7 @@ def test_a_codemod_of_the_users_is_confined(mechanism, project, outside):
         "mods.py",
     )
     before = state_of(project, outside)
-    assert "visited" in mechanism.isomod("fix", "--codemod", "mods.Careless", "module.py").stderr
+    assert "visited" in mechanism.isomod("fix", "--codemod", "mods:Careless", "module.py").stderr
     assert state_of(project, outside) == before
 
 
@@ -113,7 +113,7 @@ def test_a_path_to_open_must_exist(project):
 
 def test_the_macos_profile_takes_paths_as_parameters():
     odd = '/tmp/a") (allow default'
-    plan = Plan("true", "/", {}, [odd], [], False, "/", "", {})
+    plan = Plan("true", "/", {}, [odd], [], False, None, "/", "", {})
     *head, profile = seatbelt.arguments(plan)[:-3]
     assert head == ["/usr/bin/sandbox-exec", "-D", f"P0={odd}", "-p"]
     assert odd not in profile

@@ -111,7 +111,7 @@ def test_a_command_settles_what_it_reaches_and_nothing_else():
 
 
 @pytest.mark.parametrize(
-    ("command", "reason"), [("exit 3", "fails on the original"), ("echo $$", "does not repeat")]
+    ("command", "reason"), [("exit 3", "fails on the original"), ("date +%N", "does not repeat")]
 )
 def test_a_command_that_shows_nothing_is_no_evidence(command, reason):
     write(HOST_PROGRAM, "host.cpp")

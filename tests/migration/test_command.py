@@ -12,7 +12,7 @@ import psutil
 import pytest
 from git_support import commit, run_git
 from migration_support import IN_LOOP, branches, subjects
-from process_support import is_alive, wait_until
+from process_support import is_alive, sleepers, wait_until
 from support import run_isomod
 
 SCRIPT = """\
@@ -85,11 +85,12 @@ def test_shards_verify_commit_and_merge_although_a_repository_fails(tmp_path):
 
 
 def test_after_kills_and_beside_another_run_it_ends_with_the_same_branch(tmp_path, start):
-    repository, gate, waiting = tmp_path / "repo", tmp_path / "gate", tmp_path / "waiting"
+    repository, gate, waiting = tmp_path / "repo", tmp_path / "open/gate", tmp_path / "open/waiting"
+    gate.parent.mkdir()
     commit(repository, {"a.py": IN_LOOP})
     shutil.copytree(repository, tmp_path / "twin")
     hang = f"touch {waiting}; until [ -e {gate} ]; do sleep 0.1; done"
-    arguments = (str(repository), *QUICK, "--run", hang)
+    arguments = (str(repository), *QUICK, "--run", hang, "--allow-write", str(gate.parent))
 
     def start_and_hang():
         waiting.unlink(missing_ok=True)
@@ -136,8 +137,8 @@ def test_after_kills_and_beside_another_run_it_ends_with_the_same_branch(tmp_pat
 def test_a_killed_worker_fails_its_repository_and_leaves_nothing_behind(tmp_path, start):
     """From inside the checkout, whose modules isomod must not import."""
     commit(tmp_path / "repo", {"a.py": IN_LOOP, "msgspec.py": "raise SystemExit\n"})
-    process = start(".", *QUICK, "--run", f"touch {tmp_path}/on; sleep 300", cwd=tmp_path / "repo")
-    wait_until((tmp_path / "on").exists)
+    process = start(".", *QUICK, "--run", "sleep 300", cwd=tmp_path / "repo")
+    wait_until(lambda: sleepers(process, 300))
     parent = psutil.Process(process.pid)
     family = parent.children(recursive=True)
     parent.children()[0].kill()

@@ -102,9 +102,9 @@ def test_the_slice_holds(case):
 
 @named(
     the_result_of_a_shell_line=(["names = !ls", "len(names)"], "the result of `!ls`"),
-    a_script_with_effects=(["%run fetch.py", "len(data)"], "in fetch.py"),
+    a_script=(["%run fetch.py", "len(data)"], "importing fetch.py"),
 )
 def test_an_example_is_not_run_if_it_needs(case):
     cells, reason = case
-    write("data = open('data.txt').read()", "fetch.py")
+    write("def fill():\n    data.append(1)\n\ndata = []\nfill()", "fetch.py")
     assert reason in obstacle(*program_for_last_cell(*cells))

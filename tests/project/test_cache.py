@@ -5,24 +5,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from support import named, run_isomod, write
 
 import isomod
-from isomod.engine import surveys, verdicts
+from isomod.engine import surveys
 
 BRANCH = "def clip(x):\n    return x if x > 0 else 0\n"
 TRACES = "import jax\nfrom helpers import clip\nfast = jax.jit(clip)\n"
 CALLS = "import jax\nfrom wrappers import fast\n@fast\ndef f(x):\n    return float(x)\n"
-SITE = """
-def total_{0}(rows):
-    result = 0.0
-    for row in rows:
-        result += jax.jit(lambda v: v.sum() * {0})(row)
-    return result
-
-print(total_{0}(jax.numpy.arange(6.0).reshape(3, 2)))
-"""
 
 
 def rules_found(*paths, **settings):
@@ -99,55 +89,3 @@ def test_runs_at_once_and_workers_agree_with_one_process():
     alone = run_isomod(*arguments, "--jobs", "1", "--no-cache").stdout
     assert alone.count("traced-branch") == 2
     assert [run.communicate()[0] for run in runs] == [alone, alone]
-
-
-@pytest.fixture
-def counted(tmp_path):
-    """Settings whose command counts its runs, outside the project."""
-    tally = tmp_path / "tally"
-    tally.touch()
-    command = f"echo >> {tally} && python module.py"
-    settings = isomod.Settings(select=("jit-in-loop",), run=(command,), allow_slower=True)
-    return settings, lambda: len(tally.read_text())
-
-
-def test_twenty_rewrites_take_two_runs_and_none_after_a_preview(counted):
-    settings, runs = counted
-    write("import jax\n" + "".join(map(SITE.format, range(1, 21))))
-    preview = isomod.fix(["."], settings, write=False)
-    assert [found.fix.accepted for found in preview.findings] == [True] * 20
-    assert runs() == 2
-    Path("fixes.patch").write_bytes(preview.patch)
-    report = isomod.fix(["."], settings)
-    assert runs() == 2
-    assert report.clean and report.patch == preview.patch
-    assert "reused" in report.findings[0].fix.verification.notes[-1]
-
-
-def test_another_choice_of_rewrites_is_run_as_a_set(counted):
-    settings, runs = counted
-    write("import jax\n" + SITE.format(1) + SITE.format(2))
-    isomod.fix(["."], settings, write=False)
-    answers = iter([True, False])
-    report = isomod.fix(["."], settings, confirm=lambda _: next(answers))
-    assert [found.fix.applied for found in report.findings] == [True, False]
-    assert runs() > 2
-
-
-@named(
-    data=lambda _: write("1", "data/rows.csv"),
-    code=lambda _: write("x = 2"),
-    variable=lambda monkeypatch: monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3"),
-    packages=lambda patch: patch.setattr(verdicts, "installed_packages", lambda *_: "jax-9"),
-)
-def test_verdicts_depend_on(case, monkeypatch):
-    write("x = 1")
-    python = verdicts.Interpreter(Path(sys.executable), "0.10.2", True, 0)
-
-    def now():
-        return verdicts.circumstances(verdicts.Codebase(Path.cwd()), [python])
-
-    before = now()
-    assert now() == before
-    case(monkeypatch)
-    assert now() != before

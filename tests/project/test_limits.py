@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from process_support import is_alive, wait_until
+from process_support import is_alive, sleepers, wait_until
 from support import named, write
 
 import isomod
@@ -81,17 +81,16 @@ def test_cycles_of_imports_and_links_end():
 
 def test_nothing_outlives_a_run_that_is_killed_outright(tmp_path):
     write(LOOP)
-    temporary, pids = tmp_path / "temporary", tmp_path / "pids"
+    temporary = tmp_path / "temporary"
     temporary.mkdir()
-    detached = "python -c 'import os, time; os.setsid(); time.sleep(600)'"
-    command = f"{detached} & a=$!; env -i sleep 600 & echo $a $! $$ > {pids}; chmod a-w .; wait"
+    command = "chmod a-w .; setsid sleep 600 & env -i sleep 600 & wait"
     run = subprocess.Popen(
         [sys.executable, "-m", "isomod", "fix", "--run", command],
         env={**os.environ, "TMPDIR": str(temporary)},
         stderr=subprocess.DEVNULL,
     )
-    wait_until(lambda: pids.exists() and pids.read_text().endswith("\n"), 60)
-    children = [psutil.Process(int(pid)) for pid in pids.read_text().split()]
+    wait_until(lambda: len(sleepers(run, 600)) == 2)
+    children = psutil.Process(run.pid).children(recursive=True)
     assert all(map(is_alive, children)) and any(temporary.iterdir())
     run.kill()
     run.wait()

@@ -98,7 +98,7 @@ def test_places_start_at_the_repository_and_errors_are_named(monkeypatch):
     (result,), (invocation,) = run["results"], run["invocations"]
     assert result["locations"][0]["physicalLocation"] == {
         "artifactLocation": {"uri": "src/a%20%C3%A9.py", "uriBaseId": "SRCROOT"},
-        "region": {"startLine": 6, "startColumn": 13},
+        "region": {"startLine": 6, "endLine": 6, "startColumn": 13, "endColumn": 37},
     }
     assert [rule["id"] for rule in run["tool"]["driver"]["rules"]] == [result["ruleId"]]
     assert (status, invocation["executionSuccessful"]) == (1, False)

@@ -7,7 +7,7 @@ from planting import interpreter, plant, verify
 from support import write
 
 import isomod
-from isomod.verify import accelerators, verifier
+from isomod.verify import accelerators, search
 
 # Its sum varies from process to process, unless XLA is told to be deterministic.
 VARYING = """
@@ -17,7 +17,8 @@ VARYING = """
 
 
     def total(xs):
-        noise = 0 if "deterministic_ops" in os.environ.get("XLA_FLAGS", "") else os.getpid()
+        is_steady = "deterministic_ops" in os.environ.get("XLA_FLAGS", "")
+        noise = 0 if is_steady else int.from_bytes(os.urandom(2))
         return xs * 2 + noise
 
 
@@ -28,7 +29,7 @@ VARYING = """
 
 @pytest.fixture
 def posing_as_gpu(monkeypatch):
-    for module in (accelerators, verifier):
+    for module in (accelerators, search):
         monkeypatch.setattr(module, "ran_on_gpu", lambda _: True)
 
 
@@ -40,7 +41,7 @@ def test_results_that_vary_on_a_gpu_are_compared_with_deterministic_kernels(posi
 
 
 def test_a_difference_of_the_size_of_tf32_still_differs_and_names_it(posing_as_gpu):
-    write(VARYING.replace("os.getpid()", "0"))
+    write(VARYING.replace("int.from_bytes(os.urandom(2))", "0"))
     result = verify(plant("xs * 2", "xs * 2.04"), run=("python module.py",))
     assert result.verdict == "differs" and "TF32" in result.reason
 

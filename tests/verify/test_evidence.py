@@ -82,10 +82,9 @@ def test_annotations_give_generated_shapes():
     assert result.inputs == ("x: float32[4,7]",)
 
 
-def test_no_inputs_are_made_up_for_code_that_does_io(tmp_path):
+def test_code_that_writes_files_gets_made_up_inputs_and_leaves_no_file(tmp_path):
     write(f"def f(x):\n    open({str(tmp_path / 'file')!r}, 'w').close()\n    return x * 2\n")
-    result = verify(plant("x * 2", "x + x"))
-    assert "reaches outside the program" in result.reason
+    assert verify(plant("x * 2", "x + x")).evidence is Evidence.GENERATED
     assert not (tmp_path / "file").exists()
 
 

@@ -6,7 +6,7 @@ from planting import plant, verifier_for, verify
 from support import write
 
 from isomod import Verdict
-from isomod.verify import process, runner
+from isomod.verify import process
 
 SCRIPT = """
     import os, time
@@ -30,7 +30,7 @@ COMMAND = ("python module.py",)
 def test_a_bad_rewrite_is_dropped_alone(bad, expected, monkeypatch):
     monkeypatch.setattr(process, "memory_limit", lambda: 300_000_000)
     write(SCRIPT)
-    verifier = verifier_for(plant("x * 2", bad), plant("x * 3", "3 * x"), run=COMMAND, timeout=12)
+    verifier = verifier_for(plant("x * 2", bad), plant("x * 3", "3 * x"), run=COMMAND, timeout=4)
     dropped, kept = verifier.verify_each()
     assert dropped.verdict is Verdict.DIFFERS
     assert expected in dropped.reason
@@ -57,8 +57,7 @@ def test_rewrites_that_pass_only_apart_are_not_written_together():
     assert (number, result.verdict) == (1, Verdict.DIFFERS)
 
 
-def test_an_endless_training_loop_is_stopped_with_its_children(monkeypatch):
-    monkeypatch.setattr(runner, "COMMAND_GRACE_SECONDS", 0.5)
+def test_an_endless_training_loop_is_stopped_with_its_children():
     write(
         """
         import itertools, subprocess
@@ -68,7 +67,7 @@ def test_an_endless_training_loop_is_stopped_with_its_children(monkeypatch):
             loss = loss * 0.999
         """
     )
-    result = verify(plant("loss * 0.999", "0.999 * loss"), run=COMMAND)
+    result = verify(plant("loss * 0.999", "0.999 * loss"), run=COMMAND, timeout=3)
     assert result.verdict is Verdict.IDENTICAL
     assert "stopped early" in result.notes[0]
     assert ["sleep", "601.5"] not in (p.info["cmdline"] for p in psutil.process_iter(["cmdline"]))

@@ -161,7 +161,8 @@ class Codebase:
             candidates = [stem / "__init__.py", *([stem.with_suffix(".py")] if name else [])]
             if name and is_notebook(importer) and stem != importer.with_suffix(""):
                 # `%run` takes a notebook too, and is read as an import.
-                is_run = re.search(rf"%run\b.*\b{stem.name}\.ipynb", self.source(importer).text)
+                named = rf"%run\b.*\b{re.escape(stem.name)}\.ipynb"
+                is_run = re.search(named, self.source(importer).text)
                 candidates += [stem.with_suffix(NOTEBOOK_SUFFIX)] if is_run else []
             for candidate in candidates:
                 if self.exists(candidate):

@@ -6,10 +6,10 @@ from enum import IntEnum
 
 from isomod.analysis.library import words
 from isomod.analysis.module import Function, Module
-from isomod.analysis.names import function_of, parameter_for, qualified_name
-from isomod.analysis.syntax import is_literal, parameter_defaults, walk_tree
+from isomod.analysis.names import Value, function_of, parameter_for, qualified_name, refers_to
+from isomod.analysis.syntax import is_literal, last_name, parameter_defaults, walk_tree
 from isomod.analysis.tracing import how_traced
-from isomod.analysis.transforms import is_partial, wrapped_by
+from isomod.analysis.transforms import is_partial, transforms, wrapped_by
 
 _ALL_POSITIONS_ARE_DATA = words(
     "add subtract multiply divide maximum minimum where clip dot matmul vdot inner outer cross kron"
@@ -24,6 +24,8 @@ _FIRST_POSITION_IS_DATA = words(
 _METADATA = frozenset({"shape", "ndim", "size"})
 _VIEWS = frozenset({"T", "mT", "reshape", "transpose", "ravel", "squeeze"})
 _ARRAY_OPERATORS = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.MatMult
+_GRADIENTS = ("jax.grad", "jax.value_and_grad")
+_TAKES_PYTREES = ("jax.tree.map", "jax.tree_util.tree_map", "optax.apply_updates")
 _HASHABLE_TYPES = frozenset({"int", "bool", "str", "None", "Optional"})
 
 
@@ -32,7 +34,8 @@ class Role(IntEnum):
 
     ARRAY = 0  # Meets traced arrays directly.
     TREE = 1  # Goes where a pytree of arrays is expected, which the analysis cannot confirm.
-    PYTHON = 2  # Takes part in Python arithmetic, a branch or a shape, or in something unknown.
+    ENTRIES = 2  # Some of its entries are arrays, and the others may be anything, such as text.
+    PYTHON = 3  # Takes part in Python arithmetic, a branch or a shape, or in something unknown.
 
 
 def role_of(
@@ -48,15 +51,49 @@ def parameter_role(
     return role_of(function.module, function.module.reads(function.scope, name), traced, hops)
 
 
-def is_hashable_scalar(module: Module, name: ast.Name, hops: int = 4) -> bool:
-    """Whether a variable can be a static argument.
+def is_hashable_scalar(module: Module, name: ast.Name, *, by_default: bool, hops: int = 4) -> bool:
+    """Whether a variable can be a static argument. `by_default` takes a default's word for it.
 
     A float parameter cannot: callers pass arrays and tracers for those, and neither is hashable.
     """
-    bindings, owner = module.bindings(name), module.owner(name)
-    if owner and any(_must_be_integer(module, read) for read in module.reads(owner, name.id)):
-        return True
-    return bool(bindings and hops) and all(_binds_scalar(module, b, hops - 1) for b in bindings)
+    bindings = module.bindings(name)
+    return bool(bindings and hops) and all(
+        _binds_scalar(module, b, by_default, hops - 1) for b in bindings
+    )
+
+
+def scalar_conversion(module: Module, reads: list[ast.expr]) -> str | None:
+    """`int` or `bool`, if that keeps all that the uses see of a value, be it a JAX scalar."""
+    if all(_is_test(module, read) for read in reads):
+        return "bool"
+    may_be_none = any(
+        _is_test(module, r) or isinstance(module.parent(r), ast.Compare) for r in reads
+    )
+    return "int" if not may_be_none and any(_must_be_integer(module, r) for r in reads) else None
+
+
+def is_used_as_pytree(module: Module, name: ast.Name) -> bool:
+    """Whether JAX takes the variable whole somewhere, so that it holds nothing but arrays."""
+    owner = module.owner(name)
+    for read in module.reads(owner, name.id) if owner else []:
+        if isinstance(call := module.parent(read), ast.Call) and read in call.args:
+            made = refers_to(module, call.func)
+            maker = made.node if isinstance(made, Value) and made.module is module else call.func
+            is_gradient = (
+                call.args[0] is read
+                and getattr(transforms(module).get(maker), "name", "") in _GRADIENTS
+            )
+            if is_gradient or qualified_name(module, call.func) in _TAKES_PYTREES:
+                return True
+    return False
+
+
+def _is_test(module: Module, node: ast.expr) -> bool:
+    parent = module.parent(node)
+    if isinstance(parent, ast.BoolOp):
+        return _is_test(module, parent)
+    is_negated = isinstance(parent, ast.UnaryOp) and isinstance(parent.op, ast.Not)
+    return is_negated or (isinstance(parent, ast.If | ast.IfExp) and parent.test is node)
 
 
 def _role(module: Module, node: ast.expr, traced: frozenset[ast.AST], hops: int) -> Role:
@@ -76,7 +113,7 @@ def _role(module: Module, node: ast.expr, traced: frozenset[ast.AST], hops: int)
             if _is_traced(module, index, traced):
                 return Role.ARRAY
             is_key = isinstance(index, ast.Constant) and isinstance(index.value, str)
-            return max(Role.TREE if is_key else Role.ARRAY, _role(module, parent, traced, hops))
+            return max(Role.ENTRIES if is_key else Role.ARRAY, _role(module, parent, traced, hops))
         case ast.BinOp(left=left, op=operator, right=right) if isinstance(
             operator, _ARRAY_OPERATORS
         ):
@@ -91,7 +128,9 @@ def _role(module: Module, node: ast.expr, traced: frozenset[ast.AST], hops: int)
         case ast.For(iter=items, target=target) if items is node and hops:
             names = [part for part in walk_tree(target) if isinstance(part, ast.Name)]
             reads = [read for name in names for read in module.reads(module.scope(name), name.id)]
-            return max(Role.TREE, role_of(module, reads, traced, hops - 1))
+            is_whole = all(module.reads(module.scope(name), name.id) for name in names)
+            least = Role.TREE if is_whole else Role.ENTRIES
+            return max(least, role_of(module, reads, traced, hops - 1))
         case ast.Call(func=callee) if callee is not node:
             return _argument_role(module, parent, node, traced, hops)
         case ast.keyword() if isinstance(call := module.parent(parent), ast.Call):
@@ -119,7 +158,11 @@ def _argument_role(
         is_on_array = isinstance(call.func, ast.Attribute) and _is_traced(
             module, call.func.value, traced
         )
-        return Role.PYTHON if is_on_array or position is None else Role.TREE
+        if is_on_array or position is None:
+            return Role.PYTHON
+        # Flax and Haiku take their parameters there.
+        is_parameters = position == 0 and last_name(call.func) in ("apply", "apply_fn")
+        return Role.TREE if is_parameters else Role.ENTRIES
     parameter = parameter_for(module, call, node)
     if parameter is None or not hops:
         return Role.PYTHON
@@ -192,17 +235,17 @@ def _returns_traced(
     )
 
 
-def _must_be_integer(module: Module, read: ast.Name) -> bool:
+def _must_be_integer(module: Module, read: ast.expr) -> bool:
     parent = module.parent(read)
     if isinstance(parent, ast.Call) and read in parent.args:
         called = qualified_name(module, parent.func)
         return called == "builtins.range" or (
             called == "jax.lax.top_k" and parent.args[0] is not read
         )
-    return isinstance(parent, ast.Slice)
+    return False
 
 
-def _binds_scalar(module: Module, binding: ast.AST, hops: int) -> bool:
+def _binds_scalar(module: Module, binding: ast.AST, by_default: bool, hops: int) -> bool:
     parent = module.parent(binding)
     if isinstance(binding, ast.arg):
         if binding.annotation is not None:
@@ -210,19 +253,20 @@ def _binds_scalar(module: Module, binding: ast.AST, hops: int) -> bool:
             return set(words) <= _HASHABLE_TYPES
         function = module.function(binding)
         default = parameter_defaults(function.node).get(binding.arg) if function else None
-        return isinstance(default, ast.Constant) and isinstance(default.value, int | str)
+        value = getattr(default, "value", None) if isinstance(default, ast.Constant) else None
+        return isinstance(value, str) or (by_default and isinstance(value, int))
     if isinstance(parent, ast.For) and isinstance(parent.iter, ast.Call):
         return qualified_name(module, parent.iter.func) == "builtins.range"
-    value = module.assigned_value(binding)
-    return value is not None and _is_scalar(module, value, hops)
+    made = module.assigned_value(binding)
+    return made is not None and _is_scalar(module, made, by_default, hops)
 
 
-def _is_scalar(module: Module, node: ast.expr, hops: int) -> bool:
+def _is_scalar(module: Module, node: ast.expr, by_default: bool, hops: int) -> bool:
     match node:
         case ast.Name():
-            return is_hashable_scalar(module, node, hops)
+            return is_hashable_scalar(module, node, by_default=by_default, hops=hops)
         case ast.BinOp(left=left, right=right):
-            return _is_scalar(module, left, hops) and _is_scalar(module, right, hops)
+            return all(_is_scalar(module, side, by_default, hops) for side in (left, right))
         case ast.Attribute(attr=name) | ast.Subscript(value=ast.Attribute(attr=name)):
             return name in _METADATA
         case ast.Call(func=callee):

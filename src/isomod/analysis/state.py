@@ -1,14 +1,30 @@
 """The outside state that code reads, and whether it can change. Tracing freezes all of it."""
 
 import ast
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from isomod.analysis.codebase import per_module
 from isomod.analysis.effects import Reach
-from isomod.analysis.library import Action, library_action
-from isomod.analysis.module import Module
-from isomod.analysis.names import Class, Instance, Value, qualified_name, refers_to
+from isomod.analysis.library import PURE_METHODS, Action, library_action
+from isomod.analysis.module import Function, Module
+from isomod.analysis.names import (
+    Class,
+    Instance,
+    Value,
+    member,
+    qualified_name,
+    refers_to,
+    subclasses,
+)
 from isomod.analysis.syntax import children_of, last_name
 from isomod.analysis.transforms import wrapped_by
+
+_OWN_NAMESPACE = ("builtins.globals", "builtins.exec")
+_OPENS_OBJECT = ("builtins.setattr", "builtins.vars", "importlib.reload")
+_ONLY_LOOK = ast.BinOp | ast.UnaryOp | ast.Compare | ast.Subscript | ast.For | ast.comprehension
+_COMPUTING = ("jax.", "math.", "builtins.len", "builtins.float", "builtins.int", "builtins.range")
 
 
 @dataclass(frozen=True)
@@ -30,7 +46,7 @@ class StateRead:
 
 
 def state_reads(reach: Reach) -> list[StateRead]:
-    """Reads of data. Functions, classes and modules are code, and are left out."""
+    """Reads of data. Functions, classes and modules count only where the project swaps them."""
     inside = {node for _, node in reach.nodes()}
     return [
         StateRead(module, node)
@@ -46,7 +62,7 @@ def is_constant(read: StateRead, reach: Reach) -> bool:
     value = refers_to(read.module, read.node)
     if not isinstance(value, Value) or attribute_stores(read.module, read.name):
         return False
-    if value.module.loops(value.node):
+    if value.module.loops(value.node) or _is_set_by_name(value):
         return False
     if _is_immutable(value.module, value.node):
         return True
@@ -79,9 +95,72 @@ def _is_outside_data(module: Module, node: ast.Name | ast.Attribute, inside: set
         return is_whole and library_action(referent) is not Action.PURE
     if isinstance(referent, Instance):
         return not isinstance(parent, ast.Attribute)
-    if isinstance(referent, Value):
-        return wrapped_by(referent.module, referent.node) is None
-    return referent is None
+    if isinstance(referent, Value) and wrapped_by(referent.module, referent.node) is None:
+        return True
+    return (
+        _is_swapped(module, node, referent)
+        if isinstance(referent, Value | Function)
+        else referent is None
+    )
+
+
+def _is_swapped(module: Module, node: ast.expr, code: Value | Function) -> bool:
+    """Whether the project puts another function in its place, in a module, a class or an object."""
+    is_method = isinstance(code, Function) and code.owner_class is not None
+    if (
+        not is_method
+        and code.module.frame(code.module.statement(code.node)) is not code.module.scopes.top
+    ):
+        return False
+    holders = Class | Instance if is_method else Module
+    stores = attribute_stores(module, last_name(node) or "")
+    is_replaced = any(isinstance(refers_to(home, store.value), holders) for home, store in stores)
+    return is_replaced or (not is_method and _is_set_by_name(code))
+
+
+def overridden_methods(reach: Reach) -> Iterator[tuple[Class, ast.Attribute]]:
+    """Each use of a method of `self`, with a subclass that has other code for it."""
+    for module, node in reach.nodes():
+        if isinstance(node, ast.Attribute) and isinstance(
+            owner := refers_to(module, node.value), Instance
+        ):
+            own = member(owner.of, node.attr)
+            heirs = subclasses(owner.of) if isinstance(own, Function) else []
+            yield from ((heir, node) for heir in heirs if member(heir, node.attr) != own)
+
+
+def _is_set_by_name(value: Value | Function) -> bool:
+    """Whether a module's variables can be assigned through their names as strings."""
+    home = value.module
+    return home.frame(home.statement(value.node)) is home.scopes.top and _has_open_namespace(home)
+
+
+@per_module
+def _has_open_namespace(module: Module) -> bool:
+    for call in module.nodes(ast.Call):
+        if qualified_name(module, call.func) in _OWN_NAMESPACE and not _is_only_read(module, call):
+            return True
+    if re.search(r"modules\[__name__\]|import_module\(__name__", module.source.text):
+        return True
+    stem = module.path.parent.name if module.path.stem == "__init__" else module.path.stem
+    return any(
+        refers_to(other, holder) is module
+        for other in module.codebase.modules_naming(stem, r"setattr|vars\(|__dict__|reload")
+        if not other.is_test
+        for holder in _opened_objects(other)
+    )
+
+
+def _is_only_read(module: Module, call: ast.Call) -> bool:
+    parent = module.parent(call)
+    is_item = isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Load)
+    return is_item or isinstance(parent, ast.Compare) or last_name(parent or call) in PURE_METHODS
+
+
+def _opened_objects(module: Module) -> Iterator[ast.expr]:
+    for call in module.nodes(ast.Call):
+        yield from call.args[:1] if qualified_name(module, call.func) in _OPENS_OBJECT else ()
+    yield from (node.value for node in module.nodes(ast.Attribute) if node.attr == "__dict__")
 
 
 def _called(module: Module, node: ast.AST) -> str:
@@ -108,8 +187,25 @@ def _is_only_used_in(reach: Reach, read: StateRead, value: Value) -> bool:
     inside = {node for _, node in reach.nodes()}
     definition = value.module.statement(value.node)
     return all(
-        node in inside or other.contains(definition, node)
+        other.contains(definition, node) or (node in inside and _stays_put(other, node, value))
         for other in read.module.codebase.modules_naming(read.name)
         for node in [*other.nodes(ast.Name), *other.nodes(ast.Attribute)]
         if last_name(node) == read.name
+    )
+
+
+def _stays_put(module: Module, use: ast.AST, value: Value) -> bool:
+    """Whether a use hands out no part of a container that others could change, as a getter does."""
+    part = use
+    while isinstance(parent := module.parent(part), ast.Subscript | ast.Attribute | ast.Call):
+        if getattr(parent, "value", None) is not part and getattr(parent, "func", None) is not part:
+            break
+        part = parent
+    items = getattr(value.node, "values", None) or getattr(value.node, "elts", None) or [value.node]
+    if part is not use and all(_is_immutable(value.module, item) for item in items):
+        return True
+    parent = module.parent(part)
+    call = module.parent(parent) if isinstance(parent, ast.keyword) else parent
+    return isinstance(parent, _ONLY_LOOK) or bool(
+        call and _called(module, call).startswith(_COMPUTING)
     )

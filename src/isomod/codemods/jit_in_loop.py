@@ -89,6 +89,7 @@ def _hoist(site: JitSite, loop: Loop, editor: Editor) -> Rewrite:
         ),
         spans_devices=site.transform.kind == "pmap",
         loops=(module.span(loop),),
+        unsafe=", and ".join(arguments.risks) or None,
         assumptions=(*assumptions, *arguments.assumptions),
         explanation=f"The wrapper is now built once, above the loop. {why}{arguments.describe()}",
         measure_next="Time a full-length run with `jax_log_compiles` on: it should compile once.",

@@ -48,7 +48,7 @@ def rewrite(match: Match[JitSite], editor: Editor) -> Rewrite:
             raise Declined(f"it reads {brief(read.node)}, which may change between calls")
     constructor = placement.constructor_of(function, code) if receivers else None
     if constructor:
-        placement.require_fixed_attributes(constructor, reach, attributes)
+        placement.require_fixed_attributes(constructor, attributes)
 
     require_same_value_at_calls(site, function.node, captured)
     arguments = pass_as_arguments(site, captured, editor)
@@ -60,6 +60,11 @@ def rewrite(match: Match[JitSite], editor: Editor) -> Rewrite:
 
     held = _listed(attributes) if constructor else ""
     public = _listed([read for read in state if _may_be_set_by_callers(read)])
+    risks = [
+        *([f"callers that set {public} would no longer affect the result"] if public else []),
+        *(["its instances could no longer be pickled or copied"] if constructor else []),
+        *arguments.risks,
+    ]
     body = [node for node in function.node.body if not is_docstring(node)]
     return Rewrite(
         edits=editor.edits,
@@ -70,7 +75,7 @@ def rewrite(match: Match[JitSite], editor: Editor) -> Rewrite:
             *([f"what {held} holds does not change after construction"] if held else []),
         ),
         spans_devices=site.transform.kind == "pmap",
-        unsafe=f"callers that set {public} would no longer affect the result" if public else None,
+        unsafe=", and ".join(risks) or None,
         explanation=(
             f"The wrapper is now built once, in the {'constructor' if constructor else 'module'}. "
             "All that it still captures is fixed by then, so one trace serves every call with the "

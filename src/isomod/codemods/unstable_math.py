@@ -41,7 +41,9 @@ def rewrite(match: Match[Unstable], editor: Editor) -> Rewrite:
         edits=editor.edits,
         regions=(region_around(editor, [*sites][-1], next(iter(held.steps), None)),),
         reference=Stable(formulas),
-        explanation="The library function is the same in exact arithmetic, and stays in range.",
+        explanation="The library function is the same in exact arithmetic, and stays in range."
+        + " Dividing by 1 makes floats of integers, as `exp` did."
+        * any(t.endswith(" / 1") for f in formulas for t in f.new_operands),
         measure_next="Check whether an epsilon or a clip nearby was only there to hide this.",
     )
 
@@ -82,6 +84,11 @@ def _replace(
         raise Declined(f"the operand would be evaluated once less, and {effects[0]}")
     wanted = "exponent" if stable.negates or "exp" in stable.function else "logits"
     texts = [held.operand_at(node, operand, wanted) for operand in operands]
+    # These subtract or negate in the operand's own type, where integers would wrap around.
+    if (stable.negates or stable.function.endswith("softmax")) and not is_inexact(
+        stable.operands[0]
+    ):
+        texts = [_as_float(text) for text in texts]
     texts = [_negated(text) for text in texts] if stable.negates else texts
     options = [
         f"{name}={value if isinstance(value, str) else held.option_at(node, value)}"
@@ -101,6 +108,12 @@ def _replace(
         new_operands=tuple(texts),
         is_negated=stable.negates,
     )
+
+
+def _as_float(text: str) -> str:
+    """A true division gives the very dtype that `exp` gave."""
+    is_tight = isinstance(parse_expression(text), _ATOMS | ast.UnaryOp)
+    return f"{text} / 1" if is_tight else f"({text}) / 1"
 
 
 def _negated(text: str) -> str:

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from isomod.rewrite import Rewrite
+from isomod.verify.confinement.hints import permission_hint
 from isomod.verify.runs import Leaf, Record, Run
 from isomod.verify.runtime.values import values_of
 from isomod.verify.sides import loop_fact, region_key
@@ -46,7 +47,8 @@ def shortfall(number: int, demands: Demands, run: Run, records: Sequence[Record]
         failure = run.failure and f"failed with {run.failure}"
         return run.trouble or failure or "never computed a value at the site"
     if not completed:
-        return f"raised `{(site[0].error or '').splitlines()[0]}` at the site"
+        error = (site[0].error or "").splitlines()[0]
+        return f"raised `{error}` at the site{permission_hint(run.exit, error)}"
     for position in range(demands.loops):
         if loop_fact(number, position) not in run.facts:
             return "never made two passes of the loop"

@@ -5,40 +5,30 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from isomod.analysis.dataflow import free_reads, is_bound_before, live_before
+from isomod.analysis.dataflow import is_bound_before, live_before
 from isomod.analysis.declared_kinds import Kind
-from isomod.analysis.kinds import kind_before, unpacked_value
+from isomod.analysis.kinds import kind_before
 from isomod.analysis.library import words
 from isomod.analysis.loops import LookAlike
-from isomod.analysis.loops.sinks import Sink, initial_value
+from isomod.analysis.loops.sinks import Sink
 from isomod.analysis.loops.values import Symbol
 from isomod.analysis.module import Module
 from isomod.analysis.names import qualified_name
-from isomod.analysis.reaching import reaching_bindings
-from isomod.analysis.syntax import is_literal, walk_all, walk_executed
+from isomod.analysis.syntax import walk_all, walk_executed
 
 _JOINS = words("concatenate append vstack hstack pad tile repeat kron stack", "jax.numpy.")
 _RESTORES_SIZE = re.compile(r"\.at\[|concatenate|stack|append\(jnp|np\.append|pad\(|array\(")
 _KEY_STEPS = words("split fold_in", "jax.random.")
-# By the position of the shape. Without a dtype these make the widest float there is.
-_FLOAT_MAKERS = {
-    **dict.fromkeys(words("zeros ones eye", "jax.numpy."), 0),
-    **dict.fromkeys(words("normal uniform", "jax.random."), 1),
-}
 
 
 @dataclass(frozen=True)
 class Carry:
-    """`is_settled` says that the first pass leaves its shape and dtype as they were.
-
-    One that `lags` is only copied into by the first pass, so the second can still change them.
-    """
+    """`is_settled` says that the first pass leaves its shape and dtype as they were."""
 
     name: str
     start: Kind
     is_settled: bool
     is_updated_in_place: bool
-    lags: bool
     # The list whose last item it is, for a carry that the original has no variable for.
     tail_of: Sink | None = None
     starts_unset: bool = False
@@ -70,22 +60,10 @@ def carry_of(
         raise LookAlike(f"`{name}` changes its shape")
     if _is_sliced(module, uses) and not _RESTORES_SIZE.search(module.code(loop)):
         raise LookAlike(f"`{name}` may shrink")
-    is_settled = all(_keeps_type(module, name, update) for update in updates) or (
-        _is_full_size(module, initial_value(module, loop, first))
-        and _feeds_itself(module, body, name)
-    )
+    is_settled = all(_keeps_type(module, name, update) for update in updates)
     is_in_place = any(isinstance(module.parent(store), ast.AugAssign) for store in stores)
     start = kind_before(module, first, loop).kind
-    copied = [module.assigned_value(store) or unpacked_value(module, store) for store in stores]
-    lags = start is Kind.NONE or any(
-        isinstance(value, ast.Name) and _is_from_last_pass(module, loop, value) for value in copied
-    )
-    return Carry(name, start, is_settled, is_in_place, lags, None, starts_unset)
-
-
-def _is_from_last_pass(module: Module, loop: ast.stmt, name: ast.Name) -> bool:
-    places = {module.contains(loop, binding) for binding in reaching_bindings(module, name)}
-    return places == {True, False}
+    return Carry(name, start, is_settled, is_in_place, None, starts_unset)
 
 
 def last_item_carry(module: Module, sink: Sink) -> Carry:
@@ -93,7 +71,7 @@ def last_item_carry(module: Module, sink: Sink) -> Carry:
     name = f"last_{sink.name}"
     if name in module.source.text:
         raise LookAlike(f"`{name}` is taken")
-    return Carry(name, Kind.UNKNOWN, False, False, False, sink)
+    return Carry(name, Kind.UNKNOWN, False, False, sink)
 
 
 def _is_sliced(module: Module, uses: list[ast.Name]) -> bool:
@@ -127,26 +105,3 @@ def _keeps_type(module: Module, name: str, update: ast.expr | None) -> bool:
         case ast.Attribute(ast.Subscript(ast.Attribute(ast.Name(id=whole), "at")), "set" | "add"):
             return whole == name
     return False
-
-
-def _is_full_size(module: Module, start: ast.expr | None) -> bool:
-    """A float array whose shape the author worked out, where a literal one may just broadcast."""
-    if not isinstance(start, ast.Call) or start.keywords:
-        return False
-    position = _FLOAT_MAKERS.get(qualified_name(module, start.func) or "")
-    return position == len(start.args) - 1 and not is_literal(start.args[-1])
-
-
-def _feeds_itself(module: Module, body: Sequence[ast.stmt], name: str) -> bool:
-    """Whether the new value is computed from the old, and so is promoted to its dtype."""
-    derived = {name}
-    for statement in body:
-        before = set(derived)
-        for store in walk_executed([statement]):
-            if isinstance(store, ast.Name) and isinstance(store.ctx, ast.Store):
-                source = unpacked_value(module, store) or statement
-                is_fed = any(read.id in before for read in free_reads(module, [source]))
-                is_plain = isinstance(statement, ast.Assign | ast.AugAssign)
-                is_promoted = is_fed and is_plain and "astype" not in ast.unparse(source)
-                derived = derived | {store.id} if is_promoted else derived - {store.id}
-    return name in derived

@@ -4,11 +4,15 @@ import ast
 import re
 
 from isomod.analysis.declared_kinds import Kind
+from isomod.analysis.effects import reach_of
 from isomod.analysis.kinds import Basis
 from isomod.analysis.loops import LookAlike, screening
 from isomod.analysis.loops.columns import Column
 from isomod.analysis.loops.domain import literal_count
+from isomod.analysis.loops.key_types import deciding_key
+from isomod.analysis.loops.number_types import is_jax_array, number_hazards
 from isomod.analysis.loops.plan import Plan, Shape
+from isomod.analysis.loops.settling import passes_to_settle
 from isomod.analysis.module import Module
 from isomod.analysis.names import qualified_name
 from isomod.analysis.syntax import brief, last_name, walk_all, walk_tree
@@ -44,6 +48,13 @@ def judge(plan: Plan) -> None:
         plan.hazards.refusals.insert(
             0, f"{callee} may create or update module state, which needs a lifted transform"
         )
+    for array in plan.hazards.indexed:
+        homes = (m for m, node in reach_of(module, [plan.loop]).nodes() if node is array)
+        home = next(homes, module)
+        if not module.contains(plan.loop, array) and not is_jax_array(home, array):
+            refuse(f"{brief(array)} may be a NumPy array, which a traced position cannot index")
+    for reason in number_hazards(plan):
+        refuse(reason)
     if screening.is_in_try(module, plan.loop):
         refuse("a handler may rely on the results of the passes before an error")
     if isinstance(plan.loop, ast.expr) and (call := screening.earlier_call(module, plan.loop)):
@@ -99,6 +110,10 @@ def _judge_recurrence(plan: Plan) -> None:
         raise LookAlike("it repeats an unknown function, which may be a layer or a whole epoch")
     if not plan.columns and screening.is_timed(plan.module, plan.loop):
         raise LookAlike("it repeats a step in order to time it")
+    changing = [carry.name for carry in plan.carries if not carry.is_settled and not carry.tail_of]
+    if (passes := passes_to_settle(plan.module, plan.body, changing)) is None:
+        plan.hazards.refuse("the shape or dtype of its carries may still change after two steps")
+    plan.settles_after = passes or 1
     for carry in plan.carries:
         immutable = (Kind.ARRAY, Kind.TREE, Kind.INT, Kind.FLOAT, Kind.NONE)
         if carry.is_updated_in_place and carry.start not in immutable:
@@ -122,11 +137,16 @@ def _judge_independent(plan: Plan) -> None:
         plan.sequential_because = "`vmap` would make each pass pay for the slowest pass's branches"
     if screening.is_short_of_memory(plan.module, plan.loop):
         plan.sequential_because = "a comment says that memory is short"
-    if any(name.startswith("jax.random.") for name in calls) and _may_use_rbg(plan.module):
-        plan.sequential_because = "`vmap` draws other numbers from `rbg` keys"
+    key_columns = [column for column in plan.columns if _holds_keys(plan, column)]
+    draws = key_columns or any(name.startswith("jax.random.") for name in calls)
+    if draws and not plan.sequential_because:
+        plan.deciding_key = deciding_key(plan, key_columns)
+        if plan.deciding_key is None or _names_rbg(plan.module):
+            plan.deciding_key = None
+            plan.sequential_because = "`vmap` would draw other numbers if the keys are `rbg` keys"
 
 
-def _may_use_rbg(module: Module) -> bool:
+def _names_rbg(module: Module) -> bool:
     return bool(module.codebase.files_matching(r"""['"=](unsafe_)?rbg['"]"""))
 
 

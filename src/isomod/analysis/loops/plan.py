@@ -4,6 +4,7 @@ import ast
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from isomod.analysis.declared_kinds import Kind
 from isomod.analysis.loops.carries import Carry
 from isomod.analysis.loops.columns import Column
 from isomod.analysis.loops.domain import AnyLoop, Domain
@@ -58,6 +59,10 @@ class Plan:
     first_pass_tests: dict[ast.expr, bool] = field(default_factory=dict)
     # Why the passes must run one after the other although they are independent.
     sequential_because: str | None = None
+    # A key, or a column of them, whose type decides at run time whether `vmap` may be used.
+    deciding_key: Column | ast.expr | None = None
+    # How many passes can change the type of a carry.
+    settles_after: int = 1
 
     @property
     def temporaries(self) -> list[str]:
@@ -80,7 +85,8 @@ class Plan:
     def peels_second_pass(self) -> bool:
         """A temporary from the first pass may have its type from the carry's unsettled start."""
         unsettled = [carry for carry in self.carries if not carry.is_settled]
-        lags = any(carry.lags or self.temporaries for carry in unsettled)
+        is_late = self.settles_after > 1 or bool(self.temporaries)
+        lags = any(is_late or carry.start is Kind.NONE for carry in unsettled)
         return lags or bool(self.first_pass_tests)
 
     def outputs_of(self, sink: Sink) -> list[Output]:

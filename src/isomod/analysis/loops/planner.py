@@ -1,7 +1,6 @@
 """Finds the loops of a module that can become `vmap` or `scan`, by their dataflow."""
 
 import ast
-import re
 from contextlib import suppress
 
 from isomod.analysis.codebase import per_module
@@ -30,9 +29,6 @@ from isomod.analysis.loops.values import Symbol
 from isomod.analysis.module import Module
 from isomod.analysis.names import qualified_name
 from isomod.analysis.syntax import FunctionNode, walk_all, walk_tree
-
-# `sum` widens these as it adds, and `+=` does not.
-_NARROW_DTYPES = re.compile(r"float16|int8|int16")
 
 
 @per_module
@@ -63,9 +59,8 @@ def plan_of(module: Module, loop: AnyLoop) -> Plan:
     screening.require_no_effects(module, loop, sinks)
     domain = domain_of(module, loop)
     statements = [statement for statement in statements if statement is not domain.increment]
-    # As a carry, a sum keeps its order and its dtype, and holds one term at a time.
-    is_narrow = _NARROW_DTYPES.search(module.code(module.top_statement(loop)))
-    if statements and (is_narrow or screening.is_short_of_memory(module, loop)):
+    # As a carry, a sum holds one term at a time.
+    if statements and screening.is_short_of_memory(module, loop):
         sinks = [sink for sink in sinks if not _may_be_carry(module, sink)]
     sinks = [sink for sink in sinks if sink.into is not Into.ROW or _fills_rows(domain, sink)]
     if _carried(module, domain, statements, sinks, live) or any(s.looks_back for s in sinks):

@@ -282,7 +282,7 @@ class SymbolicRun:
             may_be_array = whole.kind is Kind.UNKNOWN and (is_by_array or frame.compiled)
             if whole.kind not in (Kind.ARRAY, Kind.TREE) and not may_be_array:
                 raise LookAlike(f"{brief(node.value)} is not known to be a JAX array")
-            if not whole.traced and not is_by_array:
+            if not whole.traced and not is_by_array and not frame.compiled:
                 self.hazards.indexed.append(node.value)
             return ARRAY
         key = node.slice.value if isinstance(node.slice, ast.Constant) else None

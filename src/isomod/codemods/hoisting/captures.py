@@ -3,9 +3,18 @@
 import ast
 from dataclasses import dataclass, field
 
+from isomod.analysis.declared_kinds import Kind
 from isomod.analysis.jit_sites import JitSite, core_function
+from isomod.analysis.kinds import kind_of
 from isomod.analysis.module import Module
-from isomod.analysis.roles import Role, is_hashable_scalar, parameter_role, role_of
+from isomod.analysis.roles import (
+    Role,
+    is_hashable_scalar,
+    is_used_as_pytree,
+    parameter_role,
+    role_of,
+    scalar_conversion,
+)
 from isomod.analysis.syntax import (
     Def,
     FunctionNode,
@@ -26,7 +35,10 @@ _OPTIONS_THAT_ALLOW_ARGUMENTS = frozenset({"donate_argnums", "donate_argnames", 
 
 @dataclass
 class Arguments:
-    """What each call must now pass. `static` holds parameter names, the rest variable names."""
+    """What each call must now pass. `static` holds parameter names, the rest variable names.
+
+    `conversions` make a static variable hashable. `risks` are calls that would begin to raise.
+    """
 
     first: list[str] = field(default_factory=list)
     last: list[str] = field(default_factory=list)
@@ -34,19 +46,37 @@ class Arguments:
     static: list[str] = field(default_factory=list)
     static_variables: set[str] = field(default_factory=set)
     assumptions: list[str] = field(default_factory=list)
+    conversions: dict[str, str] = field(default_factory=dict)
+    risks: list[str] = field(default_factory=list)
+
+    def passed(self, name: str) -> str:
+        return f"{self.conversions[name]}({name})" if name in self.conversions else name
 
     def describe(self) -> str:
         names = [*self.first, *self.last, *(variable for _, variable in self.keywords)]
         labels = [f"`{n}`" + (" (static)" if n in self.static_variables else "") for n in names]
         return f" Each call now passes {', '.join(labels)}." if labels else ""
 
-    def add(self, module: Module, parameter: str, read: ast.Name, role: Role) -> None:
-        if role is not Role.ARRAY and is_hashable_scalar(module, read):
+    def add(
+        self, module: Module, parameter: str, read: ast.Name, role: Role, conversion: str | None
+    ) -> None:
+        if role is Role.ARRAY:
+            return
+        is_hashable = is_hashable_scalar(module, read, by_default=False)
+        can_convert = conversion and not module.scope(read).owner(conversion)
+        if is_hashable or can_convert or is_hashable_scalar(module, read, by_default=True):
             self.static.append(parameter)
             self.static_variables.add(read.id)
-        elif role is Role.TREE:
+            if not is_hashable and conversion and can_convert:
+                self.conversions[read.id] = conversion
+            elif not is_hashable:
+                self.risks.append(f"a call that passes an array for `{read.id}` would raise")
+        elif role is not Role.PYTHON:
             self.assumptions.append(f"`{read.id}` is an array or a pytree of arrays")
-        elif role is Role.PYTHON:
+            is_known = kind_of(module, read).kind in (Kind.ARRAY, Kind.TREE)
+            if role is Role.ENTRIES and not is_known and not is_used_as_pytree(module, read):
+                self.risks.append(f"a call whose `{read.id}` also holds text would raise")
+        else:
             raise Declined(
                 f"it uses `{read.id}` as a Python value, which a traced argument would change, "
                 "and the value is not known to be hashable, as a static argument must be"
@@ -134,7 +164,8 @@ def _add_parameters(
         uses = [read for read in reads if read.id == name]
         if not all(any(module.contains(part, use) for part in body_of(core)) for use in uses):
             raise Declined(f"its options or defaults depend on `{name}`")
-        arguments.add(module, name, uses[0], role_of(module, uses, traced))
+        role, conversion = role_of(module, uses, traced), scalar_conversion(module, list(uses))
+        arguments.add(module, name, uses[0], role, conversion)
         arguments.last.append(name)
     if isinstance(core, ast.Lambda):
         editor.amend(core, fragments.with_parameters(editor.original(core), arguments.last))
@@ -172,7 +203,9 @@ def _unbind_partial(
     traced = frozenset[ast.AST](found for name, found in parameters.items() if name not in names)
     for name, value in zip(names, bound, strict=True):
         if isinstance(value, ast.Name) and value in reads:
-            arguments.add(module, name, value, parameter_role(function, name, traced))
+            uses = list[ast.expr](function.module.reads(function.scope, name))
+            conversion = scalar_conversion(function.module, uses) if uses else None
+            arguments.add(module, name, value, parameter_role(function, name, traced), conversion)
             if value in partial.args:
                 arguments.first.append(value.id)
             else:
@@ -210,13 +243,17 @@ def _quote_counts(module: Module) -> str:
 
 
 def _pass_at_call(site: JitSite, call: ast.Call, arguments: Arguments, editor: Editor) -> None:
-    by_keyword = [(name, name) for name in arguments.last] if call.keywords else []
-    if arguments.first:
-        editor.amend(call, fragments.with_arguments(editor.original(call), first=arguments.first))
-    if arguments.last or arguments.keywords:
+    first, last = (
+        list(map(arguments.passed, names)) for names in (arguments.first, arguments.last)
+    )
+    by_keyword = list(zip(arguments.last, last, strict=True)) if call.keywords else []
+    keywords = [(name, arguments.passed(variable)) for name, variable in arguments.keywords]
+    if first:
+        editor.amend(call, fragments.with_arguments(editor.original(call), first=first))
+    if last or keywords:
         changed = fragments.with_arguments(
             editor.original(call),
-            last=[] if by_keyword else arguments.last,
-            keywords=[*by_keyword, *arguments.keywords],
+            last=[] if by_keyword else last,
+            keywords=[*by_keyword, *keywords],
         )
         editor.amend(call, changed)

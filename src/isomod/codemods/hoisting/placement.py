@@ -84,16 +84,11 @@ def constructor_of(method: Function, code: list[ast.AST]) -> Function:
     return constructor
 
 
-def require_fixed_attributes(constructor: Function, reach: Reach, reads: list[StateRead]) -> None:
-    """Attributes may be set by this constructor alone, and methods overridden by no subclass."""
+def require_fixed_attributes(constructor: Function, reads: list[StateRead]) -> None:
+    """Attributes may be set by this constructor alone."""
     module = constructor.module
     assert constructor.owner_class is not None
     cls = Class(module, constructor.owner_class)
-    used = {node.attr for _, node in reach.nodes() if isinstance(node, ast.Attribute)}
-    for subclass in subclasses(cls):
-        defined = subclass.module.scopes.opened_by[subclass.node].bindings
-        if overridden := sorted(used & set(defined)):
-            raise Declined(f"`{subclass.node.name}` overrides `{overridden[0]}`, which it uses")
     heirs = {subclass.node for subclass in subclasses(cls)}
     for read in reads:
         if not isinstance(read.node, ast.Attribute):

@@ -5,9 +5,13 @@ import ast
 from isomod.analysis.effects import Effect, Reach, callee_action
 from isomod.analysis.jit_sites import JitSite
 from isomod.analysis.library import Action
+from isomod.analysis.names import qualified_name
+from isomod.analysis.state import overridden_methods
 from isomod.analysis.syntax import brief, walk_all, walk_executed
 from isomod.analysis.transforms import transforms
 from isomod.rewrite import Declined
+
+_LOOKUPS = ("os.environ", "os.getenv", "builtins.globals", "builtins.vars", "builtins.locals")
 
 
 def require_plain_options(site: JitSite) -> None:
@@ -38,7 +42,13 @@ def first_computation(site: JitSite, code: list[ast.AST]) -> ast.AST | None:
 def tracing_assumptions(site: JitSite, reach: Reach) -> list[str]:
     """Declines for a visible effect, and assumes that unknown callees have none."""
     unknown = []
+    for heir, method in overridden_methods(reach):
+        raise Declined(f"`{heir.node.name}` overrides `{method.attr}`, which it uses")
     for effect in reach.effects():
+        if effect.target and (qualified_name(effect.module, effect.target) or "").startswith(
+            _LOOKUPS
+        ):
+            raise Declined(f"it reads {brief(effect.node)}, which may change between calls")
         if effect.action is Action.UNKNOWN and effect.target is not None:
             unknown.append(brief(effect.target))
         elif not is_array_arithmetic(effect):

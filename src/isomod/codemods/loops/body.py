@@ -9,7 +9,8 @@ from isomod.analysis.kinds import Basis, kind_of
 from isomod.analysis.loops.columns import Column
 from isomod.analysis.loops.plan import Output, Plan, Shape
 from isomod.analysis.loops.sinks import Into, Sink, initial_value
-from isomod.analysis.syntax import last_name, root_name
+from isomod.analysis.syntax import all_parameters, last_name, root_name
+from isomod.analysis.tracing import how_traced
 from isomod.codemods import layout
 from isomod.codemods.loops.statements import has_own_lines, replace_statement
 from isomod.codemods.loops.writer import Writer, lost_comments, packed, standalone
@@ -80,7 +81,7 @@ class Body:
         """A tracer cannot index a NumPy array, and only a JAX call proves that it is not one."""
         plan = self._plan
         for node in dict.fromkeys(plan.hazards.indexed):
-            if plan.module.contains(plan.loop, node) and not plan.is_traced:
+            if plan.module.contains(plan.loop, node) and not _is_tracer(plan, node):
                 if kind_of(plan.module, node).basis < Basis.PROVEN and root_name(node):
                     wrapped = self._writer.as_jax_array(self._editor.code(node), may_rebind=True)
                     self._editor.replace(node, wrapped)
@@ -229,3 +230,12 @@ class Body:
         if statement is loop.body[-1] and self._returns_in_place(loop):
             lines.append(self._result())
         return lines
+
+
+def _is_tracer(plan: Plan, node: ast.expr) -> bool:
+    """An argument of a compiled function is. A helper's, or an attribute, may be a NumPy table."""
+    function = plan.module.function(plan.loop)
+    how = how_traced(function) if function else None
+    bindings = plan.module.bindings(node) if isinstance(node, ast.Name) else []
+    is_argument = function and all(found in all_parameters(function.node) for found in bindings)
+    return bool(how and not how.caller and bindings and is_argument)

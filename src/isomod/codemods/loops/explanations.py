@@ -15,8 +15,6 @@ def explanation(plan: Plan) -> str:
     if plan.carries:
         names = ", ".join(f"`{carry.name}`" for carry in plan.carries)
         parts = [f"Only {names} passes from one step to the next, so the body is traced once."]
-        if not plan.peels_first_pass:
-            parts.append("`scan` raises a TypeError if a step changes the carry's shape or dtype.")
     else:
         parts = ["No pass reads what another wrote."]
         if plan.sequential_because:

@@ -2,17 +2,22 @@
 
 import ast
 import contextlib
+import re
 from dataclasses import dataclass
 
 from isomod.analysis.dataflow import free_reads
 from isomod.analysis.declared_kinds import Kind
+from isomod.analysis.kinds import kind_of
 from isomod.analysis.loops.plan import Output, Plan
 from isomod.analysis.loops.sinks import Into, Sink, converted, initial_value
+from isomod.analysis.module import Module
 from isomod.analysis.names import qualified_name
 from isomod.codemods.loops.inputs import Inputs
 from isomod.codemods.loops.writer import Writer, plural
 
 _TO_NUMBER = ("builtins.float", "builtins.int", "builtins.bool")
+_FILLED = ("jax.numpy.zeros", "jax.numpy.ones")
+_IMMUTABLE = (Kind.ARRAY, Kind.INT, Kind.FLOAT)
 
 
 @dataclass(frozen=True)
@@ -81,11 +86,32 @@ class Results:
                 rows = f"{self._writer.jnp('asarray')}({self._inputs.sequence(source)})"
             self._lines.append(f"{name} = {name}.at[{rows}].set({names.rows})")
         elif sink.into is Into.SUM and is_whole and not names.first:
-            plus = " +=" if isinstance(sink.statement, ast.AugAssign) else f" = {name} +"
-            plus = plus if sink.container else " ="
-            self._lines.append(f"{name}{plus} {names.rows}.sum(axis=0)")
+            return self._add_up(sink, names.rows)
         elif sink.into is Into.APPEND and sink.container and self._replaced(output) is sink.value:
             self._lines.append(f"{name}.extend({self._items(output)})")
+        else:
+            return False
+        return True
+
+    def _add_up(self, sink: Sink, terms: str) -> bool:
+        """`sum` would widen booleans and narrow integers, and round half precision only once."""
+        writer, name, module = self._writer, self._container(sink), self._plan.module
+        start = sink.container and initial_value(module, writer.statement, sink.container)
+        if start and _is_float32_or_wider(module, start):
+            dtype = f"dtype={writer.jnp('result_type')}({name}, {terms})"
+            plus = " +=" if isinstance(sink.statement, ast.AugAssign) else f" = {name} +"
+            self._lines.append(writer.call(f"{name}{plus} ", f"{terms}.sum", "axis=0", dtype))
+        elif self._plan.is_traced and (
+            not sink.container or (start and kind_of(module, start).kind in _IMMUTABLE)
+        ):
+            first = f"{name if sink.container else 0} + {terms}[0]"
+            step, scan = "lambda total, term: (total + term, None)", writer.jax("lax.scan")
+            self._lines.append("# In order, so that the total keeps its dtype and its rounding.")
+            self._lines.append(
+                writer.call(f"{name}, {writer.unused()} = ", scan, step, first, f"{terms}[1:]")
+            )
+        elif not sink.container:
+            self._lines.append(f"{name} = {writer.builtin('sum')}({terms})")
         else:
             return False
         return True
@@ -199,6 +225,13 @@ class Results:
                 key = self._writer.name("name", "entry")
                 entries = f"{key}: {carry.name}[{key}] for {key} in {final.keys!r}"
                 self._lines.append(f"{carry.name} = {{{entries}}}")
+
+
+def _is_float32_or_wider(module: Module, start: ast.expr) -> bool:
+    if not isinstance(start, ast.Call) or qualified_name(module, start.func) not in _FILLED:
+        return False
+    dtypes = [*start.args[1:], *(keyword.value for keyword in start.keywords)]
+    return all(re.fullmatch(r"(\w+\.)*'?float(32|64)?'?", ast.unparse(d)) for d in dtypes)
 
 
 def _one_line(code: str) -> str:

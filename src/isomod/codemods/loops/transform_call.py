@@ -1,5 +1,9 @@
 """The call of `vmap`, `lax.map` or `scan` itself."""
 
+import ast
+
+from isomod.analysis.loops.columns import Column
+from isomod.analysis.loops.key_types import DEFAULT_KEY
 from isomod.analysis.loops.plan import Plan
 from isomod.analysis.loops.sinks import Into
 from isomod.codemods.loops.body import Body
@@ -37,7 +41,7 @@ class TransformCall:
             if (
                 column.expression
                 or column.width
-                or (plan.peels_first_pass and not code.isidentifier())
+                or ((plan.peels_first_pass or plan.deciding_key) and not code.isidentifier())
             ):
                 name = writer.name(plural(parameter), f"{parameter}_rows")
                 function, _, rest = code.partition("(")
@@ -46,13 +50,34 @@ class TransformCall:
                 self.setup.append(line or f"{name} = {code}")
                 code = name
             self._columns.append(code)
+        self._may_batch = self._test_of_keys()
+
+    def _test_of_keys(self) -> str | None:
+        """Adds the test to `setup`, and returns the variable that holds its result."""
+        writer, key = self._writer, self._plan.deciding_key
+        if key is None:
+            return None
+        if isinstance(key, Column):
+            code = self._columns[self._plan.columns.index(key)]
+        else:
+            code = f"{writer.jax('random.key')}(0)" if key is DEFAULT_KEY else ast.unparse(key)
+        name = writer.name("can_batch", "keys_can_batch")
+        self.setup.append("# Under vmap, `rbg` keys (of four words) would draw other numbers.")
+        self.setup.append(f"{name} = {writer.jax('random.key_data')}({code}).shape[-1] == 2")
+        return name
 
     def mapped(self, lead: str, function: str | None = None) -> str:
         writer, function = self._writer, function or self._body.name
-        if uses_vmap(self._plan):
+        if uses_vmap(self._plan) and not self._may_batch:
             return writer.call(lead, f"{writer.jax('vmap')}({function})", *self._columns)
-        options = [f"batch_size={size}"] if (size := batch_size(self._plan)) else []
-        return writer.call(lead, writer.jax("lax.map"), function, packed(self._columns), *options)
+        mapper, rows = writer.jax("lax.map"), packed(self._columns)
+        if uses_vmap(self._plan):
+            batched = f"{writer.jax('vmap')}({function})({', '.join(self._columns)})"
+            one = function if len(self._columns) == 1 else f"lambda row: {function}(*row)"
+            return writer.choice(lead, batched, str(self._may_batch), f"{mapper}({one}, {rows})")
+        size = batch_size(self._plan)
+        limit = f"{size} if {self._may_batch} else None" if self._may_batch else size
+        return writer.call(lead, mapper, function, rows, *([f"batch_size={limit}"] if size else []))
 
     def lines(self, names: list[Names]) -> list[str]:
         if not self._plan.carries:

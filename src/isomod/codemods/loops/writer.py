@@ -89,6 +89,13 @@ class Writer:
             return line
         return f"{lead}{function}(\n{self.unit}{inside}\n)"
 
+    def choice(self, lead: str, value: str, test: str, otherwise: str) -> str:
+        """A statement that ends in a conditional expression."""
+        if fits(self.indent + self.unit + (line := f"{lead}{value} if {test} else {otherwise}")):
+            return line
+        parts = (value, f"if {test}", f"else {otherwise}")
+        return "".join([f"{lead}(\n", *(f"{self.unit}{part}\n" for part in parts), ")"])
+
     def block(self, header: str, lines: Sequence[str]) -> list[str]:
         return [header, *(self.unit + line for text in lines for line in text.split("\n"))]
 

@@ -58,6 +58,8 @@ class Region:
             self._watch.finish(self._handed_on(), failed=error is not None)
         written = {} if error or self._returned else _variables(self._frame, self._plan["writes"])
         self._observation.finish({**written, **self._returned}, error)
+        # The frame holds this object. A cycle would keep its `jit` wrappers, and so their traces.
+        del self._frame, self._observation, self._returned
 
     def gives(self, value: Any) -> Any:
         self._returned = {"the return value": value}
