@@ -4,6 +4,7 @@ import os
 import random
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from support import assert_same, load, outcome, rewrite_project, write
@@ -73,6 +74,8 @@ UNSAFE = [
     "X\n        print(i)",
 ]
 CARRIES = ["", "", "", "h = 0.5 * h + y", "h = jnp.maximum(h, y)", "h, y = y, h + y"]
+# The number of rows, their dtype and the shape of one.
+INPUTS = [(5, "float16", (3,)), (6, "int8", (3,)), (4, "float32", (2, 3)), (5, "bfloat16", (3,))]
 SINKS = [
     ("[]", "out.append(y)", "out"),
     ("[]", "out.append(y + h)", "jnp.array(out)"),
@@ -80,6 +83,10 @@ SINKS = [
     ("[]", "out.append((i, float(y.sum())))", "out"),
     ("{}", "out[i] = y", "out, list(out)"),
     ("jnp.zeros(3)", "out = out + y", "out"),
+    ("jnp.zeros(3, jnp.float32)", "out += y", "out"),
+    ("0", "out += y", "out"),
+    ("jnp.zeros(3, bool)", "out = out + (y > 1)", "out"),
+    ("jnp.zeros_like(w)", "out += y", "out"),
     ("jnp.zeros((n, 3))", "out = out.at[i].set(y)", "out"),
 ]
 
@@ -109,14 +116,52 @@ def test_every_rewrite_agrees_with_its_original():
             continue
         after = Path("module.py").read_text()
         old, new = load(before), load(after)
-        for n, dtype in [(5, "float32"), (0, "float32"), (1, "float32"), (5, "float16")]:
-            arguments = jnp.asarray(values[:n], dtype), jnp.asarray(values[5], dtype), n
+        for n, dtype, shape in [*((n, "float32", (3,)) for n in (5, 0, 1)), INPUTS[seed % 4]]:
+            rows = np.broadcast_to(values[:n, None], (n, 2, 3)) if len(shape) > 1 else values[:n]
+            scale = 40 if dtype == "int8" else 1
+            arguments = *(jnp.asarray(a * scale).astype(dtype) for a in (rows, values[5])), n
             results = [outcome(lambda m=m, a=arguments: m.run(*a)) for m in (old, new)]
             try:
-                assert_same(*results, 1e-5 if dtype == "float32" else 2e-2)
+                assert_same(*results, 2e-2 if "16" in dtype else 1e-5)
             except AssertionError as error:
                 raise AssertionError(f"seed {seed}, {n} rows of {dtype}:\n{after}") from error
     print(f"{len(fixed)} rewritten ({sum(fixed)} safe), {len(left)} left ({sum(left)} safe)")
     # Declining everything would agree too.
     assert sum(fixed) >= 0.75 * (sum(fixed) + sum(left))
     assert False in left
+
+
+HOST_PROLOGUE = "import jax\nimport jax.numpy as jnp\n\n\n"
+HOST_LOOPS = [
+    "def run(xs, key, scales=(1, 2)):\n    xs.shape\n    return jnp.stack([BODY for x in xs])\n",
+    "def run(xs, key, scales=(1, 2)):\n    xs.shape\n    return [BODY for x in xs]\n",
+    "def run(x: jax.Array, key, scales=(1, 2)):\n    return [jnp.cumsum(x * s) for s in scales]\n",
+    "def run(x: jax.Array, key, scales=(0.5, 2.0)):\n    return [jnp.sin(x / s) for s in scales]\n",
+    "def run(_, key, s):\n    return [jax.random.normal(k) for k in jax.random.split(key, 5)]\n",
+    "def run(*_):\n    return [jax.random.normal(jax.random.key(s)) for s in range(5)]\n",
+]
+HOST_BODIES = [
+    "jnp.log(x)",
+    "jnp.exp(x - x.mean())",
+    "jnp.sin(x - xs[0])",
+    "x * 2",
+    "jnp.abs(x % 7)",
+]
+
+
+def test_numpy_values_python_numbers_and_keys_keep_their_meaning():
+    stamps = 1.7e9 + np.arange(12.0).reshape(4, 3)
+    codes = dict.fromkeys(form.replace("BODY", b) for form in HOST_LOOPS for b in HOST_BODIES)
+    fixed = 0
+    for code in codes:
+        write(HOST_PROLOGUE + code)
+        if not rewrite_project("loops")[0]:
+            continue
+        fixed += 1
+        old, new = load(HOST_PROLOGUE + code), load(Path("module.py").read_text())
+        rows = jnp.arange(1, 4) if "x: jax.Array" in code else stamps
+        for kind in ("threefry2x32", "rbg"):
+            with jax.default_prng_impl(kind):
+                arguments = rows, jax.random.key(0), (1, 0.5)
+                assert_same(old.run(*arguments), new.run(*arguments), 1e-5)
+    assert 5 <= fixed < len(codes)

@@ -164,3 +164,18 @@ def test_a_difference_outside_the_sample_of_a_large_array_is_seen():
     result = verify(plant("2.0", "3.0"), run=("python module.py",))
     assert result.verdict is Verdict.DIFFERS
     assert "outside the elements that were sampled" in result.reason
+
+
+def test_an_example_runs_below_a_docstring_and_a_future_import():
+    write(
+        '''
+        """Doubles."""
+        from __future__ import annotations
+
+        def f(x):
+            return x * 2
+
+        f(1.5)
+        '''
+    )
+    assert verify(plant("x * 2", "x + x")).evidence is Evidence.EXAMPLE
