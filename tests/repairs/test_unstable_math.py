@@ -33,11 +33,11 @@ def is_finite(f, x):
     ),
     whole_softmax=(
         "return jnp.exp(x) / jnp.sum(jnp.exp(x))",
-        "return jax.nn.softmax(x, axis=None)",
+        "return jax.nn.softmax(x / 1, axis=None)",
     ),
     temporary=(
         "# Sharpen.\ne = jnp.exp(2 * x)  # Weights.\nreturn e / e.sum(-1, keepdims=True)",
-        "# Sharpen.\n# Weights.\nreturn jax.nn.softmax(2 * x, axis=-1)",
+        "# Sharpen.\n# Weights.\nreturn jax.nn.softmax(2 * x / 1, axis=-1)",
     ),
     shadowed=(
         "x = jax.nn.softmax(x)\nreturn jnp.log(x)",
@@ -126,3 +126,9 @@ def test_logs_of_what_underflows_are_found():
     """)
     assert_finds_the_marked_lines(code, RULE)
     assert not any(np.isfinite(part).all() for part in load(code).likelihood(jnp.eye(30) * 30))
+
+
+@named(softmax="return jnp.exp(x) / jnp.sum(jnp.exp(x))", sigmoid="return 1 / (1 + jnp.exp(x))")
+def test_unsigned_integers_do_not_wrap(case):
+    before, votes = function(case), jnp.array([1, 3], jnp.uint8)
+    assert_same(load(before).f(votes), load(rewritten(before, RULE)).f(votes))

@@ -16,7 +16,7 @@ DRAWS = np.random.default_rng(0).normal(size=600)
 NUDGED = DRAWS * (1 + 1e-7 * np.random.default_rng(1).normal(size=600))
 
 
-def run_of(result, dtype="float32", *, given=1.0, store=lambda flat, _: inline(flat)):
+def run_of(result, dtype="float32", *, given=(1.0,), store=lambda flat, _: inline(flat)):
     def leaves(value):
         found = Snapshot(store).add("y", np.asarray(value, dtype)).leaves
         return {path: {**leaf, "kind": "JAX array"} for path, leaf in found.items()}

@@ -84,12 +84,14 @@ def _replace(
         raise Declined(f"the operand would be evaluated once less, and {effects[0]}")
     wanted = "exponent" if stable.negates or "exp" in stable.function else "logits"
     texts = [held.operand_at(node, operand, wanted) for operand in operands]
-    # These subtract or negate in the operand's own type, where integers would wrap around.
-    if (stable.negates or stable.function.endswith("softmax")) and not is_inexact(
-        stable.operands[0]
-    ):
-        texts = [_as_float(text) for text in texts]
-    texts = [_negated(text) for text in texts] if stable.negates else texts
+    if stable.negates:
+        texts = [_negated(text) for text in texts]
+    # The stable form subtracts or negates first, where integers would wrap around.
+    if "exp(" in expansion.function and not is_inexact(stable.operands[0]):
+        if stable.function.endswith("softmax"):
+            texts = [_as_float(text) for text in texts]
+        elif stable.negates and texts[0].startswith("-"):
+            texts = [f"-1.0 * {text[1:]}" for text in texts]
     options = [
         f"{name}={value if isinstance(value, str) else held.option_at(node, value)}"
         for name, value in stable.options.items()
@@ -112,7 +114,10 @@ def _replace(
 
 def _as_float(text: str) -> str:
     """A true division gives the very dtype that `exp` gave."""
-    is_tight = isinstance(parse_expression(text), _ATOMS | ast.UnaryOp)
+    node = parse_expression(text)
+    is_tight = isinstance(node, _ATOMS) or isinstance(
+        getattr(node, "op", 0), ast.Mult | ast.MatMult
+    )
     return f"{text} / 1" if is_tight else f"({text}) / 1"
 
 

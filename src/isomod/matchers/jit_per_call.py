@@ -34,13 +34,15 @@ def _lookup(q, index, k):
 
 
 def best_scores(index, query, k=2):
-    return _lookup(query, index, k)
+    return _lookup(query, index, int(k))
 ```
 
 The fix is refused where the function prints, draws host randomness or changes state while it is
 traced; where it reads a global or attribute that can change; and where a captured value is neither
-an array nor known to be hashable. It needs `--unsafe-fixes` where it would freeze a public
-attribute or a lower-case global, which code outside the project may set.
+an array nor known to be hashable. It needs `--unsafe-fixes` where code outside the project could
+notice: it would freeze a public attribute or a lower-case global; the wrapper goes on an instance,
+which can then no longer be pickled; a parameter becomes static on the word of its default alone; or
+a container that may also hold text becomes an argument.
 
 Not reported: initialisation, factories, a function that goes on to call a wrapper in a loop, a
 wrapper around a function that the caller supplies, benchmarks of compilation itself, and tests.

@@ -35,12 +35,14 @@ def hidden_states(w, xs: jax.Array):
         h = jnp.tanh(w @ h + x)
         return h, h
 
-    h, states = jax.lax.scan(step, h, xs)
-    return states
+    # One step in Python settles the shape and dtype that scan must keep.
+    h, first_h = step(h, xs[0])
+    h, later_hs = jax.lax.scan(step, h, xs[1:])
+    return jnp.concatenate([first_h[None], later_hs])
 ```
 
-Where the first step may change the carry's shape or dtype, as it does for a start of `0.0` or
-`None`, that step runs ahead of the scan.
+The first step runs ahead of the scan, since it may change the carry's shape or dtype: a start of
+`0.0` becomes an array, and a batch of inputs gives it another axis.
 
 The fix is refused where a carry stays a Python number, such as a clock that adds up in 64 bits,
 and for the same reasons as that of `loop-to-vmap`. Outside `jit`, a step that is compiled already

@@ -41,11 +41,13 @@ def final_positions(drift, n_seeds=16):
         return final_position(key, drift)
 
     keys = jax.vmap(jax.random.key)(jnp.arange(n_seeds))
-    return jax.vmap(run_one)(keys)
+    # Under vmap, `rbg` keys (of four words) would draw other numbers.
+    can_batch = jax.random.key_data(keys).shape[-1] == 2
+    return jax.vmap(run_one)(keys) if can_batch else jax.lax.map(run_one, keys)
 ```
 
-A project that uses `rbg` keys gets `jax.lax.map`, since `vmap` changes their streams. The fix is
-refused for the same reasons as that of `loop-to-vmap`.
+`vmap` changes the streams of `rbg` keys, which a caller or a setting can bring in, so those run in
+turn. The fix is refused for the same reasons as that of `loop-to-vmap`.
 
 Not reported: runs that print, log, draw host randomness or keep state between seeds, such as a warm
 start or a running best; and a split into three keys or fewer.

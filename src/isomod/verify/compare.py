@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
 
-from isomod.verify.gaps import FLOAT32_EPSILON, epsilon_of, gap_between
+from isomod.verify.gaps import FLOAT32_EPSILON, epsilon_of, gap_between, magnitude_of
 from isomod.verify.printed_numbers import differ_in_last_digits
 from isomod.verify.runs import Leaf, Record, Run, type_of
 from isomod.verify.runtime.observation import DIFFERENTIATED
-from isomod.verify.runtime.progress import Variation
+from isomod.verify.runtime.progress import HALF_PRECISIONS, Variation
 from isomod.verify.runtime.tallies import TALLY
 
 # In epsilons. Right rewrites measure about 2; a wrong constant can be near 100.
@@ -18,6 +18,8 @@ _SURELY_ROUNDING = 4
 _AMPLIFICATION = 100
 # Beyond this, the inputs have drifted too far apart for the outputs to say anything.
 _MAX_DRIFT = 1e-3
+# Where results come within a tenth of the largest float16, any order of operations may overflow.
+_NEAR_HALF_OVERFLOW = 6_500
 _ABSENT = {"text": "absent"}
 
 
@@ -68,7 +70,7 @@ class Difference:
     def is_surely_rounding(self) -> bool:
         """In half precision a bug can be as small as rounding, unless float32 has ruled it out."""
         is_half = self.epsilon > FLOAT32_EPSILON
-        if is_half and self.record.variation is not Variation.HALF_PRECISION:
+        if is_half and self.record.variation not in HALF_PRECISIONS:
             return self.error == 0
         return self.is_within(_SURELY_ROUNDING)
 
@@ -154,6 +156,8 @@ def stacked_nothing(record: Record) -> bool:
 
 def _is_invalid(record: Record) -> bool:
     """The original has no gradient, or does not take the inputs that a replay gave it."""
+    if record.variation is Variation.LARGE_HALF_PRECISION and not record.error:
+        return magnitude_of(record.outputs) > _NEAR_HALF_OVERFLOW
     return bool(record.error) and (record.is_replay or record.variation is Variation.GRADIENT)
 
 

@@ -67,9 +67,9 @@ def _may_be_mixed(plan: Plan, column: Column) -> bool:
 
 def _is_of_one_type(module: Module, node: ast.expr) -> bool:
     value = refers_to(module, node)
-    written = value.node if isinstance(value, Value) else node
-    if isinstance(written, ast.List | ast.Tuple) and is_literal(written):
-        return len(set(map(type, ast.literal_eval(written)))) == 1
+    home, written = (value.module, value.node) if isinstance(value, Value) else (module, node)
+    if isinstance(written, ast.List | ast.Tuple) and all(map(is_literal, written.elts)):
+        return len({kind_of(home, item).kind for item in written.elts}) == 1
     is_range = isinstance(written, ast.Call) and last_name(written.func) == "range"
     return is_range or last_name(written) == "shape"
 

@@ -16,9 +16,13 @@ class Variation(str, enum.Enum):
     VALUES = "values"
     MAGNIFIED = "magnified"
     HALF_PRECISION = "half precision"
+    LARGE_HALF_PRECISION = "large half precision"
     INTEGERS = "integers"
     GRADIENT = "gradient"
     JIT = "jit"
+
+
+HALF_PRECISIONS = (Variation.HALF_PRECISION, Variation.LARGE_HALF_PRECISION)
 
 
 class Progress:

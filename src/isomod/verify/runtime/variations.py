@@ -91,7 +91,7 @@ def other_values(call: Call) -> Iterator[Varied]:
         yield "float16 inputs", Variation.HALF_PRECISION, call.mapped(halved)
     if 0 < largest < _LARGE_HALF:
         large = call.mapped(partial(_times, _LARGE_HALF / largest)).mapped(halved)
-        yield "large float16 inputs", Variation.HALF_PRECISION, large
+        yield "large float16 inputs", Variation.LARGE_HALF_PRECISION, large
 
 
 def other_shapes(function: Any, call: Call) -> Iterator[Varied]:

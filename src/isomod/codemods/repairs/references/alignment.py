@@ -8,12 +8,12 @@ from isomod.codemods.repairs.references.probes import runs_eagerly
 from isomod.rewrite import Eager, Stable
 from isomod.verify.gaps import numbers_of
 from isomod.verify.runs import Leaf, Record, Run
-from isomod.verify.runtime.progress import Variation
+from isomod.verify.runtime.progress import HALF_PRECISIONS, Variation
 from isomod.verify.runtime.references import UNDEFINED
 from isomod.verify.runtime.values import inline, values_of
 from isomod.verify.sides import Numbered
 
-_OTHER_DTYPES = (Variation.HALF_PRECISION, Variation.INTEGERS)
+_OTHER_DTYPES = (*HALF_PRECISIONS, Variation.INTEGERS)
 
 
 def aligned(before: Run, after: Run, rewrites: Numbered) -> tuple[Run, Run]:
