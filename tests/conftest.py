@@ -3,6 +3,9 @@ import os
 import jax
 import pytest
 
+# Compiling is most of the tests' time, and this release does it far faster with its older emitters.
+if jax.__version__.startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 # Through the config and not the environment, which the verifier's children would inherit.
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_platforms", "cpu")

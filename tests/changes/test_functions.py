@@ -168,7 +168,7 @@ def test_what_no_compared_call_exercised_is_unverified(only_the_command):
         "condition": "no compared call found `x > 10` true",
         "default": "no compared call used the default of `rate`",
         "loop": "no compared call made two passes of the loop around `total += x`",
-        "late": "no compared call ran `2.0`",
+        "late": "the return value was 2 and is now 3, an error of 3.3e-01 (run 11)",
         "unused": "`python drive.py` never reached it",
     }
 

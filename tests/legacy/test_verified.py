@@ -29,7 +29,7 @@ def test_fixes_that_cannot_run_are_verified_against_recorded_values():
     assert report.clean and len(report.findings) == 2
     for found in report.findings:
         verification = found.fix.verification
-        assert (verification.verdict, verification.evidence) == ("identical", "pattern")
+        assert (verification.verdict, verification.evidence) == ("pattern-only", "pattern")
         assert "recorded from JAX 0." in verification.source
     assert "from jax.tree_util import tree_map" in path.read_text()
 

@@ -91,7 +91,7 @@ PMAP = "import jax\n\nstep = jax.pmap(lambda x: x * 2)\n"
     ("source", "flags", "expected"),
     [
         (REMOVED, {}, "`--before-python`"),
-        (IN_LOOP, {}, "`--run`"),
+        (IN_LOOP.replace("abs", "rows.step"), {}, "`--run`"),
         (IN_LOOP, {"run": ["sleep 9"]}, "Raise `--timeout`"),
         (IN_LOOP, {"run": ["python -c 'import absent'"], "timeout": 60}, "Install `absent`"),
         (PMAP, {"select": ["pmap-to-shard-map"], "target_jax": "0.7"}, "Move to JAX 0.8 or later"),

@@ -106,7 +106,7 @@ def test_a_site_that_cannot_run_is_verified_by_its_pattern():
     write(UNRUNNABLE)
     (found,) = isomod.fix(["."], isomod.Settings(select=(RULE,))).findings
     verification = found.fix.verification
-    assert (verification.verdict, verification.evidence) == ("identical", "pattern")
+    assert (verification.verdict, verification.evidence) == ("pattern-only", "pattern")
     assert "in_axes=(None, {'x': 1}, 0)" in verification.source
 
 

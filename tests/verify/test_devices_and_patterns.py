@@ -50,7 +50,7 @@ def test_patterns_are_judged_one_by_one_and_say_that_the_site_did_not_run():
     right = plant("model(1)", "model(+1)", pattern=pattern("3 / 2"))
     wrong = plant("model(2)", "model(+2)", pattern=pattern("3 / 4"))
     first, second = verifier_for(right, wrong).verify_each()
-    assert (first.verdict, first.evidence) == (Verdict.IDENTICAL, Evidence.PATTERN)
+    assert (first.verdict, first.evidence) == (Verdict.PATTERN_ONLY, Evidence.PATTERN)
     assert "the site itself did not run" in first.notes
     assert second.verdict is Verdict.DIFFERS
 

@@ -159,11 +159,11 @@ def test_a_clearly_slower_rewrite_is_marked():
     assert result.slower
 
 
-def test_a_difference_outside_the_sample_of_a_large_array_is_seen():
+def test_one_element_of_a_large_array_is_seen():
     write("import numpy\nx = numpy.ones(300_000)\nx[1] = 2.0\nprint(x.shape)\n")
     result = verify(plant("2.0", "3.0"), run=("python module.py",))
     assert result.verdict is Verdict.DIFFERS
-    assert "outside the elements that were sampled" in result.reason
+    assert "at [1] was 2 and is now 3" in result.reason
 
 
 def test_an_example_runs_below_a_docstring_and_a_future_import():

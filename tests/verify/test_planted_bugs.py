@@ -120,7 +120,7 @@ def test_the_case_of_no_iterations_is_tried():
 def test_an_empty_run_is_no_pass(call, expected):
     write("def f(x):\n    return x * 2\n")
     command = f"python -c 'import jax; from module import f; x = jax.numpy.ones(2); {call}'"
-    result = verify(plant("x * 2", "x * 3", assumptions=("any",)), run=(command,))
+    result = verify(plant("x * 2", "x + x", assumptions=("any",)), run=(command,))
     assert result.verdict is Verdict.UNVERIFIED
     assert expected in result.reason
 

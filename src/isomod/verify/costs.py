@@ -16,8 +16,8 @@ _SLOWER_RATIO_OF_FEW = 5
 
 
 def costs(pairs: Sequence[tuple[Record, Record]]) -> tuple[Cost | None, Cost | None, bool]:
-    """Before, after, and whether after is clearly slower. Traced records have no time."""
-    timed = [(old, new) for old, new in pairs if not old.may_be_unpaired and not old.error]
+    """Before, after, and whether after is clearly slower. Traced and varied runs have no time."""
+    timed = [p for p in pairs if not (p[0].may_be_unpaired or p[0].variation or p[0].error)]
     if not timed:
         return None, None, False
     # Calls with other shapes or settings compile again, and are not repeats.

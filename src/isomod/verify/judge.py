@@ -11,7 +11,7 @@ from isomod.verify.coverage import Demands, broken_assumption, shortfall, unreac
 from isomod.verify.excerpts import excerpts
 from isomod.verify.rounding import is_probably_rounding, may_be_rounding, rule_on
 from isomod.verify.runs import Record, Run, type_of
-from isomod.verify.runtime.progress import Variation
+from isomod.verify.runtime.progress import HALF_PRECISIONS, Variation
 from isomod.verify.sides import region_key
 from isomod.verify.trial import Trial
 
@@ -198,8 +198,8 @@ class _Case:
         is_identical = not differences and not any(
             record.owner in (None, self.number) for record in self.comparison.inexact
         )
-        # The error in the program's own calls says more than that of made-up ones in float16.
-        real = [found for found in differences if found.record.variation is None] or differences
+        # Half precision that isomod put in itself would drown the error that the user can expect.
+        real = [d for d in differences if d.record.variation not in HALF_PRECISIONS] or differences
         return Verification(
             verdict=Verdict.IDENTICAL if is_identical else Verdict.CLOSE,
             evidence=self.trial.evidence,

@@ -91,6 +91,7 @@ class Runner:
                 "program": program and self._plan(program, snippets, workspace),
                 # A call with made-up values must not reach a real file or service.
                 "replays": setup.replays and not program and workspace.leaves_no_trace,
+                "is_timed": not (wide or inputs_of or setup.without_jit),
                 "inputs": _inputs_of(inputs_of) if inputs_of else {},
             },
             variables={"JAX_DISABLE_JIT": "1"} if setup.without_jit else {},
@@ -154,9 +155,11 @@ class Runner:
     def _launch(self, launch: _Launch, support: Mapping[Path, str]) -> Exit:
         workspace, settings = launch.workspace, self.codebase.settings
         workspace.prepare(launch.files)
-        defaults = {"awaited": [], "inputs": {}, "replays": False, "wide": launch.wide}
+        defaults = {"awaited": [], "inputs": {}, "replays": False, "is_timed": False}
         deadline = time.time() + settings.timeout
-        workspace.add_runtime({**defaults, **launch.config, "deadline": deadline})
+        workspace.add_runtime(
+            {**defaults, **launch.config, "wide": launch.wide, "deadline": deadline}
+        )
         workspace.add_commands(launch.python.executable)
         workspace.add_stubs(settings.stub_imports)
         for path, text in support.items():

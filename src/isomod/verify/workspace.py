@@ -39,6 +39,8 @@ class Workspace:
         self.support = self._folder / "support"
         self.commands = self._folder / "bin"
         self.output = self._folder / "output"
+        # The one thing that a run leaves for the next.
+        self._compiled = self._folder / "compiled"
         self.log = log_of(self._folder)
         self._staged: dict[Path, Path | None] = {}
         self._copy: ProjectCopy | None = None
@@ -63,8 +65,7 @@ class Workspace:
                     "Name only the folder that the run must write to"
                 )
         try:
-            remove_tree(self._folder)
-            self.output.mkdir(parents=True)
+            self._clear()
             if self._copy:
                 self._fill(self._copy, files)
             else:
@@ -76,6 +77,7 @@ class Workspace:
         runtime = self.support / RUNTIME_PACKAGE
         shutil.copytree(Path(__file__).with_name("runtime"), runtime, copy_function=shutil.copyfile)
         places = {"root": str(self.seen_at(self.root)), "output": str(self.output)}
+        places["compiled"] = str(self._compiled)
         (runtime / "config.json").write_text(json.dumps({**config, **places}), encoding="utf-8")
 
     def add_commands(self, python: Path) -> None:
@@ -129,6 +131,15 @@ class Workspace:
                 name = name.relative_to(top) if top.parent == self._folder else name
                 if name not in self._staged and path.stat().st_mtime >= self._began:
                     yield str(name), path
+
+    def _clear(self) -> None:
+        aside = self._folder.with_name("compiled")
+        if is_kept := self._compiled.is_dir() and not self._compiled.is_symlink():
+            self._compiled.rename(aside)
+        remove_tree(self._folder)
+        self.output.mkdir(parents=True)
+        if is_kept:
+            aside.rename(self._compiled)
 
     def _fill(self, copy: ProjectCopy, files: Files) -> None:
         copy.fill([*files, self._start])

@@ -14,6 +14,7 @@ import numpy as np
 
 from . import journal, probes
 from .progress import Progress, Variation
+from .reuse import reuse_compilations
 from .search import Recipes, build, search
 from .substitution import widened
 from .thresholds import across_thresholds, under_jit
@@ -32,6 +33,7 @@ class TookTooLong(BaseException):
 
 def find_recipes(module: ModuleType, targets: list[dict[str, Any]]) -> None:
     """Writes down the first target, with recipes, whose call reaches a site and gives numbers."""
+    reuse_compilations()
     deadline, failures = time.monotonic() + _SECONDS_PER_SEARCH, []
     for target in targets:
 
@@ -68,15 +70,19 @@ def prepared(module: ModuleType, name: str, recipes: Recipes) -> tuple[Any, Call
     return function, _as_call(values)
 
 
-def exercise(label: str, function: Any, call: Call, *, vary: bool) -> None:
+def repeat(label: str, function: Any, call: Call, *, is_varied: bool) -> None:
+    Progress.is_varying = True
+    count = _REPEATS if is_varied and not journal.config().get("brief") else 1
+    for number in range(1, count + 1):
+        _observe(f"{label}, call {number} with the same inputs", None, function, call.copy())
+
+
+def vary(label: str, function: Any, call: Call) -> None:
+    if journal.config().get("brief"):
+        return
     if journal.config()["wide"]:
         call = call.mapped(widened)
-    Progress.is_varying = True
-    is_brief = not vary or journal.config().get("brief")
-    for repeat in range(1, 2 if is_brief else _REPEATS + 1):
-        _observe(f"{label}, call {repeat} with the same inputs", None, function, call.copy())
-    if is_brief:
-        return
+    reuse_compilations()
     for name, variation, inputs in (*other_values(call), *other_shapes(function, call)):
         _observe(f"{label}, {name}", variation, function, inputs)
     for name, inputs in _differentiable(call):
@@ -94,6 +100,7 @@ def replay(label: str, gradient_key: str, function: Any, call: Call) -> None:
     if journal.config()["wide"]:
         call = call.mapped(widened)
     Progress.is_varying = True
+    reuse_compilations()
     Progress.episode, Progress.variation = label, Variation.VALUES
     copy = call.copy()
     function(*copy.args, **copy.kwargs)

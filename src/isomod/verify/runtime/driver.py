@@ -47,11 +47,18 @@ def main() -> None:
     if plan["targets"]:
         calling.find_recipes(module, plan["targets"])
         return
+    calls = []
     with contextlib.suppress(calling.TookTooLong):
         for number, (function, call) in enumerate(examples if plan["vary"] else [], 1):
-            calling.exercise(f"example {number}", function, call, vary=True)
+            calls.append((f"example {number}", function, call, True))
         for number, recipes in enumerate(plan["recipes"], 1):
             function, call = calling.prepared(module, plan["name"], recipes)
-            calling.exercise(f"generated inputs {number}", function, call, vary=number == 1)
+            calls.append((f"generated inputs {number}", function, call, number == 1))
+        # The plain calls are timed, so they come before any compilation is shared.
+        for label, function, call, is_varied in calls:
+            calling.repeat(label, function, call, is_varied=is_varied)
+        for label, function, call, is_varied in calls:
+            if is_varied:
+                calling.vary(label, function, call)
         return
     journal.note("cut short")

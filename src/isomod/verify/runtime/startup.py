@@ -8,6 +8,7 @@ import types
 from typing import Any
 
 from . import compiled, journal
+from .reuse import reuse_compilations
 
 
 def prepare_jax() -> None:
@@ -33,6 +34,8 @@ class _Finder:
 
 def _prepare(jax: Any) -> None:
     compiled.watch(jax)
+    if not journal.config()["is_timed"]:
+        reuse_compilations()
     if journal.config()["wide"]:
         jax.numpy.__class__ = _WideNumpy
 
