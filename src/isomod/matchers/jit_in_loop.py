@@ -36,8 +36,9 @@ def smooth(x, rates=(0.5, 0.25, 0.125)):
 ```
 
 The fix is refused where the function prints, draws host randomness or changes state while it is
-traced; where the loop changes an object or global that it reads; and where a changing value is
-needed as a Python value, such as a slice bound.
+traced; where the loop changes an object or global that it reads, or it reads the environment;
+and where a changing value is needed as a Python value, such as a slice bound. It needs
+`--unsafe-fixes` where a container that may also hold text becomes an argument.
 
 Not reported: a different function on each pass, a sweep that compiles once per setting and then
 runs an inner loop, wrappers that are stored for later, and tests.

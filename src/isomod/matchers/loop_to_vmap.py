@@ -33,9 +33,9 @@ def scores(w: jax.Array, rows: jax.Array):
     return jax.vmap(per_row)(rows)
 ```
 
-The fix is refused where Python or NumPy arithmetic would move to 32 bits, where a dict would come
-back in another order, inside `try`, and where a Flax or Haiku module needs a lifted transform. A
-callee that isomod cannot see into needs `--unsafe-fixes`.
+The fix is refused where Python or NumPy arithmetic would move to 32 bits, where integers and floats
+may be mixed, where a dict would come back in another order, inside `try`, and where a Flax or Haiku
+module needs a lifted transform. A callee that isomod cannot see into needs `--unsafe-fixes`.
 
 Not reported: loops over layers, pytrees, data loaders or lists that may be ragged; chunking;
 benchmark repeats; bodies that log, branch on values or change state; three passes or fewer; tests.
