@@ -43,7 +43,7 @@ DRIVER = """
     for _ in range(3):
         velocity = step(velocity)
     list(map(rate, range(60))), list(map(late, range(3000)))
-    target(x), norm(x), pool(x, jnp.ones(64)), clipped(x), spread(x)
+    target(x), norm(x), pool(x, jnp.ones(64, bool)), clipped(x), spread(x)
     for _ in range(80):
         x = chaos(x)
 """

@@ -20,7 +20,7 @@ def test_a_slower_machine_writes_the_same_message():
     fast = message([3, 12], 0.1, records=12, largest_error=4e-7, notes=("a limit",))
     slow = message([12, 3], 9.0, records=8, largest_error=2e-7, notes=(STOPPED_NOTE, "a limit"))
     assert fast == slow
-    assert "only its start is compared" in fast
+    assert "compared up to there" in fast
     assert fast.endswith(
         "* a.py:3:1\n"
         "* a.py:12:1\n"

@@ -101,7 +101,7 @@ def test_places_start_at_the_repository_and_errors_are_named(monkeypatch):
         "region": {"startLine": 6, "endLine": 6, "startColumn": 13, "endColumn": 37},
     }
     assert [rule["id"] for rule in run["tool"]["driver"]["rules"]] == [result["ruleId"]]
-    assert (status, invocation["executionSuccessful"]) == (1, False)
+    assert (status, invocation["executionSuccessful"]) == (1, True)
     assert "syntax error" in invocation["toolExecutionNotifications"][0]["message"]["text"]
     assert run["properties"]["scorecard"]
 

@@ -79,8 +79,10 @@ class Instrumenter:
         elif isinstance(twin, Def):
             self._decorate(twin, f"{PROBES}.entry")
 
-    def replay_calls(self, definition: Def, name: str, *, is_outermost: bool) -> None:
-        twin, decorator = self._twin[definition], f"{PROBES}.replayable({name!r})"
+    def replay_calls(
+        self, definition: Def, name: str, owners: list[int], *, is_outermost: bool
+    ) -> None:
+        twin, decorator = self._twin[definition], f"{PROBES}.replayable({name!r}, {owners})"
         assert isinstance(twin, Def)
         if is_outermost:
             self._decorate(twin, decorator)

@@ -198,8 +198,9 @@ class _Case:
         is_identical = not differences and not any(
             record.owner in (None, self.number) for record in self.comparison.inexact
         )
-        # Half precision that isomod put in itself would drown the error that the user can expect.
+        # Made-up inputs, above all in half precision, would drown the error of the real ones.
         real = [d for d in differences if d.record.variation not in HALF_PRECISIONS] or differences
+        real = [found for found in real if found.record.variation is None] or real
         return Verification(
             verdict=Verdict.IDENTICAL if is_identical else Verdict.CLOSE,
             evidence=self.trial.evidence,

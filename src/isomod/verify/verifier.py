@@ -254,7 +254,7 @@ class Verifier(Search[int]):
         for add_probes in setup.probes:
             add_probes(side, observed, made)
         if setup.replays and trial.evidence is Evidence.COMMAND:
-            replay_entries(codebase, side, list(observed.values()))
+            replay_entries(codebase, side, observed)
         return self._runner.run(trial, side, setup, wide=wide, inputs_of=inputs_of)
 
     def _setup(self, observed: Numbered) -> Setup:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -95,7 +95,7 @@ def vary(label: str, function: Any, call: Call) -> None:
             _observe(f"{label}, {name}, gradient", Variation.GRADIENT, gradient, _NOTHING)
 
 
-def replay(label: str, gradient_key: str, function: Any, call: Call) -> None:
+def replay(label: str, owners: Sequence[int], function: Any, call: Call) -> None:
     """Varies a command's call. The sites inside record themselves. Raises if it no longer works."""
     if journal.config()["wide"]:
         call = call.mapped(widened)
@@ -110,8 +110,11 @@ def replay(label: str, gradient_key: str, function: Any, call: Call) -> None:
             function(*inputs.args, **inputs.kwargs)
     for name, inputs in _differentiable(call):
         Progress.episode, Progress.variation = f"{label}, {name}", Variation.GRADIENT
+        gradient = gradient_of(function, inputs)
+        for owner in owners:
+            gradient = probes.watched(f"{owner}/gradient", gradient)
         with contextlib.suppress(Exception):
-            probes.observed_call(gradient_key, gradient_of(function, inputs), (), {})
+            gradient()
 
 
 def _differentiable(call: Call) -> list[tuple[str, Call]]:

@@ -72,7 +72,7 @@ def observed(site: int, suffix: str = "", hits: Counter[int] | None = None) -> C
             if site in _open or _is_recording():
                 return function(*args, **kwargs)
             if plan:
-                replays.remember(plan["name"], f"{site}/gradient", call, args, kwargs)
+                replays.remember(plan["name"], [site], call, args, kwargs)
             swaps = swaps_for(_key(site, suffix), _by_name(plan, args, kwargs))
             args, kwargs = swapped(args, swaps), swapped(kwargs, swaps)
             state = [name for name in plan.get("state", ()) if name in variables]

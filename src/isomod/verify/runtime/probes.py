@@ -102,12 +102,12 @@ def entry(function: Any) -> Any:
     return standing_in(function, call)
 
 
-def replayable(name: str) -> Callable[[Any], Any]:
+def replayable(name: str, owners: Sequence[int]) -> Callable[[Any], Any]:
     """A decorator, for a function whose calls are varied once the command has ended."""
 
     def decorate(function: Any) -> Any:
         def call(*args: Any, **kwargs: Any) -> Any:
-            replays.remember(name, "gradient", function, args, kwargs)
+            replays.remember(name, owners, function, args, kwargs)
             return function(*args, **kwargs)
 
         return standing_in(function, call)

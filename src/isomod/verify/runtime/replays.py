@@ -11,6 +11,7 @@ import functools
 import io
 import sys
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from . import journal
@@ -23,7 +24,7 @@ _SECONDS_PER_CALL_KEPT = 20
 
 class _Kept(NamedTuple):
     label: str
-    gradient_key: str
+    owners: Sequence[int]
     function: Any
     call: Any
 
@@ -32,9 +33,12 @@ _kept: dict[str, dict[str, _Kept]] = {}
 
 
 def remember(
-    name: str, gradient_key: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    name: str, owners: Sequence[int], function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> None:
-    """Calls count as alike if their flags and options are, since those choose the branches."""
+    """Calls count as alike if their flags and options are, since those choose the branches.
+
+    `owners` are the numbers of the sites in the function, which answer for its gradient.
+    """
     if not journal.config()["replays"] or Progress.is_replaying or "jax" not in sys.modules:
         return
     kept = _kept.setdefault(name, {})
@@ -51,7 +55,7 @@ def remember(
         label = f"a replay of `{name}`{f' ({len(kept) + 1})' if kept else ''}"
         label += f" from {current_episode()}" if current_episode() else ""
         is_worth_it = 0 < call.bytes() <= _MOST_BYTES
-        kept[signature] = _Kept(label, gradient_key, function, is_worth_it and call.concrete())
+        kept[signature] = _Kept(label, owners, function, is_worth_it and call.concrete())
         _replay_at_exit()
 
 
@@ -71,4 +75,4 @@ def _replay() -> None:
             if seconds < 1:
                 return
             with contextlib.suppress(Exception, calling.TookTooLong), calling.time_limit(seconds):
-                calling.replay(kept.label, kept.gradient_key, kept.function, kept.call)
+                calling.replay(kept.label, kept.owners, kept.function, kept.call)
