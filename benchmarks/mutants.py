@@ -33,7 +33,16 @@ def observed(folder, tests, python, edits):
             "MUTATION_PLAN": str(plan),
             "PYTHONPATH": os.pathsep.join([str(copy), str(Path(__file__).parent)]),
         }
-        command = [python, "-m", "pytest", "-q", "-p", "mutation.oracle", *shlex.split(tests)]
+        command = [
+            python,
+            "-m",
+            "pytest",
+            "-q",
+            "-p",
+            "mutation.oracle",
+            "--continue-on-collection-errors",
+            *shlex.split(tests),
+        ]
         subprocess.run(command, cwd=copy, env=os.environ | variables, stdout=subprocess.DEVNULL)
         return json.loads(plan.read_text())
 
@@ -72,7 +81,10 @@ def main():
         bugs = [edit for edit in mutants if edit["changes"]]
         harmless = [e for e in edits if e["kind"] == "harmless" and e["tests"] and not e["changes"]]
         chosen = bugs + harmless[: arguments.harmless]
-        print(f"{folder.name}: {len(mutants)} functions mutated, {len(bugs)} change something")
+        print(
+            f"{folder.name}: {len(mutants)} functions mutated, {len(bugs)} change something",
+            flush=True,
+        )
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             verdicts = list(pool.map(lambda e, at=folder: verdict(at, arguments.python, e), chosen))
         totals["functions"] += len(mutants)

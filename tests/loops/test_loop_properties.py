@@ -121,6 +121,8 @@ def test_every_rewrite_agrees_with_its_original():
             scale = 40 if dtype == "int8" else 1
             arguments = *(jnp.asarray(a * scale).astype(dtype) for a in (rows, values[5])), n
             results = [outcome(lambda m=m, a=arguments: m.run(*a)) for m in (old, new)]
+            if len(shape) > 1 and all(isinstance(result, type) for result, _ in results):
+                continue  # The shapes do not fit, and `concatenate` says so otherwise than `stack`.
             try:
                 assert_same(*results, 2e-2 if "16" in dtype else 1e-5)
             except AssertionError as error:
@@ -133,7 +135,9 @@ def test_every_rewrite_agrees_with_its_original():
 
 HOST_PROLOGUE = "import jax\nimport jax.numpy as jnp\n\n\n"
 HOST_LOOPS = [
-    "def run(xs, key, scales=(1, 2)):\n    xs.shape\n    return jnp.stack([BODY for x in xs])\n",
+    "def run(xs, *_):\n    xs.shape\n    return 1 + jnp.stack([BODY for x in xs]) * 2\n",
+    "def run(_, key, s):\n    ks = jax.random.split(key, 5)\n"
+    "    return 1 + jnp.stack([jax.random.bits(k) for k in ks]) // 2\n",
     "def run(xs, key, scales=(1, 2)):\n    xs.shape\n    return [BODY for x in xs]\n",
     "def run(x: jax.Array, key, scales=(1, 2)):\n    return [jnp.cumsum(x * s) for s in scales]\n",
     "def run(x: jax.Array, key, scales=(0.5, 2.0)):\n    return [jnp.sin(x / s) for s in scales]\n",

@@ -224,3 +224,16 @@ def test_sites_that_feed_each_other_compile_as_often_as_before(caplog):
             load(code).run(X)
         counts.append(sum(found.getMessage().startswith("Compiling") for found in caplog.records))
     assert 0 < counts[1] <= counts[0]
+
+
+def test_specs_that_are_too_long_for_a_line_get_one_each():
+    before = PRELUDE + (
+        "run = jax.pmap(\n"
+        '    lambda d, y: d["first_entry"] + d["second_entry"] + y,\n'
+        '    in_axes=({"first_entry": 0, "second_entry": 0, "third_entry": None}, 0),\n'
+        ")\n"
+    )
+    entries = {"first_entry": X, "second_entry": X, "third_entry": 1.0}
+    after = rewritten(before, RULE)
+    assert "    in_specs=(\n" in after
+    assert_behaves_the_same(before, after, lambda m: m.run(entries, X))

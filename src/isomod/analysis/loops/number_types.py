@@ -32,8 +32,21 @@ def number_hazards(plan: Plan) -> Iterator[str]:
                     f"{_label(column)} may hold both integers and floats, and stacking them would "
                     "make floats of all the results"
                 )
-    if not plan.is_traced:
-        yield from _numpy_hazards(plan)
+    if not plan.is_traced and (hazards := list(_numpy_hazards(plan))):
+        plan.spares_numpy = _is_plain_map(plan)
+        yield from () if plan.spares_numpy else hazards
+
+
+def _is_plain_map(plan: Plan) -> bool:
+    """`jnp.stack([f(x) for x in xs])`, which is short enough to keep beside the `vmap`."""
+    if plan.carries or plan.sequential_because or plan.deciding_key or plan.hazards.indexed:
+        return False
+    if len(plan.columns) != 1 or len(plan.outputs) != 1 or plan.module.codebase.settings.batch_size:
+        return False
+    source, stackers = plan.columns[0].source, plan.outputs[0].stacked_by
+    is_whole = source is not None and plan.domain.sequences == [source] and not source.is_reversed
+    is_named = source is not None and isinstance(source.node, ast.Name)
+    return is_whole and is_named and bool(stackers) and not plan.kept
 
 
 def uses(plan: Plan, column: Column) -> Iterator[tuple[Module, ast.expr]]:

@@ -61,6 +61,8 @@ class Plan:
     sequential_because: str | None = None
     # A key, or a column of them, whose type decides at run time whether `vmap` may be used.
     deciding_key: Column | ast.expr | None = None
+    # Its one array may be NumPy's, and is then left to Python, which keeps its 64 bits.
+    spares_numpy: bool = False
     # How many passes can change the type of a carry.
     settles_after: int = 1
 

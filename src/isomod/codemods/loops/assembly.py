@@ -108,6 +108,9 @@ class _Assembly:
         if output.stacked_by and not is_guarded:
             lines, value = [*self._inputs.prelude, *self._call.setup], self._call.mapped("")
             value = value.replace("\n", f"\n{self._writer.indent}")
+            is_whole = getattr(statement, "value", None) is whole
+            if self._call.is_choice and not is_whole and not value.startswith("("):
+                value = f"({value})"
         else:
             value = self._assigned_name(whole) or self._writer.name("results", "collected")
             lines = [f"{value} = {_EMPTY[sink.into]}"] * is_guarded + self._lines(value)

@@ -146,7 +146,9 @@ class Inputs:
     def _as_array(self, code: str, known: Known) -> str:
         """JAX would take a list for a pytree, and map over the wrong axis."""
         is_sure = known.kind is Kind.ARRAY and known.basis >= Basis.DECLARED
-        return code if is_sure else self._writer.as_jax_array(code, known.kind is Kind.ARRAY)
+        if is_sure or self._plan.spares_numpy:
+            return code
+        return self._writer.as_jax_array(code, known.kind is Kind.ARRAY)
 
     def _length(self, source: Source) -> str:
         return f"{self._writer.builtin('len')}({self._whole[source.target]})"

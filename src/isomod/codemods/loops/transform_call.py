@@ -51,6 +51,8 @@ class TransformCall:
                 code = name
             self._columns.append(code)
         self._may_batch = self._test_of_keys()
+        if plan.spares_numpy:
+            self.setup.append("# NumPy's rows keep their 64 bits only outside vmap.")
 
     def _test_of_keys(self) -> str | None:
         """Adds the test to `setup`, and returns the variable that holds its result."""
@@ -66,8 +68,18 @@ class TransformCall:
         self.setup.append(f"{name} = {writer.jax('random.key_data')}({code}).shape[-1] == 2")
         return name
 
+    @property
+    def is_choice(self) -> bool:
+        """Whether `mapped` is a conditional expression, which binds loosely."""
+        return self._plan.spares_numpy or bool(self._may_batch and uses_vmap(self._plan))
+
     def mapped(self, lead: str, function: str | None = None) -> str:
         writer, function = self._writer, function or self._body.name
+        if self._plan.spares_numpy:
+            (rows,), (row,) = self._columns, self._body.parameters
+            is_jax = f"{writer.builtin('isinstance')}({rows}, {writer.jax('Array')})"
+            in_turn = f"{writer.jnp('stack')}([{function}({row}) for {row} in {rows}])"
+            return writer.choice(lead, f"{writer.jax('vmap')}({function})({rows})", is_jax, in_turn)
         if uses_vmap(self._plan) and not self._may_batch:
             return writer.call(lead, f"{writer.jax('vmap')}({function})", *self._columns)
         mapper, rows = writer.jax("lax.map"), packed(self._columns)

@@ -91,7 +91,8 @@ def _fitted(argument: str, indent: str, step: str, limit: int) -> str:
     value = parse_expression(code)
     if not isinstance(value, ast.Tuple):
         return argument
-    items = "".join(f"{indent}{step}{ast.get_source_segment(code, item)},\n" for item in value.elts)
+    texts = (ast.get_source_segment(f"({code})", item) for item in value.elts)
+    items = "".join(f"{indent}{step}{text},\n" for text in texts)
     return f"{name}=(\n{items}{indent})"
 
 
