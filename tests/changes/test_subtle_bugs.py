@@ -1,6 +1,6 @@
 """Bugs that a command's first calls, or its own inputs, do not show."""
 
-from changes_support import committed, edit, results, verdicts
+from changes_support import committed, edit, results, reviewed, verdicts
 
 LIBRARY = """
     import jax
@@ -85,3 +85,11 @@ def test_a_late_step_is_compared_from_the_same_inputs(only_the_command):
     assert right.verdict == "close" and any("original's inputs" in note for note in right.notes)
     edit("lib", ("0.999", "0.9"))
     assert "run 91" in results(driver)["chaos"].reason
+
+
+def test_a_command_that_fails_on_both_sides_is_no_pass(only_the_command):
+    committed(lib="def double(x):\n    return x * 2\n")
+    edit("lib", ("x * 2", "x + x"))
+    review = reviewed(run=("python -c 'import lib; lib.double(1.5); 1 / 0'",))
+    assert [found.verification.verdict for found in review.outcomes] == ["identical"]
+    assert not review.passed and "ZeroDivisionError" in review.failures[0]

@@ -8,6 +8,7 @@ import pytest
 from support import assert_behaves_the_same, load, rewrite_project, write
 
 import isomod
+from isomod.report.details import summary
 
 RULE = "pmap-to-shard-map"
 SITE = "import jax\n{}\n\ndouble = jax.pmap(lambda x: 2 * x)\n"
@@ -141,3 +142,13 @@ def test_the_users_of_the_helper_share_no_trace():
     for change, lines in {"pass": 0, "rate = 0.2": 1}.items():
         fix({"module.py": code.format(change)})
         assert [found.rule for found in isomod.check().findings] == ["global-state"] * lines
+
+
+def test_a_pattern_is_written_only_for_a_rule_that_is_selected_by_name():
+    write("import absent\nimport jax\n\nstep = jax.pmap(absent.step)\n")
+    report = isomod.fix(["."], write=False)
+    (found,) = report.findings
+    assert found.fix.verification.verdict == "pattern-only"
+    assert f"--select {found.rule} writes it" in found.fix.held_back
+    named = isomod.fix(["."], isomod.Settings(select=(found.rule,)), write=False)
+    assert "1 would be fixed (1 pattern-only)" in summary(named, is_preview=True)

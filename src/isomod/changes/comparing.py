@@ -13,7 +13,7 @@ from isomod.changes.evidence import ChangeSearch
 from isomod.changes.fingerprints import Fingerprints
 from isomod.changes.judging import Judge
 from isomod.changes.loading import Loading, loadings
-from isomod.changes.outcomes import Outcome, unverified
+from isomod.changes.outcomes import Judged, unverified
 from isomod.changes.pairing import Pairing
 from isomod.changes.parts import Kind
 from isomod.changes.probes import Probes
@@ -32,10 +32,12 @@ def compare_versions(
     *,
     old_files: Files | None = None,
     has_unobserved: bool = False,
-) -> list[Outcome]:
+    failures: list[str] | None = None,
+) -> list[Judged]:
     """`old_files` are the old contents of files that are not Python.
 
-    `has_unobserved` says that the versions differ in more than `pairing` holds.
+    `has_unobserved` says that the versions differ in more than `pairing` holds. `failures` gains
+    the `--run` commands that fail on the new version.
     """
     prints = Fingerprints(pairing)
     changes = find_changes(pairing, prints)
@@ -53,6 +55,8 @@ def compare_versions(
             programs = Programs(pairing, prints)
             found = ChangeSearch(pairing, runners, old_files or {}, programs, judge, progress)
             found.settle(runnable)
+            if failures is not None:
+                failures.extend(found.failures())
             return found
 
         outcomes = [_outcome(claim, search) for claim in claims]
@@ -94,7 +98,7 @@ def _rig(pairing: Pairing, *, spans_devices: bool) -> Rig:
     return Rig(old or python, python, spans_devices and python.accelerators < 2)
 
 
-def _outcome(claim: Claim, search: Callable[[], ChangeSearch]) -> Outcome:
+def _outcome(claim: Claim, search: Callable[[], ChangeSearch]) -> Judged:
     change, part = claim.change, claim.change.part
     if claim.obstacle:
         verification = unverified(claim.obstacle)
@@ -111,7 +115,7 @@ def _outcome(claim: Claim, search: Callable[[], ChangeSearch]) -> Outcome:
         origin = f"it was `{change.old.name}` in {change.old.module.path.name}"
         verification = replace(verification, notes=(origin, *verification.notes))
     place = part.module.source.place(part.module.source.line_start(part.node.lineno))
-    return Outcome(
+    return Judged(
         path=part.module.path,
         name=part.name,
         line=place.line,
@@ -128,9 +132,9 @@ def _status(change: Change) -> str:
     return "added" if change.new else "removed"
 
 
-def _loading_outcome(loading: Loading, search: Callable[[], ChangeSearch]) -> Outcome:
+def _loading_outcome(loading: Loading, search: Callable[[], ChangeSearch]) -> Judged:
     if loading.obstacle:
         verification = unverified(loading.obstacle)
     else:
         verification = search().verdict_on_loading(loading)
-    return Outcome(path=loading.path, name="imports and definitions", verification=verification)
+    return Judged(path=loading.path, name="imports and definitions", verification=verification)

@@ -12,7 +12,7 @@ from isomod.changes.loading import Loading
 from isomod.changes.pairing import Pairing
 from isomod.changes.probes import Probes, loaded_fact, probed_side
 from isomod.changes.programs import Programs, loading_trials
-from isomod.results import Verdict, Verification
+from isomod.results import Alert, Verdict, Verification
 from isomod.verify.inputs.entries import Entry, definitions
 from isomod.verify.inputs.tests import trials_from_tests
 from isomod.verify.runner import Runner
@@ -47,6 +47,8 @@ class ChangeSearch(Search[Site]):
         # Of each command that has been tried, why it gave no verdict on a site.
         self._unreached_by: dict[str, dict[Site, str]] = {}
         self._facts: dict[str, Trial] = {}
+        # Each command's run on the new version, or else on the old one.
+        self._latest: dict[object, tuple[Run, bool]] = {}
 
     def settle(self, claims: Sequence[Claim]) -> None:
         for command in self._commands():
@@ -59,6 +61,15 @@ class ChangeSearch(Search[Site]):
                     )
                 while self._needs(claim, site) and (trial := next(self._trials[site], None)):
                     self._try(trial, [site])
+
+    def failures(self) -> Iterator[str]:
+        for trial in self._commands():
+            run, is_new = self._latest[trial.action]
+            if run.has_failed and not is_new:
+                run = self._run(trial, Probes({}, (), ()), True)
+            if run.has_failed:
+                self._progress(Alert(f"on the new version, {trial.label} {run.trouble}"))
+                yield f"{trial.label} {run.trouble}"
 
     def verdict_on(self, claim: Claim) -> Verification:
         sites = [*claim.sites, *claim.helpers]
@@ -151,13 +162,13 @@ class ChangeSearch(Search[Site]):
 
     def _compare(self, trial: Trial, subjects: Collection[Site], original: Original) -> None:
         wanted, before = {self._numbers[site] for site in subjects}, original.run
-        judged = {}
+        judged, latest = {}, before
         if any(record.owner in wanted for record in before.records):
             self._progress(f"running the new version with {trial.label}")
             moved = self._programs.in_new_terms(trial)
             runs = original.against(functools.partial(self._run, moved, self._probes, True))
             self._facts |= dict.fromkeys(runs.after.facts - set(self._facts), trial)
-            judged = self._judge.judged(trial, runs, wanted)
+            judged, latest = self._judge.judged(trial, runs, wanted), runs.after
         for number, found in judged.items():
             result = self._on_device(found.verification, trial, original)
             if self._note(self._probes.sites[number], result):
@@ -167,6 +178,7 @@ class ChangeSearch(Search[Site]):
         unreached = {site: reason for site in subjects if self._numbers[site] not in judged}
         if isinstance(trial.action, str):
             self._unreached_by.setdefault(trial.action, unreached)
+            self._latest[trial.action] = latest, latest is not before
         else:
             for site in unreached:
                 self._obstacles[site].append(reason)

@@ -7,7 +7,7 @@ from isomod.results import Verdict, Verification
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
+class Judged:
     """One changed thing. `name` is None for a whole file. The line of a removed one is its old one.
 
     `status` is "changed", "added", "removed" or "moved". `relies_on` are the files that it calls.
@@ -24,15 +24,19 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Review:
-    """`notices` name the changed files that were left out on purpose."""
+    """`notices` name the changed files that were left out on purpose.
+
+    `failures` say how each `--run` command fails on the new version.
+    """
 
     commit: str
-    outcomes: tuple[Outcome, ...]
+    outcomes: tuple[Judged, ...]
     notices: tuple[str, ...]
+    failures: tuple[str, ...] = ()
 
     @property
     def passed(self) -> bool:
-        return all(outcome.verification.passed for outcome in self.outcomes)
+        return not self.failures and all(found.verification.passed for found in self.outcomes)
 
 
 def unverified(reason: str) -> Verification:

@@ -11,7 +11,7 @@ from pathspec import GitIgnoreSpec
 from isomod.analysis.codebase import Codebase
 from isomod.changes.comparing import compare_versions
 from isomod.changes.other_files import is_prose, why_not_compared
-from isomod.changes.outcomes import Outcome, Review, unverified
+from isomod.changes.outcomes import Judged, Review, unverified
 from isomod.changes.pairing import Pairing, parts_in
 from isomod.changes.parts import Kind
 from isomod.changes.signatures import Signature, signature_change
@@ -37,10 +37,12 @@ def review(folder: Path, ref: str, settings: Settings, progress: Callable[[str],
     for path in _changed_paths(top, commit):
         tree.sort(path)
     pairing = tree.pairing()
+    failures: list[str] = []
     compared = compare_versions(
         pairing,
         progress,
         old_files=tree.old_files,
+        failures=failures,
         has_unobserved=bool(tree.unpinned or tree.outcomes or tree.left_out.get(_EXCLUDED)),
     )
     outcomes = [found for found in compared if not tree.is_excluded(found.path)] + tree.outcomes
@@ -49,6 +51,7 @@ def review(folder: Path, ref: str, settings: Settings, progress: Callable[[str],
         tree.left_out[_NOTHING_TO_RUN].append(path)
     return Review(
         commit=commit,
+        failures=tuple(failures),
         outcomes=tuple(sorted(outcomes, key=lambda o: (o.path, o.cell or 0, o.line))),
         notices=tuple(
             f"{why}: {', '.join(map(display_path, paths))}" for why, paths in tree.left_out.items()
@@ -77,7 +80,7 @@ class _Tree:
             raise IsomodError(f"bad exclude pattern: {error}") from error
         self.old_texts: dict[Path, Source | None] = {}
         self.old_files: dict[Path, bytes | None] = {}
-        self.outcomes: list[Outcome] = []
+        self.outcomes: list[Judged] = []
         self.left_out: dict[str, list[Path]] = defaultdict(list)
         self.unpinned: list[Path] = []
 
@@ -98,7 +101,7 @@ class _Tree:
         elif failure := self._read(path, old) if is_python else why_not_compared(path, is_inside):
             status = "removed" if not os.path.lexists(path) else "changed"
             status = "added" if old is None and is_regular else status
-            self.outcomes.append(Outcome(path=path, status=status, verification=failure))
+            self.outcomes.append(Judged(path=path, status=status, verification=failure))
 
     def _read(self, path: Path, old: bytes | None) -> Verification | None:
         try:

@@ -82,7 +82,9 @@ class Turns:
             self.tell(f"{rule.name}: {self.recorder.clean(message)}")
 
         tell("rewriting")
-        alone = structs.replace(self.settings, select=(rule.name,), ignore=())
+        # Not by selecting it, since a rule that is selected by name may write on a pattern alone.
+        others = [found.name for found in selected_rules(self.settings) if found != rule]
+        alone = structs.replace(self.settings, ignore=(*self.settings.ignore, *others))
         try:
             report = api.fix(self.paths, alone, write=False, progress=tell)
             tree = self.checkout.apply(report.patch) if report.patch else None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from isomod.analysis.codebase import Codebase
 from isomod.changes.comparing import compare_versions
-from isomod.changes.outcomes import Outcome
+from isomod.changes.outcomes import Judged
 from isomod.changes.pairing import Pairing
 from isomod.changes.versions import Version
 from isomod.engine.gate import objection
@@ -53,7 +53,7 @@ def decide(
 
 
 def _refused(
-    outcomes: list[Outcome], edited: list[Path], decisions: Mapping[Path, Decision], base: Codebase
+    outcomes: list[Judged], edited: list[Path], decisions: Mapping[Path, Decision], base: Codebase
 ) -> dict[Path, Decision]:
     failed = [found for found in outcomes if objection(found.verification, (), base.settings)]
     own = [found for found in failed if found.path in edited]
@@ -78,7 +78,7 @@ def _refused(
     }
 
 
-def _summary(outcomes: Sequence[Outcome]) -> Verification:
+def _summary(outcomes: Sequence[Judged]) -> Verification:
     if not outcomes:
         return Verification(verdict=Verdict.IDENTICAL, reason="only comments or layout changed")
     worst = max(

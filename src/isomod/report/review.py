@@ -7,7 +7,7 @@ from dataclasses import asdict
 from rich.console import Console
 from rich.text import Text
 
-from isomod.changes.outcomes import Outcome, Review
+from isomod.changes.outcomes import Judged, Review
 from isomod.project.patch import display_path
 from isomod.report.details import evidence_rows, verdict_words
 from isomod.report.text import count, printable
@@ -23,6 +23,8 @@ def print_review(console: Console, review: Review) -> None:
         _print_outcome(console, outcome)
     for notice in review.notices:
         console.print(Text.assemble(("notice: ", "yellow"), printable(notice)), soft_wrap=True)
+    for failure in review.failures:
+        console.print(Text(printable(f"Outcome: {failure}."), "red"), soft_wrap=True)
     verdicts = Counter(outcome.verification.verdict for outcome in review.outcomes)
     totals = ", ".join(f"{verdicts[found]} {found}" for found in Verdict if verdicts[found])
     summary = f"{count(len(review.outcomes), 'change')} since {review.commit[:12]}"
@@ -42,10 +44,12 @@ def review_json(review: Review) -> str:
         for outcome in review.outcomes
     ]
     document = {"version": FORMAT_VERSION, "commit": review.commit, "changes": changes}
-    return json.dumps({**document, "notices": review.notices}, indent=2)
+    return json.dumps(
+        {**document, "notices": review.notices, "failures": review.failures}, indent=2
+    )
 
 
-def _print_outcome(console: Console, outcome: Outcome) -> None:
+def _print_outcome(console: Console, outcome: Judged) -> None:
     result = outcome.verification
     cell = f":cell {outcome.cell}" if outcome.cell else ""
     what = f"{cell}:{outcome.line}: {outcome.name}" if outcome.name else ""

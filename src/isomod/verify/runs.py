@@ -107,6 +107,11 @@ class Run:
         return trouble_of(self.exit)
 
     @property
+    def has_failed(self) -> bool:
+        """A training script may well reach the time limit."""
+        return bool(self.trouble) and self.exit.ending is not Ending.TIMED_OUT
+
+    @property
     def failure(self) -> str | None:
         """The first error that the driver caught in an example or a made-up call, quoted."""
         message = self.messages.get("failure", {}).get("message")

@@ -12,7 +12,6 @@ from typing import Generic, Protocol, TypeVar
 from isomod.results import Alert, Evidence, Verdict, Verification
 from isomod.verify.accelerators import DETERMINISTIC_NOTE, ran_on_gpu, with_tf32_hint
 from isomod.verify.judge import Runs, Unrepeatable
-from isomod.verify.process import Ending
 from isomod.verify.runner import Runner
 from isomod.verify.runs import Run
 from isomod.verify.trial import Program, Trial
@@ -77,8 +76,7 @@ class Search(ABC, Generic[SubjectT]):
         self._progress(f"running the original with {found.label}")
         make = self._original_side(found, subjects)
         original = Original(make, crosses_versions=self._rig.crosses_versions)
-        has_failed = original.run.trouble and original.run.exit.ending is not Ending.TIMED_OUT
-        if has_failed and found.action in self._settings.run:
+        if original.run.has_failed and found.action in self._settings.run:
             self._progress(Alert(f"on the original code, {found.label} {original.run.trouble}"))
         self._unrepeatable.clear()
         self._compare(found, subjects, original)

@@ -124,7 +124,8 @@ class Workspace:
         layers = layers_of(self._folder)
         tops = [self._folder / "project", self._folder / "tmp"]
         tops = tops if self._copy else [layers / WRITTEN, layers / VIEW]
-        for top in [*tops, *self._confinement.granted]:
+        # The run could have put a link to the user's files in the place of its own folder.
+        for top in [*(top for top in tops if not top.is_symlink()), *self._confinement.granted]:
             found = [top] if top.is_file() else top.rglob("*")
             for path in (path for path in found if not path.is_symlink() and os.path.isfile(path)):  # noqa: PTH113
                 name = Path("/", path.relative_to(top)) if top.parent == layers else path

@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Arrays = Iterator[tuple[str, NDArray[Any]]]
+# Both sides are held in memory, several times over.
+_LARGEST_FILE = 500_000_000
 _SAFETENSORS_TYPES = {"F": "float", "BF": "bfloat", "I": "int", "U": "uint"}
 # Flax's codes for an array and for a NumPy scalar.
 _MSGPACK_ARRAYS = (1, 3)
@@ -20,7 +22,7 @@ _MSGPACK_ARRAYS = (1, 3)
 
 def arrays_in(path: Path) -> dict[str, NDArray[Any]] | None:
     """NumPy's two formats, pickles, Flax's msgpack and safetensors. None for any other file."""
-    content = path.read_bytes()
+    content = path.read_bytes() if path.stat().st_size <= _LARGEST_FILE else b""
     for read in (_numpy, _pickled, _safetensors, _msgpack):
         # Each reader has its own errors for a file that is not its kind.
         try:
