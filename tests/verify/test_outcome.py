@@ -38,7 +38,8 @@ def runs(text, status=0, ending=Ending.EXITED, **by_mode):
     fewer_lines=("epoch 1\nepoch 2", "epoch 1", "differs"),
     last_digit=("loss 2.500", "loss 2.501", "close"),
     wrapped=("[1.5 2.5\n 3.5]", "[ 1.5  2.5  3.5]", "same"),
-    a_warning=("a.py:3: Warning\n2 passed, 1 warning", "2 passed", "same"),
+    a_warning=("a.py:3: Warning\n2 passed, 1 warning in 3.10s", "2 passed in 1.52s", "same"),
+    fewer_tests=("== 2 passed in 3.10s ==", "== 1 passed in 3.10s ==", "differs"),
     a_progress_bar=("10%\r50%\r100%", "70%\r100%", "same"),
 )
 def test_printed_numbers(case):

@@ -19,9 +19,13 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _TRUTHS = {"true": "1", "false": "0"}
-# Lines move with a rewrite, warnings go, and the code that a traceback quotes is no result.
+# Lines move with a rewrite, and the code that a traceback quotes is no result.
 _ABOUT_CODE = re.compile(r"\.(py|cc|ipynb)(:|\", line )\d+")
-_WARNING_COUNT = re.compile(r",? \d+ warnings?\b")
+# The end of pytest's last line. Its time would otherwise cost a run to explain, and warnings go.
+_PYTEST_ASIDES = re.compile(
+    r"(?:(?<=passed)|(?<=failed)|(?<=skipped)|(?<=deselected))"
+    r"(, \d+ warnings?)? in [\d.]+s( \([\d:]+\))?(?=[ =]*$)"
+)
 # NumPy wraps a long array by the width of its digits.
 _WRAPPED = re.compile(r"(?<=[\d.,\]])\s*\n\s+(?=[-\d\[])")
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
@@ -78,7 +82,7 @@ def _lines(place: str, shown: str, text: str) -> dict[tuple[str, str], Series]:
     rows: dict[str, list[list[str]]] = defaultdict(list)
     for line in _WRAPPED.sub(" ", _COLOUR.sub("", text)).split("\n"):
         # A progress bar redraws its line as often as time allows.
-        line = _WARNING_COUNT.sub("", line.rstrip("\r").rpartition("\r")[2])
+        line = _PYTEST_ASIDES.sub("", line.rstrip("\r").rpartition("\r")[2])
         if not _ABOUT_CODE.search(line) and (numbers := _NUMBER.findall(line)):
             skeleton = " ".join(_NUMBER.sub("#", line).split())
             skeleton = re.sub(r"(?<=\[) | (?=[\],])|(?<==)=+", "", skeleton)
