@@ -2,6 +2,7 @@
 
 import io
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -29,5 +30,6 @@ settings = isomod.load_settings(select=["jit-in-loop"], cache=False)
 report = isomod.fix(["regression.py"], settings, write=False)
 console = Console(record=True, width=138, force_terminal=True, file=io.StringIO())
 console.print("$ isomod fix --diff --select jit-in-loop regression.py", highlight=False)
-print_report(console, report, with_diffs=True, is_preview=True)
+# The line about the environment holds a path of whichever machine draws the picture.
+print_report(console, replace(report, environments=()), with_diffs=True, is_preview=True)
 print(console.export_svg(title="isomod", code_format=TEMPLATE, unique_id="preview"))

@@ -178,7 +178,7 @@ def test_a_failed_rule_stops_no_other_and_is_tried_again(repository, monkeypatch
     fix = api.fix
 
     def fail_once(paths, settings, **options):
-        if settings.select == ("removed-api",):
+        if "removed-api" not in settings.ignore:
             raise RuntimeError("planted")
         return fix(paths, settings, **options)
 

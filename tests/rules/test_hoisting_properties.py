@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from support import assert_same, load, outcome, rewrite_project, write
 
-SEEDS = range(int(os.environ.get("ISOMOD_JIT_SEEDS", "50")))
+SEEDS = range(int(os.environ.get("ISOMOD_JIT_SEEDS", "80")))
 PROLOGUE = """\
+import functools
 import os
 
 import jax
@@ -28,6 +29,22 @@ def table():
 
 def activation(v):
     return jnp.tanh(v)
+
+
+@functools.cache
+def cached():
+    return {"gain": 2.0}
+
+
+def remembered(entries={"gain": 2.0}):
+    return entries
+
+
+class Config:
+    GAIN = 2.0
+
+
+activation.gain = 2.0
 """
 # An expression of `v`, and the statement that changes the state which it reads.
 SAFE = [
@@ -48,6 +65,10 @@ UNSAFE = [
     ("v * _TABLE['gain']", "_TABLE.update(gain=value)"),
     ("activation(v)", "globals()['activation'] = lambda v: v * value"),
     ("activation(v)", "global activation; activation = lambda v: v * value"),
+    ("v * cached()['gain']", "cached()['gain'] = value"),
+    ("v * remembered()['gain']", "remembered()['gain'] = value"),
+    ("v * Config.GAIN", "setattr(Config, 'GAIN', value)"),
+    ("v * activation.gain", "activation.gain = value"),
     ("jnp.abs(v) ** count", "pass"),
     ("v * options['gain']", "pass"),
     ("v * (number + 0.1 - number)", "pass"),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from isomod.analysis.codebase import per_module
 from isomod.analysis.effects import Reach
+from isomod.analysis.kinds import returned_by
 from isomod.analysis.library import PURE_METHODS, Action, library_action
 from isomod.analysis.module import Function, Module
 from isomod.analysis.names import (
@@ -18,11 +19,15 @@ from isomod.analysis.names import (
     refers_to,
     subclasses,
 )
-from isomod.analysis.syntax import children_of, last_name
+from isomod.analysis.syntax import Def, children_of, last_name, parameter_defaults
 from isomod.analysis.transforms import wrapped_by
 
 _OWN_NAMESPACE = ("builtins.globals", "builtins.exec")
 _OPENS_OBJECT = ("builtins.setattr", "builtins.vars", "importlib.reload")
+_OPENING = r"setattr|vars\(|__dict__|reload"
+_CACHES = ("functools.cache", "functools.lru_cache")
+_MUTABLE = ast.Dict | ast.List | ast.Set | ast.DictComp | ast.ListComp
+_MAKE_MUTABLE = ("builtins.dict", "builtins.list", "types.SimpleNamespace", "argparse.Namespace")
 _ONLY_LOOK = ast.BinOp | ast.UnaryOp | ast.Compare | ast.Subscript | ast.For | ast.comprehension
 _COMPUTING = ("jax.", "math.", "builtins.len", "builtins.float", "builtins.int", "builtins.range")
 
@@ -86,6 +91,8 @@ def _is_outside_data(module: Module, node: ast.Name | ast.Attribute, inside: set
         owner = module.owner(node)
         if owner is not None and owner.node in inside:
             return False
+    elif isinstance(refers_to(module, node.value), Function):
+        return bool(attribute_stores(module, node.attr))
     elif not isinstance(refers_to(module, node.value), Module | Class | Instance | str):
         return False
     referent, parent = refers_to(module, node), module.parent(node)
@@ -129,10 +136,37 @@ def overridden_methods(reach: Reach) -> Iterator[tuple[Class, ast.Attribute]]:
             yield from ((heir, node) for heir in heirs if member(heir, node.attr) != own)
 
 
+def lasting_containers(reach: Reach) -> Iterator[tuple[Def, ast.expr]]:
+    """Objects that a function keeps between calls, in a default or a cache, and may hand out."""
+    for module, node in reach.nodes():
+        if isinstance(node, Def):
+            heads = (getattr(found, "func", found) for found in node.decorator_list)
+            is_cached = any(qualified_name(module, head) in _CACHES for head in heads)
+            results = returned_by(Function(module, node)) if is_cached else []
+            for value in filter(None, [*parameter_defaults(node).values(), *results]):
+                made = module.only_value(value) if isinstance(value, ast.Name) else value
+                is_object = isinstance(made, ast.Call) and isinstance(
+                    refers_to(module, made.func), Class
+                )
+                if (
+                    is_object
+                    or isinstance(made, _MUTABLE)
+                    or (made and _called(module, made) in _MAKE_MUTABLE)
+                ):
+                    yield node, value
+
+
 def _is_set_by_name(value: Value | Function) -> bool:
-    """Whether a module's variables can be assigned through their names as strings."""
+    """Whether the variables of its module or class can be assigned through names in strings."""
     home = value.module
-    return home.frame(home.statement(value.node)) is home.scopes.top and _has_open_namespace(home)
+    frame = home.frame(home.statement(value.node))
+    if isinstance(frame.node, ast.ClassDef):
+        return any(
+            last_name(holder) in (frame.node.name, "cls", "__class__")
+            for other in home.codebase.modules_naming(frame.node.name, _OPENING)
+            for holder in _opened_objects(other)
+        )
+    return frame is home.scopes.top and _has_open_namespace(home)
 
 
 @per_module
@@ -145,7 +179,7 @@ def _has_open_namespace(module: Module) -> bool:
     stem = module.path.parent.name if module.path.stem == "__init__" else module.path.stem
     return any(
         refers_to(other, holder) is module
-        for other in module.codebase.modules_naming(stem, r"setattr|vars\(|__dict__|reload")
+        for other in module.codebase.modules_naming(stem, _OPENING)
         if not other.is_test
         for holder in _opened_objects(other)
     )

@@ -7,14 +7,7 @@ from isomod.analysis.declared_kinds import Kind
 from isomod.analysis.jit_sites import JitSite, core_function
 from isomod.analysis.kinds import kind_of
 from isomod.analysis.module import Module
-from isomod.analysis.roles import (
-    Role,
-    is_hashable_scalar,
-    is_used_as_pytree,
-    parameter_role,
-    role_of,
-    scalar_conversion,
-)
+from isomod.analysis.roles import Role, is_used_as_pytree, parameter_role, role_of
 from isomod.analysis.syntax import (
     Def,
     FunctionNode,
@@ -26,6 +19,7 @@ from isomod.analysis.syntax import (
 from isomod.analysis.transforms import Transform, is_partial, transforms
 from isomod.codemods import fragments, layout
 from isomod.codemods.editor import Editor
+from isomod.codemods.hoisting.statics import is_hashable_scalar, scalar_conversion
 from isomod.rewrite import Declined
 
 # These differentiate their first argument and hand on the others as they are.

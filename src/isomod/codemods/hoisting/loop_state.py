@@ -45,6 +45,8 @@ def _may_alias(module: Module, loop: ast.AST, effect: Effect, state: list[StateR
             raise Declined(f"it reads {brief(read.node)}, and in the loop {effect}")
     if effect.action is Action.REBIND:
         return False
+    if last_name(getattr(effect.node, "func", effect.node)) in ("setattr", "delattr"):
+        raise Declined(f"in the loop {effect}, which may be {brief(state[0].node)}")
     if root and isinstance(refers_to(effect.module, root), Instance | Class | Module):
         return any(isinstance(refers_to(read.module, read.node), Instance) for read in state)
     if root and is_fresh(effect.module, root):

@@ -6,7 +6,7 @@ from isomod.analysis.effects import Effect, Reach, callee_action
 from isomod.analysis.jit_sites import JitSite
 from isomod.analysis.library import Action
 from isomod.analysis.names import qualified_name
-from isomod.analysis.state import overridden_methods
+from isomod.analysis.state import lasting_containers, overridden_methods
 from isomod.analysis.syntax import brief, walk_all, walk_executed
 from isomod.analysis.transforms import transforms
 from isomod.rewrite import Declined
@@ -44,6 +44,10 @@ def tracing_assumptions(site: JitSite, reach: Reach) -> list[str]:
     unknown = []
     for heir, method in overridden_methods(reach):
         raise Declined(f"`{heir.node.name}` overrides `{method.attr}`, which it uses")
+    for function, value in lasting_containers(reach):
+        raise Declined(
+            f"`{function.name}` keeps {brief(value)} between calls, which others may change"
+        )
     for effect in reach.effects():
         if effect.target and (qualified_name(effect.module, effect.target) or "").startswith(
             _LOOKUPS
