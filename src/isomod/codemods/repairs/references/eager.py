@@ -10,13 +10,15 @@ from isomod.results import Verification
 from isomod.rewrite import Eager, InPlace, Rewrite
 from isomod.verify.compare import compare
 from isomod.verify.inquiry import Inquiry, Results, against, refuted, unverified
-from isomod.verify.rounding import may_be_rounding
 from isomod.verify.runs import Record, Run
 from isomod.verify.runtime.observation import ABSTRACT
 from isomod.verify.runtime.progress import Variation
 from isomod.verify.runtime.references import NOT_OVERWRITTEN
 from isomod.verify.setup import Setup
 from isomod.verify.sides import region_key
+
+# The runs with jit off have settled the small errors, and compiled code rounds differently.
+_COMPILED_ERROR = 1e-2
 
 
 def check_eager(results: Results, inquiry: Inquiry) -> Results:
@@ -98,14 +100,12 @@ def _failure_to_trace(
 
 
 def _compiled_difference(number: int, expected: Run, run: Run) -> str | None:
-    """Only results count: under jit, printing and changes to objects happen once, when tracing.
-
-    The runs with jit off have settled the small errors, and compiled code rounds differently.
-    """
+    """Only results count: under jit, printing and changes to objects happen once, when tracing."""
     comparison = compare(_results(expected), _results(run), [number])
     for found in comparison.differences:
         is_result = found.path.startswith("the return value") and not found.is_input
-        if is_result and found.is_array and not may_be_rounding(found):
+        is_small = found.error is not None and found.error <= _COMPILED_ERROR
+        if is_result and found.is_array and not is_small:
             return str(found)
     return None
 
