@@ -186,8 +186,8 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
         if accepted := [number for number, fix in enumerate(fixes) if fix.accepted]:
             batch = self._candidates(rewrites, fixes)
             may_move = bool(batch.moving or batch.mending)
-            self._outcomes.accept(batch.contents(accepted), may_move=may_move)
             revision = self._render([rewrites[number] for number in accepted])
+            self._outcomes.accept(_contents_of(revision), may_move=may_move)
             self._revision = self._revision.then(revision)
             self._current = self._current.revised(revision.sources)
 
@@ -202,8 +202,7 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
 
     def _candidates(self, rewrites: list[RewriteT], fixes: list[Fix]) -> Candidates[int]:
         def contents(numbers: Sequence[int]) -> Contents:
-            sources = self._render([rewrites[number] for number in sorted(numbers)]).sources
-            return {path: source.encode() for path, source in sources.items()}
+            return _contents_of(self._render([rewrites[number] for number in sorted(numbers)]))
 
         chosen = [number for number, fix in enumerate(fixes) if fix.accepted]
         return Candidates(
@@ -226,3 +225,7 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
             unsafe=proposal.rewrite.unsafe,
             unnamed_rule=None if is_wanted else rule,
         )
+
+
+def _contents_of(revision: Revision) -> Contents:
+    return {path: source.encode() for path, source in revision.sources.items()}

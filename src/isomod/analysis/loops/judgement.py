@@ -48,10 +48,9 @@ def judge(plan: Plan) -> None:
         plan.hazards.refusals.insert(
             0, f"{callee} may create or update module state, which needs a lifted transform"
         )
-    for array in plan.hazards.indexed:
+    for array in (node for node in plan.hazards.indexed if not module.contains(plan.loop, node)):
         homes = (m for m, node in reach_of(module, [plan.loop]).nodes() if node is array)
-        home = next(homes, module)
-        if not module.contains(plan.loop, array) and not is_jax_array(home, array):
+        if not is_jax_array(next(homes, module), array):
             refuse(f"{brief(array)} may be a NumPy array, which a traced position cannot index")
     for reason in number_hazards(plan):
         refuse(reason)

@@ -12,13 +12,12 @@ from types import FrameType
 from typing import Any
 
 from . import journal, outward
-from .observation import Observation, named_arguments, tracing_listeners
+from .observation import ENCLOSING_RESULT, Observation, named_arguments, tracing_listeners
 from .snapshot import is_abstract
 from .stand_ins import standing_in
 from .substitution import swapped, swaps_for
 
 COMPILED = " compiled"
-_RESULT = "the result of the enclosing transformation"
 
 
 def watch(jax: Any) -> None:
@@ -77,7 +76,7 @@ def _call(function: Any, sites: set[str], args: tuple[Any, ...], kwargs: dict[st
             observation.finish({}, error)
         raise
     for observation in reversed(observations):
-        observation.finish({_RESULT: result}, None)
+        observation.finish({ENCLOSING_RESULT: result}, None)
     return result
 
 

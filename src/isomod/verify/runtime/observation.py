@@ -19,6 +19,7 @@ from .snapshot import Leaves, Snapshot, generator_state, snapshot_of
 
 # Marks a run on tracers whose values Python cannot have, and one inside a gradient.
 ABSTRACT, DIFFERENTIATED = "abstract", "differentiated"
+ENCLOSING_RESULT = "the result of the enclosing transformation"
 
 _FIRST_RUNS = 8
 _MAX_LANDMARKS = 400
@@ -142,7 +143,7 @@ class Observation:
             sys.modules["jax"].debug.callback(lambda: journal.note(witness))
 
         def take(result: Any) -> bool:
-            found = snapshot_of({"the result of the enclosing transformation": result}, _store)
+            found = snapshot_of({ENCLOSING_RESULT: result}, _store)
             if found.has_tracers or not found.arrays:
                 return False
             self._record(
