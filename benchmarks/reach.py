@@ -18,8 +18,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from isomod import Settings, Verdict, all_rules
-from isomod.analysis.codebase import Codebase
-from isomod.analysis.names import refers_to
+from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.model.names import refers_to
 from isomod.migration.manifest import read_batch
 from isomod.migration.records import BatchReport, Fate, Outcome, Site
 from isomod.migration.storage import read_versioned

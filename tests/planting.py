@@ -7,11 +7,11 @@ import tempfile
 from pathlib import Path
 
 from isomod import Settings
-from isomod.analysis.codebase import Codebase
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.codebase import Codebase
+from isomod.codemods.editing.editor import Editor
+from isomod.codemods.editing.render import render
 from isomod.codemods.keys.checks import KEY_CHECK
 from isomod.codemods.loops.stepwise import STEP_CHECK
-from isomod.codemods.render import render
 from isomod.codemods.repairs.references.check import REFERENCE_CHECK
 from isomod.rewrite import Calls, Edit, Rewrite, Span
 from isomod.verify.interpreter import find_interpreter

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import isomod
-from isomod.codemods.render import render
+from isomod.codemods.editing.render import render
 from isomod.engine.checking import finding, matches
 from isomod.engine.proposals import propose
 from isomod.engine.rules import selected_rules

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from isomod.analysis.module import Module
-from isomod.analysis.names import qualified_name
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import qualified_name
 from isomod.analysis.tracing import runs_under_trace
 from isomod.rewrite import Declined
 

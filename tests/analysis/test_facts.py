@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 from support import write
 
-from isomod.analysis.codebase import Codebase
-from isomod.analysis.dataflow import live_after
-from isomod.analysis.effects import reach_of
-from isomod.analysis.library import Action
-from isomod.analysis.module import Function
-from isomod.analysis.names import qualified_name
+from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.library.actions import Action
+from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.model.dataflow import live_after
+from isomod.analysis.model.module import Function
+from isomod.analysis.model.names import qualified_name
 from isomod.analysis.tracing import how_traced
 
 

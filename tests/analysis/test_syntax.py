@@ -1,7 +1,7 @@
 import ast
 import inspect
 
-from isomod.analysis.syntax import walk_tree
+from isomod.analysis.model.syntax import walk_tree
 
 RARE = """
 async def f(a, /, b=1, *c: int, d, e=2, **g) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from support import decline_reason, findings, load, rewrite_project, rewritten, write
 
-from isomod.analysis.codebase import Codebase
-from isomod.codemods.render import render
+from isomod.analysis.model.codebase import Codebase
+from isomod.codemods.editing.render import render
 from isomod.engine.checking import finding, matches
 from isomod.engine.proposals import propose
 from isomod.engine.rules import rule_named

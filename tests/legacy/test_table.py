@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from support import assert_same, load
 
-from isomod.analysis.legacy.table import Change, all_apis
 from isomod.codemods.legacy import samples
 from isomod.codemods.legacy.patterns import pattern_for
 from isomod.errors import IsomodError
+from isomod.matchers.legacy.table import Change, all_apis
 from isomod.project.environment import parse_version
 
 INSTALLED = parse_version(jax.__version__)

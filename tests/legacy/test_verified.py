@@ -7,8 +7,8 @@ import venv
 from support import write
 
 import isomod
-from isomod.analysis.legacy.table import all_apis
 from isomod.codemods.legacy.patterns import pattern_for
+from isomod.matchers.legacy.table import all_apis
 
 SETTINGS = isomod.Settings(select=("removed-api",))
 

@@ -10,7 +10,7 @@ from support import named, write
 
 import isomod
 from isomod import Evidence, Verdict
-from isomod.codemods.editor import Editor
+from isomod.codemods.editing.editor import Editor
 from isomod.project.revision import Revision
 from isomod.rewrite import Edit, Rewrite, Span
 from isomod.verify.sides import Side

@@ -3,7 +3,7 @@
 from support import rewritten
 
 import isomod
-from isomod.analysis.module import Function
+from isomod.analysis.model.module import Function
 from isomod.analysis.tracing import how_traced
 from isomod.engine.targets import targets
 

@@ -4,17 +4,17 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from isomod.analysis.codebase import Codebase
-from isomod.analysis.module import Function, Module
-from isomod.analysis.names import Value, function_of, parameter_for, qualified_name, refers_to
-from isomod.analysis.syntax import (
+from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import Value, function_of, parameter_for, qualified_name, refers_to
+from isomod.analysis.model.syntax import (
     Def,
     all_parameters,
     positional_parameters,
     walk_executed,
     walk_tree,
 )
-from isomod.analysis.transforms import Transform, is_partial, transforms, wrapped_by
+from isomod.analysis.model.transforms import Transform, is_partial, transforms, wrapped_by
 
 # Functions that trace some of their arguments, by position and by keyword.
 _TRACED_ARGUMENTS = {

@@ -4,7 +4,7 @@ import ast
 import re
 from dataclasses import dataclass, field
 
-from isomod.analysis.syntax import root_name, walk_all
+from isomod.analysis.model.syntax import root_name, walk_all
 from isomod.changes.differences import Change
 from isomod.changes.fingerprints import Fingerprints
 from isomod.changes.lines import Line, changed_clauses, changed_lines, lines_reaching, own_nodes

@@ -5,8 +5,8 @@ import functools
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
-from isomod.analysis.effects import reach_of
-from isomod.analysis.syntax import walk_all
+from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.model.syntax import walk_all
 from isomod.changes.claims import Claim, Claims
 from isomod.changes.differences import Change, find_changes
 from isomod.changes.evidence import ChangeSearch

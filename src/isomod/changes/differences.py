@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
 
-from isomod.analysis.syntax import walk_all
+from isomod.analysis.model.syntax import walk_all
 from isomod.changes.fingerprints import Fingerprints, fields_of
 from isomod.changes.origins import lookup
 from isomod.changes.pairing import Pairing, parts_in

@@ -6,10 +6,10 @@ Layout, comments and docstrings are gone, and each global name stands for what i
 import ast
 from collections.abc import Hashable, Iterator
 
-from isomod.analysis.module import Module
-from isomod.analysis.names import qualified_name
-from isomod.analysis.syntax import Def
-from isomod.analysis.transforms import transforms
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.syntax import Def
+from isomod.analysis.model.transforms import transforms
 from isomod.changes.origins import Origin, Place, lookup, origin
 from isomod.changes.pairing import Pairing
 from isomod.changes.parts import Kind, Part, is_inert

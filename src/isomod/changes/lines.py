@@ -5,8 +5,14 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import Comprehension, Def, LoopStatement, brief, parameter_defaults
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import (
+    Comprehension,
+    Def,
+    LoopStatement,
+    brief,
+    parameter_defaults,
+)
 from isomod.changes.fingerprints import BLOCKS, Clause, Fingerprints
 from isomod.changes.parts import Kind, Part, is_inert
 

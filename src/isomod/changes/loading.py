@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from isomod.analysis.module import Module
+from isomod.analysis.model.module import Module
 from isomod.changes.differences import Change
 from isomod.changes.fingerprints import Fingerprints
 from isomod.changes.origins import lookup, package_of

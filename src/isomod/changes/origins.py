@@ -5,8 +5,8 @@ import builtins
 from dataclasses import dataclass
 from pathlib import Path
 
-from isomod.analysis.module import Module
-from isomod.analysis.names import imported_name
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import imported_name
 
 _MAX_HOPS = 16
 

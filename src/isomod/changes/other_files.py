@@ -4,8 +4,8 @@ import ast
 import re
 from pathlib import Path
 
-from isomod.analysis.codebase import Codebase
-from isomod.analysis.syntax import is_docstring
+from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.model.syntax import is_docstring
 from isomod.changes.outcomes import unverified
 from isomod.project.discovery import CUDA_SUFFIXES
 from isomod.results import Verification

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from difflib import SequenceMatcher
 from pathlib import Path
 
-from isomod.analysis.syntax import Def, all_parameters
+from isomod.analysis.model.syntax import Def, all_parameters
 from isomod.changes.origins import Origin, Place, lookup
 from isomod.changes.parts import Key, Kind, Part, is_inert, parts_of
 from isomod.changes.usage import users_of

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
 
-from isomod.analysis.codebase import per_module
-from isomod.analysis.module import Module
-from isomod.analysis.scopes import bound_name
-from isomod.analysis.syntax import Def, is_docstring, is_main_guard, last_name
-from isomod.analysis.transforms import wrapped_by
+from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.scopes import bound_name
+from isomod.analysis.model.syntax import Def, is_docstring, is_main_guard, last_name
+from isomod.analysis.model.transforms import wrapped_by
 
 TOP_LEVEL = "top-level code"
 MAIN_BLOCK = "the __main__ block"

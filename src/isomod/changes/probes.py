@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from isomod.analysis.effects import Effect, reach_of
-from isomod.analysis.library import Action
-from isomod.analysis.module import Module
-from isomod.analysis.names import qualified_name
-from isomod.analysis.syntax import Def, root_name
+from isomod.analysis.effects.calls import Effect, reach_of
+from isomod.analysis.library.actions import Action
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.syntax import Def, root_name
 from isomod.changes.claims import Site
 from isomod.changes.lines import Line
 from isomod.changes.loading import Loading

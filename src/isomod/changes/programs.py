@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import Def
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import Def
 from isomod.changes.claims import Site
 from isomod.changes.fingerprints import Fingerprints
 from isomod.changes.pairing import Pairing, parts_in

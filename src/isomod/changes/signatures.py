@@ -3,7 +3,12 @@
 import ast
 from enum import Enum, auto
 
-from isomod.analysis.syntax import Def, FunctionNode, parameter_defaults, positional_parameters
+from isomod.analysis.model.syntax import (
+    Def,
+    FunctionNode,
+    parameter_defaults,
+    positional_parameters,
+)
 from isomod.changes.parts import Part
 
 

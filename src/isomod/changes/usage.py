@@ -4,10 +4,10 @@ import ast
 import re
 from collections import defaultdict
 
-from isomod.analysis.codebase import per_module
-from isomod.analysis.module import Module
-from isomod.analysis.names import Class, lineage
-from isomod.analysis.syntax import walk_all
+from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import Class, lineage
+from isomod.analysis.model.syntax import walk_all
 from isomod.changes.origins import Place, origin
 from isomod.changes.parts import Kind, Part, parts_of
 from isomod.changes.versions import Version

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from isomod.analysis.codebase import Codebase
-from isomod.analysis.module import Module
+from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.model.module import Module
 from isomod.project.source import Source, UnreadableSource
 
 # None stands for a file that this side does not have.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from isomod.analysis.codebase import Codebase
+from isomod.analysis.model.codebase import Codebase
 from isomod.changes.comparing import compare_versions
 from isomod.changes.other_files import is_prose, why_not_compared
 from isomod.changes.outcomes import Judged, Review, unverified

@@ -2,21 +2,21 @@
 
 import ast
 
-from isomod.analysis.dataflow import free_reads
-from isomod.analysis.effects import Reach, own_effects, reach_of
-from isomod.analysis.library import Action
-from isomod.analysis.module import Module
-from isomod.analysis.names import qualified_name
-from isomod.analysis.routes import guards
-from isomod.analysis.runnables import Runnable, compiled
-from isomod.analysis.scopes import bound_name
-from isomod.analysis.syntax import Located, brief, root_name, walk_all, walk_executed
-from isomod.analysis.timing.clocks import timed_callable
-from isomod.analysis.timing.purpose import is_counted
-from isomod.analysis.timing.queue import Work
-from isomod.codemods.editor import Editor
+from isomod.analysis.effects.calls import Reach, own_effects, reach_of
+from isomod.analysis.library.actions import Action
+from isomod.analysis.model.dataflow import free_reads
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.scopes import bound_name
+from isomod.analysis.model.syntax import Located, brief, root_name, walk_all, walk_executed
+from isomod.analysis.values.routes import guards
+from isomod.analysis.values.runnables import Runnable, compiled
+from isomod.codemods.editing.editor import Editor
 from isomod.matchers import Match
 from isomod.matchers.cold_timing import ColdStart
+from isomod.matchers.timing.clocks import timed_callable
+from isomod.matchers.timing.purpose import is_counted
+from isomod.matchers.timing.queue import Work
 from isomod.rewrite import Calls, Declined, Rewrite
 
 # The wait goes in first, so that this rule sees the benchmark as it will stay.

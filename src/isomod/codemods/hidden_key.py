@@ -2,19 +2,19 @@
 
 import ast
 
-from isomod.analysis.effects import reach_of
-from isomod.analysis.keys.hidden import HiddenKey, hidden_keys
-from isomod.analysis.module import Function
-from isomod.analysis.scopes import bound_name
-from isomod.analysis.state import attribute_stores
-from isomod.analysis.syntax import Def, brief, is_literal, last_name, root_name, walk_all
-from isomod.codemods import layout
-from isomod.codemods.editor import Editor
+from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.effects.state import attribute_stores
+from isomod.analysis.model.module import Function
+from isomod.analysis.model.scopes import bound_name
+from isomod.analysis.model.syntax import Def, brief, is_literal, last_name, root_name, walk_all
+from isomod.codemods.editing import layout
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.keys.callers import thread_up
 from isomod.codemods.keys.checks import KEY_CHECK
 from isomod.codemods.keys.shared import LocalNames, indent_unit, whole_body
 from isomod.codemods.keys.signature import add_parameter, parameter_name, require_open_signature
 from isomod.matchers import Match
+from isomod.matchers.keys.hidden import HiddenKey, hidden_keys
 from isomod.rewrite import Declined, KeyParameter, Rewrite
 
 CHECK = KEY_CHECK

@@ -2,16 +2,16 @@
 
 import ast
 
-from isomod.analysis.aliasing import gets_own_arguments, is_callers, other_holder
-from isomod.analysis.dataflow import live_after
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import Def, brief, is_docstring, walk_executed
-from isomod.analysis.updates import Fault, Update
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.dataflow import live_after
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import Def, brief, is_docstring, walk_executed
+from isomod.codemods.editing.editor import Editor
+from isomod.codemods.editing.wrapping import prefixed, wrapped_in
+from isomod.codemods.repairs.aliasing import gets_own_arguments, is_callers, other_holder
 from isomod.codemods.repairs.indexed import updated_copy
 from isomod.codemods.repairs.references.check import REFERENCE_CHECK
-from isomod.codemods.wrapping import prefixed, wrapped_in
 from isomod.matchers import Match
+from isomod.matchers.repairs.updates import Fault, Update
 from isomod.rewrite import Declined, InPlace, Region, Rewrite
 
 CHECK = REFERENCE_CHECK

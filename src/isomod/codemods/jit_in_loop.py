@@ -2,13 +2,12 @@
 
 import ast
 
-from isomod.analysis.dataflow import free_reads, is_bound_before, written_names
-from isomod.analysis.effects import reach_of
-from isomod.analysis.jit_sites import JitSite, core_function
-from isomod.analysis.module import Module
-from isomod.analysis.names import qualified_name
-from isomod.analysis.state import StateRead, attribute_stores, is_constant, state_reads
-from isomod.analysis.syntax import (
+from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.effects.state import StateRead, attribute_stores, is_constant, state_reads
+from isomod.analysis.model.dataflow import free_reads, is_bound_before, written_names
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.syntax import (
     FunctionNode,
     Loop,
     brief,
@@ -16,8 +15,8 @@ from isomod.analysis.syntax import (
     root_name,
     walk_executed,
 )
-from isomod.codemods import layout
-from isomod.codemods.editor import Editor
+from isomod.codemods.editing import layout
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.hoisting.capture_order import require_same_value_at_calls
 from isomod.codemods.hoisting.captures import Arguments, pass_as_arguments
 from isomod.codemods.hoisting.loop_state import loop_assumptions
@@ -27,6 +26,7 @@ from isomod.codemods.hoisting.purity import (
     tracing_assumptions,
 )
 from isomod.matchers import Match
+from isomod.matchers.hoisting.jit_sites import JitSite, core_function
 from isomod.rewrite import Declined, Rewrite
 
 

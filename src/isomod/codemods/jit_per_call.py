@@ -3,14 +3,13 @@
 import ast
 import re
 
-from isomod.analysis.dataflow import free_reads, written_names
-from isomod.analysis.effects import reach_of
-from isomod.analysis.jit_sites import JitSite
-from isomod.analysis.module import Function
-from isomod.analysis.state import StateRead, is_constant, state_reads
-from isomod.analysis.syntax import Def, brief, is_docstring, is_literal, last_name, walk_all
-from isomod.codemods import layout
-from isomod.codemods.editor import Editor
+from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.effects.state import StateRead, is_constant, state_reads
+from isomod.analysis.model.dataflow import free_reads, written_names
+from isomod.analysis.model.module import Function
+from isomod.analysis.model.syntax import Def, brief, is_docstring, is_literal, last_name, walk_all
+from isomod.codemods.editing import layout
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.hoisting import placement
 from isomod.codemods.hoisting.capture_order import require_same_value_at_calls
 from isomod.codemods.hoisting.captures import pass_as_arguments, takes_arguments
@@ -20,6 +19,7 @@ from isomod.codemods.hoisting.purity import (
     tracing_assumptions,
 )
 from isomod.matchers import Match
+from isomod.matchers.hoisting.jit_sites import JitSite
 from isomod.rewrite import Declined, Rewrite
 
 

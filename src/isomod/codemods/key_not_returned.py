@@ -2,20 +2,20 @@
 
 import ast
 
-from isomod.analysis.effects import is_plain_class
-from isomod.analysis.keys.calls import field_names, updated_object
-from isomod.analysis.keys.dropped import Dropped, Holder, Spare, dropped_keys
-from isomod.analysis.keys.values import Path
-from isomod.analysis.module import Function
-from isomod.analysis.names import Class
-from isomod.analysis.syntax import Def, brief
+from isomod.analysis.effects.calls import is_plain_class
+from isomod.analysis.model.module import Function
+from isomod.analysis.model.names import Class
+from isomod.analysis.model.syntax import Def, brief
 from isomod.analysis.tracing import how_traced
-from isomod.codemods import fragments
-from isomod.codemods.editor import Editor
+from isomod.codemods.editing import fragments
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.keys.checks import KEY_CHECK
 from isomod.codemods.keys.returning import return_to_callers
 from isomod.codemods.keys.shared import MOVES_RESULTS, LocalNames, after_edits, whole_body
 from isomod.matchers import Match
+from isomod.matchers.keys.calls import field_names, updated_object
+from isomod.matchers.keys.dropped import Dropped, Holder, Spare, dropped_keys
+from isomod.matchers.keys.values import Path
 from isomod.rewrite import Declined, NewKeys, Rewrite, SpareKey
 
 CHECK = KEY_CHECK

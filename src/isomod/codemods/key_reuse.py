@@ -2,19 +2,19 @@
 
 import ast
 
-from isomod.analysis.keys.flow import flow_of
-from isomod.analysis.keys.reuse import reuses
-from isomod.analysis.keys.uses import Clash, Use
-from isomod.analysis.keys.values import Folded, Input, container, derivation
-from isomod.analysis.module import Module
-from isomod.analysis.scopes import Scope
-from isomod.analysis.syntax import Def, brief
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.scopes import Scope
+from isomod.analysis.model.syntax import Def, brief
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.keys.checks import KEY_CHECK
 from isomod.codemods.keys.shared import MOVES_RESULTS, LocalNames, after_edits, whole_body
 from isomod.codemods.keys.splitting import Splitter
 from isomod.codemods.keys.stepping import give_step_keys
 from isomod.matchers import Match
+from isomod.matchers.keys.flow import flow_of
+from isomod.matchers.keys.reuse import reuses
+from isomod.matchers.keys.uses import Clash, Use
+from isomod.matchers.keys.values import Folded, Input, container, derivation
 from isomod.rewrite import Declined, NewKeys, Rewrite, Statements
 
 CHECK = KEY_CHECK

@@ -1,9 +1,9 @@
 """Runs the independent passes of a loop as one batch."""
 
-from isomod.analysis.loops.plan import Plan
-from isomod.codemods.editor import Editor
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.loops.assembly import rewrite_loop
 from isomod.matchers import Match
+from isomod.matchers.loops.plan import Plan
 from isomod.rewrite import Rewrite
 
 

@@ -4,14 +4,13 @@ import ast
 import os
 import re
 
-from isomod.analysis.codebase import Codebase
-from isomod.analysis.module import Module
-from isomod.analysis.names import qualified_name
-from isomod.analysis.pmap_sites import PmapSite
-from isomod.analysis.syntax import Def, brief, root_name
-from isomod.analysis.transforms import Transform
-from isomod.codemods import layout
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.syntax import Def, brief, root_name
+from isomod.analysis.model.transforms import Transform
+from isomod.codemods.editing import layout
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.sharding import style
 from isomod.codemods.sharding.explanation import describe
 from isomod.codemods.sharding.helper import NAME, provide_helper, spell_spec
@@ -25,6 +24,7 @@ from isomod.codemods.sharding.options import (
 from isomod.codemods.sharding.pattern import pattern_for
 from isomod.codemods.sharding.preconditions import require_replaceable
 from isomod.matchers import Match
+from isomod.matchers.sharding.pmap_sites import PmapSite
 from isomod.rewrite import Calls, Declined, Rewrite
 
 # The rules that hoist a pmap out of a loop go first, since they do not know the helper.

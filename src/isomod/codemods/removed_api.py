@@ -2,14 +2,14 @@
 
 import ast
 
-from isomod.analysis.codebase import Codebase
-from isomod.analysis.legacy.references import Import
-from isomod.analysis.legacy.sites import Site
-from isomod.analysis.legacy.table import Change
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.codebase import Codebase
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.legacy.patterns import pattern_for, spans_devices
 from isomod.codemods.legacy.sites import modernise
 from isomod.matchers import Match
+from isomod.matchers.legacy.references import Import
+from isomod.matchers.legacy.sites import Site
+from isomod.matchers.legacy.table import Change
 from isomod.project.environment import Version, environment_of, parse_version
 from isomod.rewrite import Rewrite
 

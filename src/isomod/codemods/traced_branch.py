@@ -2,16 +2,16 @@
 
 import ast
 
-from isomod.analysis.decisions import Decision, traced_decisions
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import FunctionNode, walk_all
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import FunctionNode, walk_all
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.repairs.branches import Branches, taken_in
 from isomod.codemods.repairs.choices import Choices
 from isomod.codemods.repairs.flags import flags_of, with_static_flags
 from isomod.codemods.repairs.references.check import REFERENCE_CHECK
 from isomod.codemods.repairs.regions import region_around
 from isomod.matchers import Match
+from isomod.matchers.repairs.decisions import Decision, traced_decisions
 from isomod.rewrite import Declined, Eager, Rewrite
 
 CHECK = REFERENCE_CHECK

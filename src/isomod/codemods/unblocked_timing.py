@@ -2,17 +2,17 @@
 
 import ast
 
-from isomod.analysis.constants import passes
-from isomod.analysis.dataflow import free_reads, is_bound_before, written_names
-from isomod.analysis.module import Module
-from isomod.analysis.runnables import compiled
-from isomod.analysis.syntax import brief, walk_all
-from isomod.analysis.timing.clocks import timed_callable
-from isomod.analysis.timing.purpose import is_benchmark, is_wait
-from isomod.analysis.timing.queue import Interval, Work
-from isomod.codemods.editor import Editor
-from isomod.codemods.layout import with_plain_newlines
+from isomod.analysis.model.dataflow import free_reads, is_bound_before, written_names
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import brief, walk_all
+from isomod.analysis.origins.constants import passes
+from isomod.analysis.values.runnables import compiled
+from isomod.codemods.editing.editor import Editor
+from isomod.codemods.editing.layout import with_plain_newlines
 from isomod.matchers import Match
+from isomod.matchers.timing.clocks import timed_callable
+from isomod.matchers.timing.purpose import is_benchmark, is_wait
+from isomod.matchers.timing.queue import Interval, Work
 from isomod.rewrite import Calls, Declined, Region, Rewrite
 
 _WAIT = "jax.block_until_ready"

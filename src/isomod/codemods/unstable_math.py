@@ -3,18 +3,18 @@
 import ast
 import contextlib
 
-from isomod.analysis.dataflow import free_reads
-from isomod.analysis.effects import reach_of
-from isomod.analysis.module import Module
-from isomod.analysis.numerics.formulas import Equivalent, Unstable, unstable_formulas
-from isomod.analysis.numerics.terms import is_inexact
-from isomod.analysis.syntax import last_name
-from isomod.codemods.editor import Editor
+from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.model.dataflow import free_reads
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import last_name
+from isomod.codemods.editing.editor import Editor
+from isomod.codemods.editing.wrapping import Call, wrapped_in
 from isomod.codemods.repairs.references.check import REFERENCE_CHECK
 from isomod.codemods.repairs.regions import region_around
 from isomod.codemods.repairs.temporaries import Expansion, Temporaries
-from isomod.codemods.wrapping import Call, wrapped_in
 from isomod.matchers import Match
+from isomod.matchers.numerics.formulas import Equivalent, Unstable, unstable_formulas
+from isomod.matchers.numerics.terms import is_inexact
 from isomod.project.parsing import parse_expression
 from isomod.rewrite import Declined, Formula, Rewrite, Stable
 

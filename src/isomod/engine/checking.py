@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from isomod.analysis.codebase import Codebase, per_module
-from isomod.analysis.module import Module
+from isomod.analysis.model.codebase import Codebase, per_module
+from isomod.analysis.model.module import Module
 from isomod.engine.citations import in_cells
 from isomod.engine.rules import Rule, matcher_of
 from isomod.errors import IsomodError

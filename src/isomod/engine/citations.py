@@ -2,7 +2,7 @@
 
 import re
 
-from isomod.analysis.module import Module
+from isomod.analysis.model.module import Module
 from isomod.project.source import Source
 
 _CODE = r"`[^`]*`"

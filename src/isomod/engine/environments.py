@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
-from isomod.analysis.codebase import Codebase
+from isomod.analysis.model.codebase import Codebase
 from isomod.engine.rules import selected_rules
 from isomod.engine.surveys import surveys
 from isomod.engine.targets import Targets

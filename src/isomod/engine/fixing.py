@@ -7,9 +7,9 @@ from pathlib import Path
 
 from msgspec import structs
 
-from isomod.analysis.codebase import Codebase
-from isomod.codemods.editor import Reservations
-from isomod.codemods.render import render
+from isomod.analysis.model.codebase import Codebase
+from isomod.codemods.editing.editor import Reservations
+from isomod.codemods.editing.render import render
 from isomod.engine.checking import finding, matches
 from isomod.engine.citations import in_cells
 from isomod.engine.memory import Memory, circumstances

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from isomod.analysis.codebase import Codebase
+from isomod.analysis.model.codebase import Codebase
 from isomod.project.cache import Cache, own_code
 from isomod.project.discovery import is_tool_folder
 from isomod.project.environment import prefix_of

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from isomod.analysis.module import Module
+from isomod.analysis.model.module import Module
 from isomod.errors import IsomodError
 from isomod.matchers import Match
 from isomod.plugin import File, Problem
@@ -19,7 +19,7 @@ from isomod.rewrite import Declined, Rewrite
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-    from isomod.codemods.editor import Editor
+    from isomod.codemods.editing.editor import Editor
 
 _GROUP = "isomod.rules"
 _NAME = re.compile(r"[a-z][a-z0-9]*(-[a-z0-9]+)*")

@@ -4,10 +4,10 @@ import functools
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
-from isomod.analysis.blind_spots import unreadable_near
-from isomod.analysis.codebase import Codebase
-from isomod.codemods.editor import Editor, Reservations
-from isomod.codemods.render import render_checked
+from isomod.analysis.model.blind_spots import unreadable_near
+from isomod.analysis.model.codebase import Codebase
+from isomod.codemods.editing.editor import Editor, Reservations
+from isomod.codemods.editing.render import render_checked
 from isomod.cuda_rewrites.rewrite import CppRewrite
 from isomod.engine.citations import in_cells
 from isomod.engine.rules import Rule, codemod_of

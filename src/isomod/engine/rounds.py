@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
-from isomod.analysis.codebase import Codebase
+from isomod.analysis.model.codebase import Codebase
 from isomod.cuda_rewrites.reading.project import CppProject
 from isomod.engine.checking import crash
 from isomod.engine.gate import objection

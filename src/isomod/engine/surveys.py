@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from isomod.analysis.codebase import Codebase
+from isomod.analysis.model.codebase import Codebase
 from isomod.engine import checking
 from isomod.engine.plugins import installed_rules
 from isomod.engine.rules import Rule, matcher_of, rules_by_language

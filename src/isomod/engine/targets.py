@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from isomod.analysis.codebase import Codebase
+from isomod.analysis.model.codebase import Codebase
 from isomod.errors import IsomodError
 from isomod.project.discovery import CUDA_SUFFIXES, PYTHON_SUFFIXES, source_files
 from isomod.project.settings import Settings, find_root

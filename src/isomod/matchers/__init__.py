@@ -7,8 +7,8 @@ may declare `SEVERITY` (else a warning), `ADVICE`, and `IS_DEFAULT = False`.
 from dataclasses import KW_ONLY, dataclass
 from typing import Generic, TypeVar
 
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import Located
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import Located
 from isomod.results import Fixes, Severity
 
 __all__ = ["Fixes", "Match", "Severity"]

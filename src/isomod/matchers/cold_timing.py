@@ -61,11 +61,12 @@ import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import brief, last_name
-from isomod.analysis.timing.clocks import is_timing_magic
-from isomod.analysis.timing.intervals import callers, compiled_before, intervals
-from isomod.analysis.timing.purpose import (
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import brief, last_name
+from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.timing.clocks import is_timing_magic
+from isomod.matchers.timing.intervals import callers, compiled_before, intervals
+from isomod.matchers.timing.purpose import (
     description,
     duration_uses,
     is_benchmark,
@@ -73,8 +74,7 @@ from isomod.analysis.timing.purpose import (
     is_deadline,
     labels,
 )
-from isomod.analysis.timing.queue import Interval, Work
-from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.timing.queue import Interval, Work
 
 CATEGORY = "benchmarks"
 FIXES = Fixes.SOMETIMES

@@ -32,10 +32,10 @@ whether it is being traced, and tests.
 
 from collections.abc import Iterator
 
-from isomod.analysis.boundary.shapes import Cause, dynamic_shapes
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import brief
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import brief
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.boundary.shapes import Cause, dynamic_shapes
 
 CATEGORY = "static"
 FIXES = Fixes.NEVER

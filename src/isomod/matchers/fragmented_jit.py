@@ -48,17 +48,17 @@ placement; and tests and benchmarks.
 import ast
 from collections.abc import Iterator
 
-from isomod.analysis.dataflow import free_reads, written_names
-from isomod.analysis.effects import reach_of
-from isomod.analysis.keys.intent import is_checking_code
-from isomod.analysis.library import words
-from isomod.analysis.module import Module
-from isomod.analysis.names import qualified_name
-from isomod.analysis.runnables import Runnable, compiled, runnables
-from isomod.analysis.steps import runs_each_step
-from isomod.analysis.syntax import brief, walk_executed
-from isomod.analysis.timing.library import Does, function_does, method_does
+from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.library.actions import words
+from isomod.analysis.model.dataflow import free_reads, written_names
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.syntax import brief, walk_executed
+from isomod.analysis.values.runnables import Runnable, compiled, runnables
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.boundary.steps import runs_each_step
+from isomod.matchers.keys.intent import is_checking_code
+from isomod.matchers.timing.library import Does, function_does, method_does
 
 CATEGORY = "compilation"
 FIXES = Fixes.NEVER

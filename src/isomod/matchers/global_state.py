@@ -41,13 +41,13 @@ seeds itself, the state of Flax, Haiku and Equinox modules, and tests.
 
 from collections.abc import Iterator
 
-from isomod.analysis.boundary.impure_calls import impure_calls
-from isomod.analysis.boundary.staleness import stale_reads
-from isomod.analysis.library import Action
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import brief
+from isomod.analysis.library.actions import Action
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import brief
 from isomod.analysis.values import Level, place_of
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.boundary.impure_calls import impure_calls
+from isomod.matchers.boundary.staleness import stale_reads
 
 CATEGORY = "purity"
 FIXES = Fixes.NEVER

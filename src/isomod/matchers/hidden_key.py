@@ -48,10 +48,10 @@ notebook's initialisers, tests and benchmarks.
 import ast
 from collections.abc import Iterator
 
-from isomod.analysis.keys.hidden import hidden_keys
-from isomod.analysis.module import Function, Module
-from isomod.analysis.syntax import brief
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.syntax import brief
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.keys.hidden import hidden_keys
 
 CATEGORY = "randomness"
 FIXES = Fixes.SOMETIMES

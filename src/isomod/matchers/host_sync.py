@@ -54,19 +54,19 @@ drive a simulator or time each step; batches of outputs that are concatenated on
 import ast
 from collections.abc import Iterator
 
-from isomod.analysis.boundary.callbacks import unconditional_callback
-from isomod.analysis.boundary.stalls import stalls
-from isomod.analysis.boundary.transfers import (
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import brief
+from isomod.analysis.values import Fact, Level, place_of, sightings, traced_nodes
+from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.boundary.callbacks import unconditional_callback
+from isomod.matchers.boundary.stalls import stalls
+from isomod.matchers.boundary.transfers import (
     Transfer,
     Way,
     is_chosen_by_type,
     subscript_transfers,
     transfers,
 )
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import brief
-from isomod.analysis.values import Fact, Level, place_of, sightings, traced_nodes
-from isomod.matchers import Fixes, Match, Severity
 
 CATEGORY = "host"
 FIXES = Fixes.NEVER

@@ -44,19 +44,25 @@ import math
 import re
 from collections.abc import Iterator
 
-from isomod.analysis.constants import integer, passes, shape_of
-from isomod.analysis.dtypes import HALF, WIDE, dtype_argument, dtype_named, half_dtype, may_have_x64
-from isomod.analysis.keys.calls import argument
-from isomod.analysis.kinds import unpacked_value
-from isomod.analysis.library import words
-from isomod.analysis.module import Module
-from isomod.analysis.names import qualified_name
-from isomod.analysis.origins import origins
-from isomod.analysis.routes import guards
-from isomod.analysis.runnables import Runnable, runnables
-from isomod.analysis.syntax import brief, is_literal, last_name, walk_executed
+from isomod.analysis.library.actions import words
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.syntax import argument, brief, is_literal, last_name, walk_executed
+from isomod.analysis.origins.constants import integer, passes, shape_of
+from isomod.analysis.origins.kinds import unpacked_value
+from isomod.analysis.origins.walk import origins
 from isomod.analysis.values import value_of
+from isomod.analysis.values.routes import guards
+from isomod.analysis.values.runnables import Runnable, runnables
 from isomod.matchers import Fixes, Match
+from isomod.matchers.numerics.dtypes import (
+    HALF,
+    WIDE,
+    dtype_argument,
+    dtype_named,
+    half_dtype,
+    may_have_x64,
+)
 
 CATEGORY = "numerics"
 FIXES = Fixes.NEVER

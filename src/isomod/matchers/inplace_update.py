@@ -44,10 +44,10 @@ change in place; the last value of a notebook cell; and code that expects the er
 
 from collections.abc import Iterator
 
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import brief
-from isomod.analysis.updates import Fault, Update, item_assignments, lost_results
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import brief
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.repairs.updates import Fault, Update, item_assignments, lost_results
 
 CATEGORY = "purity"
 FIXES = Fixes.SOMETIMES

@@ -47,11 +47,11 @@ runs an inner loop, wrappers that are stored for later, and tests.
 import ast
 from collections.abc import Iterator
 
-from isomod.analysis.dataflow import free_reads, written_names
-from isomod.analysis.jit_sites import JitSite, jit_sites
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import Loop, root_name, walk_all
+from isomod.analysis.model.dataflow import free_reads, written_names
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import Loop, root_name, walk_all
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.hoisting.jit_sites import JitSite, jit_sites
 
 CATEGORY = "compilation"
 FIXES = Fixes.SOMETIMES

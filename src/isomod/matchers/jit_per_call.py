@@ -52,14 +52,14 @@ import ast
 import re
 from collections.abc import Iterator
 
-from isomod.analysis.dataflow import free_reads
-from isomod.analysis.jit_sites import JitSite, jit_sites
-from isomod.analysis.library import Action, library_action
-from isomod.analysis.module import Function, Module
-from isomod.analysis.names import Instance, qualified_name, refers_to
-from isomod.analysis.state import attribute_stores
-from isomod.analysis.syntax import last_name, root_name, walk_all, walk_tree
+from isomod.analysis.effects.state import attribute_stores
+from isomod.analysis.library.actions import Action, library_action
+from isomod.analysis.model.dataflow import free_reads
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import Instance, qualified_name, refers_to
+from isomod.analysis.model.syntax import last_name, root_name, walk_all, walk_tree
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.hoisting.jit_sites import JitSite, jit_sites
 
 CATEGORY = "compilation"
 FIXES = Fixes.SOMETIMES

@@ -47,10 +47,10 @@ a new key, tests and benchmarks.
 import ast
 from collections.abc import Iterator
 
-from isomod.analysis.keys.dropped import Dropped, Holder, dropped_keys
-from isomod.analysis.module import Function, Module
-from isomod.analysis.syntax import brief
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.syntax import brief
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.keys.dropped import Dropped, Holder, dropped_keys
 
 CATEGORY = "randomness"
 FIXES = Fixes.SOMETIMES

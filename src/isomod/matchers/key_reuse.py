@@ -44,13 +44,13 @@ tests and benchmarks.
 import ast
 from collections.abc import Iterator
 
-from isomod.analysis.keys.flow import frames
-from isomod.analysis.keys.reuse import reuses
-from isomod.analysis.keys.uses import Clash
-from isomod.analysis.module import Module
-from isomod.analysis.scopes import Scope
-from isomod.analysis.syntax import brief, last_name
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.scopes import Scope
+from isomod.analysis.model.syntax import brief, last_name
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.keys.flow import frames
+from isomod.matchers.keys.reuse import reuses
+from isomod.matchers.keys.uses import Clash
 
 CATEGORY = "randomness"
 FIXES = Fixes.SOMETIMES

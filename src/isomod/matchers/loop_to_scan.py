@@ -54,10 +54,10 @@ bodies that log or change state, four steps or fewer, and tests.
 
 from collections.abc import Iterator
 
-from isomod.analysis.loops.plan import Plan, Shape
-from isomod.analysis.loops.planner import plans
-from isomod.analysis.module import Module
+from isomod.analysis.model.module import Module
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.loops.plan import Plan, Shape
+from isomod.matchers.loops.planner import plans
 
 CATEGORY = "loops"
 FIXES = Fixes.SOMETIMES

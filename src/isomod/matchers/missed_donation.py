@@ -50,14 +50,14 @@ import ast
 import re
 from collections.abc import Iterator
 
-from isomod.analysis.effects import reach_of
-from isomod.analysis.library import words
-from isomod.analysis.module import Module
-from isomod.analysis.runnables import Runnable, compiled
-from isomod.analysis.steps import runs_each_step
-from isomod.analysis.syntax import brief, last_name, walk_tree
+from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.library.actions import words
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import brief, last_name, walk_tree
 from isomod.analysis.values import compiled_call
+from isomod.analysis.values.runnables import Runnable, compiled
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.boundary.steps import runs_each_step
 
 CATEGORY = "memory"
 FIXES = Fixes.NEVER

@@ -35,15 +35,14 @@ sum that follows it, so that form is not reported under `jit`. Nor are tests.
 import ast
 from collections.abc import Iterator
 
-from isomod.analysis.constants import integers, shape_of
-from isomod.analysis.keys.calls import argument
-from isomod.analysis.library import words
-from isomod.analysis.module import Module
-from isomod.analysis.names import qualified_name
-from isomod.analysis.runnables import runnables
-from isomod.analysis.syntax import brief, last_name, walk_all
+from isomod.analysis.library.actions import words
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.syntax import argument, brief, last_name, walk_all
+from isomod.analysis.origins.constants import integers, shape_of
 from isomod.analysis.values import sightings, trace_at, value_of
 from isomod.analysis.values.domain import Level
+from isomod.analysis.values.runnables import runnables
 from isomod.matchers import Fixes, Match, Severity
 
 CATEGORY = "memory"

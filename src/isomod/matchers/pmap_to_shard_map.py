@@ -54,9 +54,9 @@ Not reported: tests, and pmap passed as a value.
 
 from collections.abc import Iterator
 
-from isomod.analysis.module import Module
-from isomod.analysis.pmap_sites import PmapSite, pmap_sites, why_deliberate
+from isomod.analysis.model.module import Module
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.sharding.pmap_sites import PmapSite, pmap_sites, why_deliberate
 
 CATEGORY = "legacy"
 FIXES = Fixes.SOMETIMES

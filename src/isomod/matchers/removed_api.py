@@ -47,9 +47,9 @@ patches back in. [Legacy code](legacy.md) lists the APIs and says how these fixe
 
 from collections.abc import Iterator
 
-from isomod.analysis.legacy.sites import Site, legacy_sites
-from isomod.analysis.module import Module
+from isomod.analysis.model.module import Module
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.legacy.sites import Site, legacy_sites
 
 CATEGORY = "legacy"
 FIXES = Fixes.SOMETIMES

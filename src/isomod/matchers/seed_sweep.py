@@ -56,12 +56,12 @@ start or a running best; and a split into three keys or fewer.
 import ast
 from collections.abc import Iterator
 
-from isomod.analysis.loops.plan import Plan, Shape
-from isomod.analysis.loops.planner import plans
-from isomod.analysis.module import Module
-from isomod.analysis.origins import Origin, origins
-from isomod.analysis.syntax import last_name
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import last_name
+from isomod.analysis.origins.walk import Origin, origins
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.loops.plan import Plan, Shape
+from isomod.matchers.loops.planner import plans
 
 CATEGORY = "loops"
 FIXES = Fixes.SOMETIMES

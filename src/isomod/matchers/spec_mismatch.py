@@ -48,10 +48,16 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from isomod.analysis.arity import applied_by, argument_counts, result_count
-from isomod.analysis.constants import shape_of, strings
-from isomod.analysis.keys.calls import argument
-from isomod.analysis.meshes import (
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.syntax import argument, brief
+from isomod.analysis.model.transforms import ROW_HELPER, Transform, transforms
+from isomod.analysis.origins.constants import shape_of, strings
+from isomod.analysis.origins.walk import Origin, origins
+from isomod.analysis.values.routes import guards
+from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.sharding.arity import applied_by, argument_counts, result_count
+from isomod.matchers.sharding.meshes import (
     CONSTRAINT,
     Axes,
     is_sharding,
@@ -62,13 +68,6 @@ from isomod.analysis.meshes import (
     option,
     spec_uses,
 )
-from isomod.analysis.module import Module
-from isomod.analysis.names import qualified_name
-from isomod.analysis.origins import Origin, origins
-from isomod.analysis.routes import guards
-from isomod.analysis.syntax import brief
-from isomod.analysis.transforms import ROW_HELPER, Transform, transforms
-from isomod.matchers import Fixes, Match, Severity
 
 CATEGORY = "sharding"
 FIXES = Fixes.NEVER

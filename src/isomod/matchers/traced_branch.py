@@ -50,10 +50,10 @@ catches their errors.
 import ast
 from collections.abc import Iterator
 
-from isomod.analysis.decisions import Decision, traced_decisions
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import brief
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import brief
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.repairs.decisions import Decision, traced_decisions
 
 CATEGORY = "static"
 FIXES = Fixes.SOMETIMES

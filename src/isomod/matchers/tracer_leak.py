@@ -41,10 +41,10 @@ and Equinox modules, and tests.
 
 from collections.abc import Iterator
 
-from isomod.analysis.boundary.leaks import leaks
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import brief
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import brief
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.boundary.leaks import leaks
 
 CATEGORY = "purity"
 FIXES = Fixes.NEVER

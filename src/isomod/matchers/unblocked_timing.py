@@ -62,19 +62,19 @@ and durations that are labelled as dispatch or compilation time.
 import re
 from collections.abc import Iterator
 
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import brief
-from isomod.analysis.timing.clocks import is_timing_magic
-from isomod.analysis.timing.intervals import intervals
-from isomod.analysis.timing.purpose import (
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import brief
+from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.timing.clocks import is_timing_magic
+from isomod.matchers.timing.intervals import intervals
+from isomod.matchers.timing.purpose import (
     description,
     is_benchmark,
     is_deadline,
     is_progress_report,
     labels,
 )
-from isomod.analysis.timing.queue import Interval
-from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.timing.queue import Interval
 
 CATEGORY = "benchmarks"
 FIXES = Fixes.SOMETIMES

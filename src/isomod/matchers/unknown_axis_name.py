@@ -43,17 +43,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from isomod.analysis.constants import strings
-from isomod.analysis.keys.calls import argument
-from isomod.analysis.library import words
-from isomod.analysis.meshes import bound_axes, spec_uses
-from isomod.analysis.module import Module
-from isomod.analysis.names import parameter_for, qualified_name
-from isomod.analysis.origins import Origin, passed_for
-from isomod.analysis.routes import End, Route, guards, layer_name, routes
-from isomod.analysis.syntax import Def
-from isomod.analysis.transforms import ROW_HELPER
+from isomod.analysis.library.actions import words
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import parameter_for, qualified_name
+from isomod.analysis.model.syntax import Def, argument
+from isomod.analysis.model.transforms import ROW_HELPER
+from isomod.analysis.origins.constants import strings
+from isomod.analysis.origins.walk import Origin, passed_for
+from isomod.analysis.values.routes import End, Route, guards, layer_name, routes
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.sharding.meshes import bound_axes, spec_uses
 
 CATEGORY = "sharding"
 FIXES = Fixes.NEVER

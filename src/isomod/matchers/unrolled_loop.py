@@ -46,10 +46,8 @@ import re
 from collections.abc import Iterator
 from typing import get_args
 
-from isomod.analysis.constants import integers, passes
-from isomod.analysis.module import Module
-from isomod.analysis.origins import origins
-from isomod.analysis.syntax import (
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import (
     Comprehension,
     Def,
     Loop,
@@ -58,6 +56,8 @@ from isomod.analysis.syntax import (
     walk_executed,
     walk_tree,
 )
+from isomod.analysis.origins.constants import integers, passes
+from isomod.analysis.origins.walk import origins
 from isomod.analysis.values import sightings, trace_at, value_of
 from isomod.analysis.values.domain import Const
 from isomod.matchers import Fixes, Match

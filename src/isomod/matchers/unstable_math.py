@@ -45,10 +45,10 @@ whose argument has a floor; NumPy and `math`; functions with a gradient of their
 import re
 from collections.abc import Iterator
 
-from isomod.analysis.module import Module
-from isomod.analysis.numerics.formulas import Unstable, unstable_formulas
-from isomod.analysis.numerics.gradients import nan_gradients
+from isomod.analysis.model.module import Module
 from isomod.matchers import Fixes, Match
+from isomod.matchers.numerics.formulas import Unstable, unstable_formulas
+from isomod.matchers.numerics.gradients import nan_gradients
 
 CATEGORY = "numerics"
 FIXES = Fixes.SOMETIMES

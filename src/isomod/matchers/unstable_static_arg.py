@@ -48,12 +48,12 @@ of at most eight passes; a function that is made once for a whole loop; and test
 import ast
 from collections.abc import Iterator
 
-from isomod.analysis.boundary.static_arguments import fresh, unhashable
-from isomod.analysis.boundary.variation import changing
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import brief
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import brief
 from isomod.analysis.values import compiled_call, trace_at, value_of
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.boundary.static_arguments import fresh, unhashable
+from isomod.matchers.boundary.variation import changing
 
 CATEGORY = "static"
 FIXES = Fixes.NEVER

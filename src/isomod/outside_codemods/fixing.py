@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from isomod.analysis.codebase import Codebase
+from isomod.analysis.model.codebase import Codebase
 from isomod.engine.gate import objection
 from isomod.engine.outcomes import Candidates, Contents, Launcher, Outcomes
 from isomod.engine.scope import Scope

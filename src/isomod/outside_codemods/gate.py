@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from isomod.analysis.codebase import Codebase
+from isomod.analysis.model.codebase import Codebase
 from isomod.changes.comparing import compare_versions
 from isomod.changes.outcomes import Judged
 from isomod.changes.pairing import Pairing

@@ -14,7 +14,7 @@ from libcst.codemod import Codemod, CodemodContext, SkipFile
 from libcst.helpers import calculate_module_and_package
 from libcst.metadata import FullRepoManager, MetadataWrapper
 
-from isomod.analysis.codebase import Codebase
+from isomod.analysis.model.codebase import Codebase
 from isomod.errors import IsomodError
 from isomod.outside_codemods.job import Job
 

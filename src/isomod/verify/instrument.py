@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Callable, Iterator
 
-from isomod.analysis.module import Module, span_of
-from isomod.analysis.syntax import Comprehension, Def, blocks_of, is_docstring, walk_executed
+from isomod.analysis.model.module import Module, span_of
+from isomod.analysis.model.syntax import Comprehension, Def, blocks_of, is_docstring, walk_executed
 from isomod.project.source import Source
 from isomod.rewrite import Span
 from isomod.verify.workspace import RUNTIME_PACKAGE

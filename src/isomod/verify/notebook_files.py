@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from isomod.analysis.cells import displayed, files_run
-from isomod.analysis.codebase import Codebase
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import last_name
+from isomod.analysis.model.cells import displayed, files_run
+from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import last_name
 from isomod.project.notebooks.stand_ins import MAGIC
 from isomod.project.parsing import runnable_code
 from isomod.project.source import Source, UnreadableSource, is_notebook

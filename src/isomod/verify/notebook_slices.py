@@ -4,11 +4,11 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 
-from isomod.analysis.cells import files_run, magic_text
-from isomod.analysis.dataflow import free_reads
-from isomod.analysis.library import PURE_METHODS
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import root_name, walk_executed
+from isomod.analysis.library.actions import PURE_METHODS
+from isomod.analysis.model.cells import files_run, magic_text
+from isomod.analysis.model.dataflow import free_reads
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import root_name, walk_executed
 from isomod.project.notebooks.stand_ins import MAGIC
 
 _SETS_VARIABLE = re.compile(rf"{MAGIC}\(.%?(set_)?env\s")

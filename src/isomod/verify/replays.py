@@ -3,9 +3,9 @@
 import ast
 from pathlib import Path
 
-from isomod.analysis.codebase import Codebase
-from isomod.analysis.syntax import walk_executed
-from isomod.analysis.transforms import transforms
+from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.model.syntax import walk_executed
+from isomod.analysis.model.transforms import transforms
 from isomod.verify.inputs.entries import definition_named, entry_of
 from isomod.verify.sides import Numbered, Side
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from isomod.analysis.codebase import Codebase
+from isomod.analysis.model.codebase import Codebase
 from isomod.rewrite import Pattern
 from isomod.verify.accelerators import deterministic_variables
 from isomod.verify.confinement.choice import Confinement

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from isomod.analysis.codebase import Codebase
-from isomod.analysis.dataflow import live_after, live_before, written_names
-from isomod.analysis.effects import reach_of
-from isomod.analysis.module import Module
-from isomod.analysis.state import state_reads
-from isomod.analysis.syntax import Comprehension, blocks_of, is_docstring
+from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.effects.state import state_reads
+from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.model.dataflow import live_after, live_before, written_names
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import Comprehension, blocks_of, is_docstring
 from isomod.project.revision import Revision
 from isomod.rewrite import Rewrite, Span, Statements
 from isomod.verify.instrument import Instrumenter, overlaps, statements_in

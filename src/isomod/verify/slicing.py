@@ -4,11 +4,11 @@ import ast
 import re
 from collections.abc import Iterator
 
-from isomod.analysis.cells import magic_text
-from isomod.analysis.dataflow import free_reads, written_names
-from isomod.analysis.module import Function, Module
-from isomod.analysis.names import function_of, modules_imported, qualified_name
-from isomod.analysis.syntax import LoopStatement, is_main_guard, root_name, walk_executed
+from isomod.analysis.model.cells import magic_text
+from isomod.analysis.model.dataflow import free_reads, written_names
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import function_of, modules_imported, qualified_name
+from isomod.analysis.model.syntax import LoopStatement, is_main_guard, root_name, walk_executed
 from isomod.project.revision import Revision
 from isomod.verify.instrument import overlaps
 from isomod.verify.notebook_slices import notebook_slice

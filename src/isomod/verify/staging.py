@@ -3,7 +3,7 @@
 import ast
 from pathlib import Path
 
-from isomod.analysis.syntax import is_main_guard
+from isomod.analysis.model.syntax import is_main_guard
 from isomod.project.parsing import runnable_code
 from isomod.project.source import is_notebook
 from isomod.verify.inputs.entries import definition_named

@@ -7,7 +7,7 @@ holds for at least one path through the code. Where nothing is known, nothing is
 import ast
 from dataclasses import dataclass
 
-from isomod.analysis.module import Function, Module, NodeT
+from isomod.analysis.model.module import Function, Module, NodeT
 from isomod.analysis.values.domain import (
     UNKNOWN,
     Bound,

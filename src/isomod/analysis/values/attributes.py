@@ -3,10 +3,10 @@
 import ast
 from dataclasses import replace
 
-from isomod.analysis.codebase import per_module
-from isomod.analysis.kinds import ARRAY_VIEWS
-from isomod.analysis.library import words
-from isomod.analysis.module import Function, Module
+from isomod.analysis.library.actions import words
+from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.origins.kinds import ARRAY_VIEWS
 from isomod.analysis.values import classes
 from isomod.analysis.values.domain import (
     ANY_ARGUMENTS,

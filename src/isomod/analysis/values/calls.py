@@ -3,8 +3,8 @@
 import ast
 from dataclasses import replace
 
-from isomod.analysis.library import words
-from isomod.analysis.transforms import PARTIALS, ROW_HELPER
+from isomod.analysis.library.actions import words
+from isomod.analysis.model.transforms import PARTIALS, ROW_HELPER
 from isomod.analysis.values import classes, libraries
 from isomod.analysis.values.attributes import attribute, construct, method_of
 from isomod.analysis.values.containers import method_result

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from isomod.analysis.declared_kinds import Kind, annotated_kind
+from isomod.analysis.origins.declared_kinds import Kind, annotated_kind
 from isomod.analysis.values.domain import (
     OUTER,
     UNKNOWN,

@@ -9,7 +9,7 @@ from enum import Enum, IntEnum
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from isomod.analysis.module import Function, Module
+from isomod.analysis.model.module import Function, Module
 
 if TYPE_CHECKING:
     from isomod.analysis.values.frames import Frame

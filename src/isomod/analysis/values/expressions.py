@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from isomod.analysis.module import Function
-from isomod.analysis.syntax import Comprehension, children_of
+from isomod.analysis.model.module import Function
+from isomod.analysis.model.syntax import Comprehension, children_of
 from isomod.analysis.values import containers, guards
 from isomod.analysis.values.attributes import attribute
 from isomod.analysis.values.calls import call, call_method

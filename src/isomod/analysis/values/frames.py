@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from isomod.analysis.module import Function, Module
-from isomod.analysis.scopes import Scope
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.scopes import Scope
 from isomod.analysis.values.domain import Cls, Level, Value, join
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from isomod.analysis.syntax import last_name, walk_tree
+from isomod.analysis.model.syntax import last_name, walk_tree
 from isomod.analysis.values.domain import NONE, UNKNOWN, Const, Data, Form, Value
 from isomod.analysis.values.frames import Frame
 from isomod.analysis.values.variables import read, write

@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from isomod.analysis.declared_kinds import Kind
-from isomod.analysis.kinds import ARRAY_METHODS, library_result
-from isomod.analysis.library import words
+from isomod.analysis.library.actions import words
+from isomod.analysis.origins.declared_kinds import Kind
+from isomod.analysis.origins.kinds import ARRAY_METHODS, library_result
 from isomod.analysis.values.containers import element, method_result
 from isomod.analysis.values.control_flow import leaf
 from isomod.analysis.values.domain import (

@@ -6,8 +6,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from isomod.analysis.codebase import Codebase, per_module
-from isomod.analysis.module import Function, Module
+from isomod.analysis.model.codebase import Codebase, per_module
+from isomod.analysis.model.module import Function, Module
 from isomod.analysis.values import calls, classes, expressions, statements
 from isomod.analysis.values.domain import (
     ANY_ARGUMENTS,

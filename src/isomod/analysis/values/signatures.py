@@ -3,8 +3,8 @@
 import ast
 from dataclasses import dataclass
 
-from isomod.analysis.module import Function
-from isomod.analysis.syntax import parameter_defaults, positional_parameters
+from isomod.analysis.model.module import Function
+from isomod.analysis.model.syntax import parameter_defaults, positional_parameters
 from isomod.analysis.values.classes import member
 from isomod.analysis.values.domain import (
     OUTER,

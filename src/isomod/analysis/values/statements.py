@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 from dataclasses import replace
 
-from isomod.analysis.module import Function
+from isomod.analysis.model.module import Function
 from isomod.analysis.values import guards
 from isomod.analysis.values.classes import define_class
 from isomod.analysis.values.containers import element, unpacked, with_item

@@ -3,8 +3,8 @@
 import ast
 from dataclasses import dataclass, replace
 
-from isomod.analysis.syntax import parameter_defaults
-from isomod.analysis.transforms import ROW_HELPER
+from isomod.analysis.model.syntax import parameter_defaults
+from isomod.analysis.model.transforms import ROW_HELPER
 from isomod.analysis.values.containers import item
 from isomod.analysis.values.domain import (
     NONE,

@@ -2,10 +2,10 @@
 
 import ast
 
-from isomod.analysis.library import words
-from isomod.analysis.module import Function, Module
-from isomod.analysis.names import Class, imported_name, refers_to
-from isomod.analysis.scopes import Scope
+from isomod.analysis.library.actions import words
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import Class, imported_name, refers_to
+from isomod.analysis.model.scopes import Scope
 from isomod.analysis.values.domain import (
     HOST,
     OUTER,

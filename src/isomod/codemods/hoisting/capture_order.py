@@ -2,10 +2,10 @@
 
 import ast
 
-from isomod.analysis.effects import own_effects
-from isomod.analysis.jit_sites import JitSite
-from isomod.analysis.library import Action
-from isomod.analysis.syntax import root_name, walk_executed
+from isomod.analysis.effects.calls import own_effects
+from isomod.analysis.library.actions import Action
+from isomod.analysis.model.syntax import root_name, walk_executed
+from isomod.matchers.hoisting.jit_sites import JitSite
 from isomod.rewrite import Declined
 
 

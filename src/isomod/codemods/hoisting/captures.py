@@ -3,12 +3,8 @@
 import ast
 from dataclasses import dataclass, field
 
-from isomod.analysis.declared_kinds import Kind
-from isomod.analysis.jit_sites import JitSite, core_function
-from isomod.analysis.kinds import kind_of
-from isomod.analysis.module import Module
-from isomod.analysis.roles import Role, is_used_as_pytree, parameter_role, role_of
-from isomod.analysis.syntax import (
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import (
     Def,
     FunctionNode,
     all_parameters,
@@ -16,10 +12,14 @@ from isomod.analysis.syntax import (
     has_star_arguments,
     positional_parameters,
 )
-from isomod.analysis.transforms import Transform, is_partial, transforms
-from isomod.codemods import fragments, layout
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.transforms import Transform, is_partial, transforms
+from isomod.analysis.origins.declared_kinds import Kind
+from isomod.analysis.origins.kinds import kind_of
+from isomod.codemods.editing import fragments, layout
+from isomod.codemods.editing.editor import Editor
+from isomod.codemods.hoisting.roles import Role, is_used_as_pytree, parameter_role, role_of
 from isomod.codemods.hoisting.statics import is_hashable_scalar, scalar_conversion
+from isomod.matchers.hoisting.jit_sites import JitSite, core_function
 from isomod.rewrite import Declined
 
 # These differentiate their first argument and hand on the others as they are.

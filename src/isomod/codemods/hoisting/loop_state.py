@@ -2,12 +2,12 @@
 
 import ast
 
-from isomod.analysis.effects import Effect, is_fresh, reach_of
-from isomod.analysis.library import Action
-from isomod.analysis.module import Module
-from isomod.analysis.names import Class, Instance, refers_to
-from isomod.analysis.state import StateRead
-from isomod.analysis.syntax import brief, last_name, root_name
+from isomod.analysis.effects.calls import Effect, is_fresh, reach_of
+from isomod.analysis.effects.state import StateRead
+from isomod.analysis.library.actions import Action
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import Class, Instance, refers_to
+from isomod.analysis.model.syntax import brief, last_name, root_name
 from isomod.codemods.hoisting.purity import is_array_arithmetic
 from isomod.rewrite import Declined
 

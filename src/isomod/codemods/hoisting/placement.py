@@ -3,13 +3,13 @@
 import ast
 import re
 
-from isomod.analysis.dataflow import free_reads
-from isomod.analysis.effects import Reach, is_plain_class, own_effects, reach_of
-from isomod.analysis.library import Action
-from isomod.analysis.module import Function, Module
-from isomod.analysis.names import Class, lineage, member, subclasses
-from isomod.analysis.state import StateRead, attribute_stores
-from isomod.analysis.syntax import Def, brief, last_name, walk_executed
+from isomod.analysis.effects.calls import Reach, is_plain_class, own_effects, reach_of
+from isomod.analysis.effects.state import StateRead, attribute_stores
+from isomod.analysis.library.actions import Action
+from isomod.analysis.model.dataflow import free_reads
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import Class, lineage, member, subclasses
+from isomod.analysis.model.syntax import Def, brief, last_name, walk_executed
 from isomod.rewrite import Declined
 
 # A compiled function in an attribute cannot be pickled, and a copy would keep the old `self`.

@@ -2,13 +2,13 @@
 
 import ast
 
-from isomod.analysis.effects import Effect, Reach, callee_action
-from isomod.analysis.jit_sites import JitSite
-from isomod.analysis.library import Action
-from isomod.analysis.names import qualified_name
-from isomod.analysis.state import lasting_containers, overridden_methods
-from isomod.analysis.syntax import brief, walk_all, walk_executed
-from isomod.analysis.transforms import transforms
+from isomod.analysis.effects.calls import Effect, Reach, callee_action
+from isomod.analysis.effects.state import lasting_containers, overridden_methods
+from isomod.analysis.library.actions import Action
+from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.syntax import brief, walk_all, walk_executed
+from isomod.analysis.model.transforms import transforms
+from isomod.matchers.hoisting.jit_sites import JitSite
 from isomod.rewrite import Declined
 
 _LOOKUPS = ("os.environ", "os.getenv", "builtins.globals", "builtins.vars", "builtins.locals")

@@ -2,10 +2,10 @@
 
 import ast
 
-from isomod.analysis.module import Module
-from isomod.analysis.names import qualified_name
-from isomod.analysis.roles import METADATA
-from isomod.analysis.syntax import is_literal, parameter_defaults
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.syntax import is_literal, parameter_defaults
+from isomod.codemods.hoisting.roles import METADATA
 
 _HASHABLE_TYPES = frozenset({"int", "bool", "str", "None", "Optional"})
 

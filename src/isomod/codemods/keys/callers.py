@@ -4,18 +4,26 @@ import ast
 import re
 from dataclasses import dataclass, field
 
-from isomod.analysis.effects import reach_of
-from isomod.analysis.keys.calls import Callee, callee_of, calls_of, inherited_method
-from isomod.analysis.keys.flow import function_flow
-from isomod.analysis.keys.hidden import hidden_keys
-from isomod.analysis.keys.intent import is_checking_code
-from isomod.analysis.module import Function, Module
-from isomod.analysis.names import Class, Instance, Value, lineage, member, refers_to, subclasses
-from isomod.analysis.state import attribute_stores, is_constant, state_reads
-from isomod.analysis.transforms import transforms
-from isomod.codemods import fragments
-from isomod.codemods.editor import Editor
+from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.effects.state import attribute_stores, is_constant, state_reads
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import (
+    Class,
+    Instance,
+    Value,
+    lineage,
+    member,
+    refers_to,
+    subclasses,
+)
+from isomod.analysis.model.transforms import transforms
+from isomod.codemods.editing import fragments
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.keys.signature import add_parameter, parameter_name, require_open_signature
+from isomod.matchers.keys.calls import Callee, callee_of, calls_of, inherited_method
+from isomod.matchers.keys.flow import function_flow
+from isomod.matchers.keys.hidden import hidden_keys
+from isomod.matchers.keys.intent import is_checking_code
 from isomod.rewrite import Declined, Edit, KeyParameter
 
 

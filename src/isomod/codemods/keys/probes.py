@@ -5,8 +5,8 @@ import functools
 from collections.abc import Sequence
 from enum import Enum, auto
 
-from isomod.analysis.keys.calls import random_function
-from isomod.analysis.syntax import Def, is_docstring
+from isomod.analysis.model.syntax import Def, is_docstring
+from isomod.matchers.keys.calls import random_function
 from isomod.rewrite import Rewrite, Span
 from isomod.verify.instrument import PROBES, Unobservable
 from isomod.verify.setup import Setup

@@ -2,13 +2,13 @@
 
 import ast
 
-from isomod.analysis.keys.calls import calls_of
-from isomod.analysis.keys.dropped import Dropped
-from isomod.analysis.keys.values import Input
-from isomod.analysis.module import Function, Module
-from isomod.analysis.syntax import Def, LoopStatement, brief, last_name, walk_executed
-from isomod.analysis.transforms import transforms
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.syntax import Def, LoopStatement, brief, last_name, walk_executed
+from isomod.analysis.model.transforms import transforms
+from isomod.codemods.editing.editor import Editor
+from isomod.matchers.keys.calls import calls_of
+from isomod.matchers.keys.dropped import Dropped
+from isomod.matchers.keys.values import Input
 from isomod.rewrite import Declined, Edit, Statements
 
 

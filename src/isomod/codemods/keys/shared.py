@@ -4,11 +4,11 @@ import ast
 import itertools
 import re
 
-from isomod.analysis.keys.calls import random_function
-from isomod.analysis.module import Module
-from isomod.analysis.scopes import Scope
-from isomod.analysis.syntax import Def, is_docstring
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.scopes import Scope
+from isomod.analysis.model.syntax import Def, is_docstring
+from isomod.codemods.editing.editor import Editor
+from isomod.matchers.keys.calls import random_function
 from isomod.project.revision import Revision
 from isomod.rewrite import Declined, Statements
 

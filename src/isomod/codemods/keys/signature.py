@@ -5,15 +5,15 @@ import re
 
 import libcst as cst
 
-from isomod.analysis.keys.calls import calls_of
-from isomod.analysis.module import Function
-from isomod.analysis.names import function_of, qualified_name
-from isomod.analysis.syntax import Def, all_parameters, brief, last_name
-from isomod.analysis.transforms import transforms
-from isomod.codemods import layout
-from isomod.codemods.editor import Editor
-from isomod.codemods.imports import existing_spelling
+from isomod.analysis.model.module import Function
+from isomod.analysis.model.names import function_of, qualified_name
+from isomod.analysis.model.syntax import Def, all_parameters, brief, last_name
+from isomod.analysis.model.transforms import transforms
+from isomod.codemods.editing import layout
+from isomod.codemods.editing.editor import Editor
+from isomod.codemods.editing.imports import existing_spelling
 from isomod.codemods.keys.shared import LocalNames
+from isomod.matchers.keys.calls import calls_of
 from isomod.rewrite import Declined
 
 _PLAIN_DECORATORS = ("staticmethod", "classmethod", "compact")

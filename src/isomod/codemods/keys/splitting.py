@@ -2,15 +2,15 @@
 
 import ast
 
-from isomod.analysis.keys.calls import random_function
-from isomod.analysis.keys.dropped import Spare, spare_outputs
-from isomod.analysis.keys.uses import Clash, Use
-from isomod.analysis.keys.values import Fresh, Input, Literal, Part, is_known_key
-from isomod.analysis.module import Module
-from isomod.analysis.names import qualified_name
-from isomod.analysis.syntax import Comprehension, Loop, brief, last_name
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.syntax import Comprehension, Loop, brief, last_name
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.keys.shared import LocalNames, spell_random
+from isomod.matchers.keys.calls import random_function
+from isomod.matchers.keys.dropped import Spare, spare_outputs
+from isomod.matchers.keys.uses import Clash, Use
+from isomod.matchers.keys.values import Fresh, Input, Literal, Part, is_known_key
 from isomod.rewrite import Declined, SpareKey
 
 

@@ -2,14 +2,13 @@
 
 import ast
 
-from isomod.analysis.keys.calls import argument
-from isomod.analysis.keys.uses import Repeat, Use
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import Def, brief, last_name
-from isomod.codemods import fragments
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import Def, argument, brief, last_name
+from isomod.codemods.editing import fragments
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.keys.shared import LocalNames, spell_random, statements_of
 from isomod.codemods.keys.splitting import key_expression, require_real_key
+from isomod.matchers.keys.uses import Repeat, Use
 from isomod.rewrite import Declined
 
 

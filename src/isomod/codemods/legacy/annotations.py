@@ -2,10 +2,10 @@
 
 import ast
 
-from isomod.analysis.legacy.references import is_in_annotation, library_name
-from isomod.analysis.legacy.table import all_apis
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import last_name, walk_all
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import last_name, walk_all
+from isomod.matchers.legacy.references import is_in_annotation, library_name
+from isomod.matchers.legacy.table import all_apis
 from isomod.rewrite import Declined
 
 

@@ -3,11 +3,11 @@
 import ast
 import re
 
-from isomod.analysis.legacy.references import is_partial, library_name
-from isomod.analysis.legacy.table import Api, Change
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import Def, has_star_arguments
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import Def, has_star_arguments
+from isomod.codemods.editing.editor import Editor
+from isomod.matchers.legacy.references import is_partial, library_name
+from isomod.matchers.legacy.table import Api, Change
 from isomod.rewrite import Declined
 
 _SHARD_MAP_OPTIONS = {

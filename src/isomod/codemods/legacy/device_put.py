@@ -4,11 +4,11 @@ import ast
 import itertools
 import re
 
-from isomod.analysis.legacy.sites import Use, legacy_sites
-from isomod.analysis.module import Module
-from isomod.codemods import layout
-from isomod.codemods.editor import Editor
-from isomod.codemods.imports import existing_spelling
+from isomod.analysis.model.module import Module
+from isomod.codemods.editing import layout
+from isomod.codemods.editing.editor import Editor
+from isomod.codemods.editing.imports import existing_spelling
+from isomod.matchers.legacy.sites import Use, legacy_sites
 from isomod.rewrite import Declined
 
 # Stacking keeps weak types, which `make_array_from_single_device_arrays` drops. The rows meet on

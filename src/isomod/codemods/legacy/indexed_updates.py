@@ -5,13 +5,13 @@ Only the text between the arguments is edited, so that sites inside them change 
 
 import ast
 
-from isomod.analysis.legacy.references import library_name
-from isomod.analysis.legacy.sites import Use
-from isomod.analysis.library import words
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import has_star_arguments
-from isomod.codemods.editor import Editor
+from isomod.analysis.library.actions import words
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import has_star_arguments
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.legacy.spelling import is_alone_in, shift_lines, spell
+from isomod.matchers.legacy.references import library_name
+from isomod.matchers.legacy.sites import Use
 from isomod.rewrite import Declined
 
 _PARAMETERS = ("x", "idx", "y", "indices_are_sorted", "unique_indices")

@@ -5,12 +5,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from isomod.analysis.codebase import Codebase
-from isomod.analysis.legacy.sites import legacy_sites
-from isomod.analysis.legacy.table import Api, version_text
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.codebase import Codebase
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.legacy.samples import all_samples, cases_function, program, recording
 from isomod.codemods.legacy.sites import modernise
+from isomod.matchers.legacy.sites import legacy_sites
+from isomod.matchers.legacy.table import Api, version_text
 from isomod.project.environment import Version
 from isomod.project.revision import Revision
 from isomod.project.settings import Settings

@@ -10,8 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from isomod.analysis.legacy.table import Api, all_apis
 from isomod.errors import IsomodError
+from isomod.matchers.legacy.table import Api, all_apis
 
 RECORDINGS = Path(__file__).with_name("recorded.json")
 FORMAT = 1

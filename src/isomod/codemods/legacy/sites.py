@@ -3,13 +3,13 @@
 import ast
 import re
 
-from isomod.analysis.legacy.sites import Site, Use, has_replacement, indexer_of
-from isomod.analysis.legacy.table import Change
-from isomod.codemods.editor import Editor
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.legacy import calls, device_put, indexed_updates
 from isomod.codemods.legacy.annotations import require_only_a_type
 from isomod.codemods.legacy.spelling import rename, spell, spell_replacement
 from isomod.codemods.legacy.statements import ImportPlan
+from isomod.matchers.legacy.sites import Site, Use, has_replacement, indexer_of
+from isomod.matchers.legacy.table import Change
 from isomod.rewrite import Declined
 
 

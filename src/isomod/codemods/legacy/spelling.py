@@ -4,13 +4,13 @@ import ast
 import itertools
 import re
 
-from isomod.analysis.legacy.references import Import, full_name, import_target
-from isomod.analysis.legacy.sites import Use, legacy_sites
-from isomod.analysis.module import Module
-from isomod.analysis.syntax import root_name
-from isomod.codemods import layout
-from isomod.codemods.editor import Editor
-from isomod.codemods.imports import existing_spelling, import_insertion
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import root_name
+from isomod.codemods.editing import layout
+from isomod.codemods.editing.editor import Editor
+from isomod.codemods.editing.imports import existing_spelling, import_insertion
+from isomod.matchers.legacy.references import Import, full_name, import_target
+from isomod.matchers.legacy.sites import Use, legacy_sites
 from isomod.rewrite import Declined
 
 # `import jax` does not load these.

@@ -4,20 +4,20 @@ import ast
 import builtins
 import re
 
-from isomod.analysis.legacy.references import Import, full_name, is_needed_by_name
-from isomod.analysis.legacy.sites import Imported, outdated_import
-from isomod.analysis.legacy.table import Change
-from isomod.analysis.names import imported_name
-from isomod.analysis.scopes import Scope, bound_name
-from isomod.codemods import layout
-from isomod.codemods.editor import Editor
-from isomod.codemods.imports import line_removal, without_names
+from isomod.analysis.model.names import imported_name
+from isomod.analysis.model.scopes import Scope, bound_name
+from isomod.codemods.editing import layout
+from isomod.codemods.editing.editor import Editor
+from isomod.codemods.editing.imports import line_removal, without_names
 from isomod.codemods.legacy.spelling import (
     add_plain_import,
     adjacent_imports,
     insert_line_below,
     rename,
 )
+from isomod.matchers.legacy.references import Import, full_name, is_needed_by_name
+from isomod.matchers.legacy.sites import Imported, outdated_import
+from isomod.matchers.legacy.table import Change
 from isomod.rewrite import Declined
 
 # After these, the uses read as they did. After the others, they must be edited too.

@@ -2,13 +2,10 @@
 
 import ast
 
-from isomod.analysis.dataflow import free_reads
-from isomod.analysis.loops.plan import Output, Plan
-from isomod.analysis.loops.screening import is_always_evaluated
-from isomod.analysis.loops.sinks import Into, initial_value
-from isomod.analysis.names import qualified_name
-from isomod.codemods import layout
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.dataflow import free_reads
+from isomod.analysis.model.names import qualified_name
+from isomod.codemods.editing import layout
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.loops import explanations
 from isomod.codemods.loops.body import Body
 from isomod.codemods.loops.inputs import Inputs
@@ -16,6 +13,9 @@ from isomod.codemods.loops.results import Results
 from isomod.codemods.loops.statements import drop_if_possible, replace_statement
 from isomod.codemods.loops.transform_call import TransformCall, uses_vmap
 from isomod.codemods.loops.writer import Writer, fits, lost_comments
+from isomod.matchers.loops.plan import Output, Plan
+from isomod.matchers.loops.screening import is_always_evaluated
+from isomod.matchers.loops.sinks import Into, initial_value
 from isomod.rewrite import Declined, Rewrite
 
 _EMPTY = {Into.DICT: "{}", Into.SUM: "0", Into.APPEND: "[]"}

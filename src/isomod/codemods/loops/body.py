@@ -3,17 +3,17 @@
 import ast
 import re
 
-from isomod.analysis.dataflow import written_names
-from isomod.analysis.declared_kinds import Kind
-from isomod.analysis.kinds import Basis, kind_of
-from isomod.analysis.loops.columns import Column
-from isomod.analysis.loops.plan import Output, Plan, Shape
-from isomod.analysis.loops.sinks import Into, Sink, initial_value
-from isomod.analysis.syntax import all_parameters, last_name, root_name
+from isomod.analysis.model.dataflow import written_names
+from isomod.analysis.model.syntax import all_parameters, last_name, root_name
+from isomod.analysis.origins.declared_kinds import Kind
+from isomod.analysis.origins.kinds import Basis, kind_of
 from isomod.analysis.tracing import how_traced
-from isomod.codemods import layout
+from isomod.codemods.editing import layout
 from isomod.codemods.loops.statements import has_own_lines, replace_statement
 from isomod.codemods.loops.writer import Writer, lost_comments, packed, standalone
+from isomod.matchers.loops.columns import Column
+from isomod.matchers.loops.plan import Output, Plan, Shape
+from isomod.matchers.loops.sinks import Into, Sink, initial_value
 from isomod.project.parsing import parse_expression
 
 

@@ -2,13 +2,13 @@
 
 import ast
 
-from isomod.analysis.declared_kinds import Kind
-from isomod.analysis.kinds import Basis, kind_of
-from isomod.analysis.loops.judgement import PURE_BY_CONVENTION
-from isomod.analysis.loops.plan import Plan, Shape
-from isomod.analysis.names import Value, qualified_name, refers_to
-from isomod.analysis.syntax import brief, last_name
+from isomod.analysis.model.names import Value, qualified_name, refers_to
+from isomod.analysis.model.syntax import brief, last_name
+from isomod.analysis.origins.declared_kinds import Kind
+from isomod.analysis.origins.kinds import Basis, kind_of
 from isomod.codemods.loops.transform_call import batch_size, uses_vmap
+from isomod.matchers.loops.judgement import PURE_BY_CONVENTION
+from isomod.matchers.loops.plan import Plan, Shape
 
 
 def explanation(plan: Plan) -> str:

@@ -3,14 +3,14 @@
 import ast
 from functools import cached_property
 
-from isomod.analysis.dataflow import written_names
-from isomod.analysis.declared_kinds import Kind
-from isomod.analysis.kinds import Basis, Known
-from isomod.analysis.loops.columns import Column
-from isomod.analysis.loops.domain import Form, Source, literal_count
-from isomod.analysis.loops.plan import Plan
-from isomod.analysis.syntax import last_name
+from isomod.analysis.model.dataflow import written_names
+from isomod.analysis.model.syntax import last_name
+from isomod.analysis.origins.declared_kinds import Kind
+from isomod.analysis.origins.kinds import Basis, Known
 from isomod.codemods.loops.writer import Writer, packed, plural, standalone
+from isomod.matchers.loops.columns import Column
+from isomod.matchers.loops.domain import Form, Source, literal_count
+from isomod.matchers.loops.plan import Plan
 
 
 class Inputs:

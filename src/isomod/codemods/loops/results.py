@@ -5,15 +5,15 @@ import contextlib
 import re
 from dataclasses import dataclass
 
-from isomod.analysis.dataflow import free_reads
-from isomod.analysis.declared_kinds import Kind
-from isomod.analysis.kinds import kind_of
-from isomod.analysis.loops.plan import Output, Plan
-from isomod.analysis.loops.sinks import Into, Sink, converted, initial_value
-from isomod.analysis.module import Module
-from isomod.analysis.names import qualified_name
+from isomod.analysis.model.dataflow import free_reads
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import qualified_name
+from isomod.analysis.origins.declared_kinds import Kind
+from isomod.analysis.origins.kinds import kind_of
 from isomod.codemods.loops.inputs import Inputs
 from isomod.codemods.loops.writer import Writer, plural
+from isomod.matchers.loops.plan import Output, Plan
+from isomod.matchers.loops.sinks import Into, Sink, converted, initial_value
 
 _TO_NUMBER = ("builtins.float", "builtins.int", "builtins.bool")
 _FILLED = ("jax.numpy.zeros", "jax.numpy.ones")

@@ -2,9 +2,9 @@
 
 import ast
 
-from isomod.analysis.module import Module
-from isomod.codemods import layout
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.module import Module
+from isomod.codemods.editing import layout
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.loops.writer import lost_comments
 from isomod.rewrite import Declined
 

@@ -3,7 +3,7 @@
 import ast
 from dataclasses import replace
 
-from isomod.analysis.names import qualified_name
+from isomod.analysis.model.names import qualified_name
 from isomod.results import Verdict
 from isomod.rewrite import Rewrite
 from isomod.verify.compare import compare

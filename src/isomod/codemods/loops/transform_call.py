@@ -2,14 +2,14 @@
 
 import ast
 
-from isomod.analysis.loops.columns import Column
-from isomod.analysis.loops.key_types import DEFAULT_KEY
-from isomod.analysis.loops.plan import Plan
-from isomod.analysis.loops.sinks import Into
 from isomod.codemods.loops.body import Body
 from isomod.codemods.loops.inputs import Inputs
 from isomod.codemods.loops.results import Names
 from isomod.codemods.loops.writer import Writer, packed, plural
+from isomod.matchers.loops.columns import Column
+from isomod.matchers.loops.key_types import DEFAULT_KEY
+from isomod.matchers.loops.plan import Plan
+from isomod.matchers.loops.sinks import Into
 from isomod.rewrite import Declined
 
 _FIRST_WITH_BATCH_SIZE = (0, 4, 31)

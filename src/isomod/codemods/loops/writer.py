@@ -6,11 +6,11 @@ import keyword
 import re
 from collections.abc import Sequence
 
-from isomod.analysis.dataflow import live_after, written_names
-from isomod.analysis.module import Module
-from isomod.codemods import layout
-from isomod.codemods.editor import Editor
-from isomod.codemods.imports import import_insertion
+from isomod.analysis.model.dataflow import live_after, written_names
+from isomod.analysis.model.module import Module
+from isomod.codemods.editing import layout
+from isomod.codemods.editing.editor import Editor
+from isomod.codemods.editing.imports import import_insertion
 from isomod.project.parsing import comments
 from isomod.rewrite import Declined
 

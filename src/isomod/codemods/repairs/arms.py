@@ -4,14 +4,14 @@ import ast
 import re
 from collections.abc import Sequence
 
-from isomod.analysis.effects import Effect, reach_of
-from isomod.analysis.library import Action, words
-from isomod.analysis.module import Module
-from isomod.analysis.motion import keeps_its_value
-from isomod.analysis.names import qualified_name
-from isomod.analysis.numerics.terms import Term, temporary_value
-from isomod.analysis.syntax import brief, walk_all, walk_executed
+from isomod.analysis.effects.calls import Effect, reach_of
+from isomod.analysis.library.actions import Action, words
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.syntax import brief, walk_all, walk_executed
 from isomod.analysis.values import value_of
+from isomod.codemods.repairs.motion import keeps_its_value
+from isomod.matchers.numerics.terms import Term, temporary_value
 from isomod.rewrite import Declined
 
 _JUMPS = ast.Break | ast.Continue | ast.Raise | ast.Assert | ast.Try | ast.Delete | ast.NamedExpr

@@ -4,14 +4,14 @@ import ast
 from collections import Counter
 from collections.abc import Sequence
 
-from isomod.analysis.dataflow import is_bound_before, live_after, live_before, written_names
-from isomod.analysis.decisions import always_returns
-from isomod.analysis.syntax import blocks_of, walk_all, walk_executed
-from isomod.codemods import layout
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.dataflow import is_bound_before, live_after, live_before, written_names
+from isomod.analysis.model.syntax import blocks_of, walk_all, walk_executed
+from isomod.codemods.editing import layout
+from isomod.codemods.editing.editor import Editor
+from isomod.codemods.editing.wrapping import Call, Code, prefixed, wrapped
 from isomod.codemods.repairs import arms
 from isomod.codemods.repairs.choices import Choices, arms_of
-from isomod.codemods.wrapping import Call, Code, prefixed, wrapped
+from isomod.matchers.repairs.decisions import always_returns
 from isomod.project.parsing import comments
 from isomod.rewrite import Declined
 

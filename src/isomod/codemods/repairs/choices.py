@@ -5,13 +5,12 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from isomod.analysis.decisions import always_returns
-from isomod.analysis.declared_kinds import Kind
-from isomod.analysis.kinds import kind_of
-from isomod.analysis.numerics.terms import Term, is_inexact
-from isomod.analysis.syntax import FunctionNode
+from isomod.analysis.model.syntax import FunctionNode
+from isomod.analysis.origins.declared_kinds import Kind
+from isomod.analysis.origins.kinds import kind_of
 from isomod.analysis.values import value_of
-from isomod.codemods.editor import Editor
+from isomod.codemods.editing.editor import Editor
+from isomod.codemods.editing.wrapping import Call, Code, prefixed, wrapped_in
 from isomod.codemods.repairs import arms
 from isomod.codemods.repairs.conditions import (
     condition,
@@ -20,7 +19,8 @@ from isomod.codemods.repairs.conditions import (
     require_always_traced,
 )
 from isomod.codemods.repairs.expressions import argument, operation
-from isomod.codemods.wrapping import Call, Code, prefixed, wrapped_in
+from isomod.matchers.numerics.terms import Term, is_inexact
+from isomod.matchers.repairs.decisions import always_returns
 from isomod.rewrite import Declined
 
 

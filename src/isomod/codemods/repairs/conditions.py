@@ -3,15 +3,15 @@
 import ast
 import itertools
 
-from isomod.analysis.callers import arguments_for
-from isomod.analysis.decisions import operands_of
-from isomod.analysis.effects import reach_of
-from isomod.analysis.module import Module
-from isomod.analysis.names import refers_to
-from isomod.analysis.syntax import brief, is_literal, parameter_defaults
-from isomod.analysis.transforms import transforms
+from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.model.callers import arguments_for
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import refers_to
+from isomod.analysis.model.syntax import brief, is_literal, parameter_defaults
+from isomod.analysis.model.transforms import transforms
 from isomod.analysis.values import sightings, trace_at, value_of
-from isomod.codemods.editor import Editor
+from isomod.codemods.editing.editor import Editor
+from isomod.matchers.repairs.decisions import operands_of
 from isomod.rewrite import Declined
 
 

@@ -3,15 +3,15 @@
 import ast
 from dataclasses import dataclass
 
-from isomod.analysis.callers import arguments_for
-from isomod.analysis.decisions import Decision, operands_of, traced_decisions
-from isomod.analysis.module import Function, Module
-from isomod.analysis.names import refers_to
-from isomod.analysis.syntax import Def, parameter_defaults, positional_parameters
-from isomod.analysis.transforms import Transform, transforms
+from isomod.analysis.model.callers import arguments_for
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import refers_to
+from isomod.analysis.model.syntax import Def, parameter_defaults, positional_parameters
+from isomod.analysis.model.transforms import Transform, transforms
 from isomod.analysis.values import sightings
-from isomod.codemods import fragments
-from isomod.codemods.editor import Editor
+from isomod.codemods.editing import fragments
+from isomod.codemods.editing.editor import Editor
+from isomod.matchers.repairs.decisions import Decision, operands_of, traced_decisions
 from isomod.rewrite import Calls, Declined, Eager, Rewrite
 
 _JITS = ("jax.jit", "flax.nnx.jit")

@@ -2,16 +2,16 @@
 
 import ast
 
-from isomod.analysis.declared_kinds import Kind
-from isomod.analysis.effects import reach_of
-from isomod.analysis.kinds import kind_of
-from isomod.analysis.module import Module
-from isomod.analysis.numerics.terms import Term, is_inexact
-from isomod.analysis.syntax import brief, is_literal
+from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import brief, is_literal
+from isomod.analysis.origins.declared_kinds import Kind
+from isomod.analysis.origins.kinds import kind_of
 from isomod.analysis.values import value_of
-from isomod.codemods.editor import Editor
+from isomod.codemods.editing.editor import Editor
+from isomod.codemods.editing.wrapping import Call, Code
 from isomod.codemods.repairs.expressions import argument, operation
-from isomod.codemods.wrapping import Call, Code
+from isomod.matchers.numerics.terms import Term, is_inexact
 from isomod.rewrite import Declined
 
 _METHODS: dict[type, str] = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply"}

@@ -2,7 +2,7 @@
 
 import ast
 
-from isomod.codemods.editor import Editor
+from isomod.codemods.editing.editor import Editor
 from isomod.rewrite import Calls, Region
 
 

@@ -4,14 +4,14 @@ import ast
 import copy
 from collections.abc import Iterable, Sequence
 
-from isomod.analysis.dataflow import live_after
-from isomod.analysis.module import Module
-from isomod.analysis.motion import keeps_its_value
-from isomod.analysis.numerics.terms import Term, temporary_value
-from isomod.analysis.reaching import reaching_bindings
-from isomod.analysis.syntax import brief
-from isomod.codemods import layout
-from isomod.codemods.editor import Editor
+from isomod.analysis.model.dataflow import live_after
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.reaching import reaching_bindings
+from isomod.analysis.model.syntax import brief
+from isomod.codemods.editing import layout
+from isomod.codemods.editing.editor import Editor
+from isomod.codemods.repairs.motion import keeps_its_value
+from isomod.matchers.numerics.terms import Term, temporary_value
 from isomod.rewrite import Declined
 
 _CHEAP = ast.Name | ast.Constant | ast.BinOp | ast.UnaryOp | ast.operator | ast.unaryop | ast.Load

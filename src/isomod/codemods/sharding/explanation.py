@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterator
 
-from isomod.analysis.names import function_of
-from isomod.analysis.syntax import Def, brief, positional_parameters
-from isomod.analysis.transforms import Transform, is_partial
+from isomod.analysis.model.names import function_of
+from isomod.analysis.model.syntax import Def, brief, positional_parameters
+from isomod.analysis.model.transforms import Transform, is_partial
 from isomod.codemods.sharding.options import UNKNOWN, Options
 from isomod.codemods.sharding.pattern import argument_numbers
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from isomod.analysis.module import Function, Module
-from isomod.analysis.names import imported_name, refers_to
-from isomod.analysis.pmap_sites import pmap_sites
-from isomod.analysis.syntax import Def, all_parameters, root_name
-from isomod.codemods import layout
-from isomod.codemods.editor import Editor
-from isomod.codemods.imports import existing_spelling
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import imported_name, refers_to
+from isomod.analysis.model.syntax import Def, all_parameters, root_name
+from isomod.codemods.editing import layout
+from isomod.codemods.editing.editor import Editor
+from isomod.codemods.editing.imports import existing_spelling
 from isomod.codemods.sharding.home import FILE_NAME, Home, shared_home
+from isomod.matchers.sharding.pmap_sites import pmap_sites
 from isomod.rewrite import Declined, Edit, Span
 
 NAME = "shard_map_rows"

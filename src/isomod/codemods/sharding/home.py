@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from isomod.analysis.codebase import Codebase, per_module
-from isomod.analysis.module import Module
-from isomod.analysis.names import imported_name
-from isomod.analysis.pmap_sites import pmap_sites, why_deliberate
-from isomod.analysis.syntax import is_docstring, is_main_guard
+from isomod.analysis.model.codebase import Codebase, per_module
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import imported_name
+from isomod.analysis.model.syntax import is_docstring, is_main_guard
+from isomod.matchers.sharding.pmap_sites import pmap_sites, why_deliberate
 
 FILE_NAME = "shard_rows.py"
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from isomod.analysis.module import Module
-from isomod.analysis.names import Class, Value, base_classes, qualified_name, refers_to
-from isomod.analysis.syntax import all_parameters, brief, last_name, parameter_defaults
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import Class, Value, base_classes, qualified_name, refers_to
+from isomod.analysis.model.syntax import all_parameters, brief, last_name, parameter_defaults
 from isomod.rewrite import Declined
 
 RENAMED = {

@@ -3,12 +3,12 @@
 import ast
 import re
 
-from isomod.analysis.module import Module
-from isomod.analysis.names import Value, function_of, refers_to
-from isomod.analysis.pmap_sites import PmapSite, why_deliberate
-from isomod.analysis.syntax import Def, last_name, walk_all
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import Value, function_of, refers_to
+from isomod.analysis.model.syntax import Def, last_name, walk_all
+from isomod.analysis.model.transforms import Transform, transforms
 from isomod.analysis.tracing import how_traced
-from isomod.analysis.transforms import Transform, transforms
+from isomod.matchers.sharding.pmap_sites import PmapSite, why_deliberate
 from isomod.rewrite import Declined
 
 # From this version pmap is itself a shard_map. The one before it placed arguments differently.

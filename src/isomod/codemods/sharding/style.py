@@ -4,8 +4,13 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 
-from isomod.analysis.module import Module
-from isomod.codemods.layout import indent_unit, leading_space, line_limit, with_plain_newlines
+from isomod.analysis.model.module import Module
+from isomod.codemods.editing.layout import (
+    indent_unit,
+    leading_space,
+    line_limit,
+    with_plain_newlines,
+)
 from isomod.project.parsing import parse_expression
 from isomod.rewrite import Declined
 

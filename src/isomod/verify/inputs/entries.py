@@ -3,12 +3,12 @@
 import ast
 from dataclasses import dataclass
 
-from isomod.analysis.codebase import Codebase
-from isomod.analysis.effects import reach_of
-from isomod.analysis.module import Function, Module
-from isomod.analysis.names import function_of
-from isomod.analysis.syntax import Def, last_name
-from isomod.analysis.transforms import wrapped_by
+from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import function_of
+from isomod.analysis.model.syntax import Def, last_name
+from isomod.analysis.model.transforms import wrapped_by
 from isomod.rewrite import Calls, Rewrite, Span
 from isomod.verify.instrument import overlaps
 from isomod.verify.slicing import units

@@ -5,10 +5,10 @@ import doctest
 import itertools
 from collections.abc import Iterator
 
-from isomod.analysis.dataflow import free_reads, written_names
-from isomod.analysis.module import Module
-from isomod.analysis.names import function_of
-from isomod.analysis.syntax import Def, walk_executed
+from isomod.analysis.model.dataflow import free_reads, written_names
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import function_of
+from isomod.analysis.model.syntax import Def, walk_executed
 from isomod.results import Evidence
 from isomod.verify.inputs.entries import Entry, definitions
 from isomod.verify.slicing import obstacle, units

@@ -5,10 +5,15 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from isomod.analysis.declared_kinds import Kind, annotated_kind, described_kind, descriptions
-from isomod.analysis.module import Function, Module
-from isomod.analysis.names import Class, function_of, member, parameter_for, qualified_name
-from isomod.analysis.syntax import parameter_defaults, positional_parameters
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import Class, function_of, member, parameter_for, qualified_name
+from isomod.analysis.model.syntax import parameter_defaults, positional_parameters
+from isomod.analysis.origins.declared_kinds import (
+    Kind,
+    annotated_kind,
+    described_kind,
+    descriptions,
+)
 from isomod.results import Evidence
 from isomod.verify.inputs.entries import Entry
 from isomod.verify.slicing import obstacle

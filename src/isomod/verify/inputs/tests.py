@@ -4,9 +4,9 @@ import ast
 import re
 import shlex
 
-from isomod.analysis.module import Module
-from isomod.analysis.names import Class, refers_to
-from isomod.analysis.syntax import Def
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import Class, refers_to
+from isomod.analysis.model.syntax import Def
 from isomod.results import Evidence
 from isomod.verify.inputs.entries import Entry, definitions
 from isomod.verify.trial import Trial

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import TypeVar
 
-from isomod.analysis.names import qualified_name
+from isomod.analysis.model.names import qualified_name
 from isomod.project.parsing import parse_expression
 from isomod.rewrite import Eager, Formula, InPlace, Rewrite, Span, Stable
 from isomod.verify.instrument import PROBES, Unobservable

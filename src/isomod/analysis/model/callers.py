@@ -1,0 +1,92 @@
+"""The calls that a project makes of one of its functions, and what they pass."""
+
+import ast
+from collections.abc import Iterator
+
+from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import Value, function_of, parameter_for, refers_to
+from isomod.analysis.model.syntax import last_name, positional_parameters
+from isomod.analysis.model.transforms import is_partial, wrapped_by
+
+_MAX_HOPS = 12
+
+
+def core_function(module: Module, node: ast.expr) -> Function | None:
+    """The project function under aliases and transformations that keep its arguments in place."""
+    for _ in range(_MAX_HOPS):
+        referent = refers_to(module, node)
+        if (inner := wrapped_by(module, node)) and not is_partial(module, node):
+            node = inner
+        elif isinstance(referent, Value):
+            module, node = referent.module, referent.node
+        else:
+            return referent if isinstance(referent, Function) else None
+    return None
+
+
+def arguments_for(function: Function, parameter: ast.arg) -> Iterator[tuple[Module, ast.expr]]:
+    facts, key = function.module.codebase.facts, (_calls_of, function)
+    if key not in facts:
+        facts[key] = list(_calls_of(function))
+    positional = positional_parameters(function.node)
+    for module, call in facts[key]:
+        yield from ((module, k.value) for k in call.keywords if k.arg == parameter.arg)
+        for position, value in enumerate(call.args):
+            if isinstance(value, ast.Starred):
+                break
+            if function.owner_class:
+                is_match = parameter_for(module, call, value) is parameter
+            else:
+                is_match = positional[position : position + 1] == [parameter]
+            if is_match:
+                yield module, value
+
+
+def _calls_of(function: Function) -> Iterator[tuple[Module, ast.Call]]:
+    """Resolving names is slow, so only calls that spell the function or a wrapper are resolved."""
+    home, owner = function.module, function.owner_class
+    word = owner.name if owner and function.name == "__init__" else function.name
+    if word.startswith(("<", "__")):
+        return
+    names = sorted({word, *_wrappers(home).get(word, ())})
+    modules = [home]
+    if home.function(function.node) is None:
+        is_method = owner is not None and word != owner.name
+        paths = [
+            source.path
+            for name in names
+            for source in home.codebase.sources_naming(name)
+            if not is_method or (owner and owner.name in source.text)
+            if f"{name}(" in source.text or f"({name}" in source.text
+        ]
+        modules += filter(None, map(home.codebase.readable, paths))
+    for module in dict.fromkeys(modules):
+        for call in (call for name in names for call in _calls(module).get(name, ())):
+            if (core_function(module, call.func) or function_of(module, call.func)) == function:
+                yield module, call
+
+
+@per_module
+def _wrappers(module: Module) -> dict[str | None, list[str]]:
+    """`g` under `f`, for `g = jit(f)`."""
+    found: dict[str | None, list[str]] = {}
+    for node in module.nodes(ast.Assign):
+        targets = (target.id for target in node.targets if isinstance(target, ast.Name))
+        found.setdefault(_innermost(node.value), []).extend(targets)
+    return found
+
+
+@per_module
+def _calls(module: Module) -> dict[str | None, list[ast.Call]]:
+    found: dict[str | None, list[ast.Call]] = {}
+    for call in module.nodes(ast.Call):
+        found.setdefault(_innermost(call.func), []).append(call)
+    return found
+
+
+def _innermost(node: ast.expr) -> str | None:
+    """`f` in `jit(grad(f))`."""
+    while isinstance(node, ast.Call) and node.args:
+        node = node.args[0]
+    return last_name(node)

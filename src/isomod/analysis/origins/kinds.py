@@ -1,0 +1,332 @@
+"""Whether an expression holds an array, a Python number or a container, and how that is known."""
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+from isomod.analysis.library.actions import words
+from isomod.analysis.model.callers import arguments_for, core_function
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import (
+    Class,
+    Instance,
+    Value,
+    lineage,
+    qualified_name,
+    refers_to,
+)
+from isomod.analysis.model.reaching import reaching_bindings
+from isomod.analysis.model.syntax import parameter_defaults, walk_executed
+from isomod.analysis.origins.declared_kinds import Kind, annotated_kind, described_kind
+
+ARRAY_METHODS = words(
+    "all any argmax argmin argsort astype clip conj copy cumprod cumsum diagonal dot flatten max"
+    " mean min prod ravel repeat reshape round squeeze std sum swapaxes take trace transpose var"
+)
+ARRAY_VIEWS = words("T mT real imag")
+_RETURNS_SEQUENCE = words(
+    "meshgrid broadcast_arrays unravel_index array_split hsplit vsplit unstack tril_indices"
+    " triu_indices diag_indices"
+)
+_RETURNS_SEVERAL = _RETURNS_SEQUENCE | words(
+    "eig eigh qr svd slogdet lstsq lu lu_factor cho_factor top_k sort_key_val histogram divmod"
+    " modf frexp gradient scan map fori_loop while_loop cond switch associative_scan stop_gradient"
+)
+_RETURNS_METADATA = words("shape ndim size result_type finfo iinfo issubdtype dtype")
+_ARRAY_LIBRARIES = ("jax.numpy.", "jax.random.", "jax.nn.", "jax.lax.", "jax.scipy.", "jax.ops.")
+_ARRAY_ATTRIBUTES = words("shape ndim dtype T at reshape astype")
+_MAX_DEPTH = 20
+
+
+class Basis(IntEnum):
+    """From the weakest evidence to the strongest."""
+
+    CALLERS = 0  # Every call in the project that can be read passes this.
+    DESCRIBED = 1  # A docstring or a comment says so.
+    DECLARED = 2  # An annotation, a default or a use such as `.shape` says so.
+    PROVEN = 3
+
+
+@dataclass(frozen=True)
+class Known:
+    kind: Kind = Kind.UNKNOWN
+    basis: Basis = Basis.PROVEN
+    # For a sequence of numbers. Integers need more care, since their arithmetic can overflow.
+    has_floats: bool = False
+
+
+def kind_of(module: Module, node: ast.expr) -> Known:
+    facts, key = module.codebase.facts, (kind_of, node)
+    if key not in facts:
+        facts[key] = _Inference().of(module, node) or Known()
+    known: Known = facts[key]
+    return known
+
+
+def kind_before(module: Module, name: ast.Name, loop: ast.AST) -> Known:
+    """What a variable that a loop uses holds when the loop starts."""
+    outer = [b for b in reaching_bindings(module, name) if not module.contains(loop, b)]
+    return _agreed(_Inference().bound(module, binding) for binding in outer) or Known()
+
+
+def library_result(name: str) -> Kind:
+    short = name.rpartition(".")[2]
+    if name in ("builtins.len", "builtins.int", "math.ceil", "math.floor", "math.prod"):
+        return Kind.INT
+    if name == "builtins.float" or name.startswith("math."):
+        return Kind.FLOAT
+    if name == "builtins.range":
+        return Kind.NUMBERS
+    if short in _RETURNS_METADATA or ".initializers." in name:
+        return Kind.UNKNOWN
+    if name.startswith(_ARRAY_LIBRARIES):
+        return Kind.TREE if short in _RETURNS_SEVERAL or name == "jax.numpy.split" else Kind.ARRAY
+    return Kind.NUMPY if name.startswith("numpy.") else Kind.UNKNOWN
+
+
+def is_list_of_arrays(module: Module, node: ast.expr) -> bool:
+    """The result of `meshgrid` or the like, which only a Python number can index."""
+    made = module.only_value(node) if isinstance(node, ast.Name) else node
+    name = qualified_name(module, made.func) if isinstance(made, ast.Call) else None
+    package, _, short = (name or "").rpartition(".")
+    return package == "jax.numpy" and (short in _RETURNS_SEQUENCE or short == "split")
+
+
+def arithmetic_kind(left: Kind, operator: ast.AST, right: Kind) -> Kind:
+    kinds = {left, right}
+    if kinds & {Kind.CONTAINER, Kind.NUMBERS} and Kind.ARRAY not in kinds:
+        return Kind.NUMBERS if kinds <= {Kind.NUMBERS, Kind.INT} else Kind.CONTAINER
+    if kinds & {Kind.ARRAY, Kind.TREE}:
+        return Kind.ARRAY
+    if Kind.NUMPY in kinds:
+        return Kind.NUMPY
+    if kinds <= {Kind.INT, Kind.FLOAT}:
+        return Kind.FLOAT if Kind.FLOAT in kinds or isinstance(operator, ast.Div) else Kind.INT
+    return Kind.UNKNOWN
+
+
+class _Inference:
+    """None stands for an expression that is being worked out further up, and adds nothing."""
+
+    def __init__(self) -> None:
+        self._open: set[ast.AST] = set()
+        self._budget = 400
+
+    def of(self, module: Module, node: ast.AST) -> Known | None:
+        if node in self._open:
+            return None
+        self._budget -= 1
+        if self._budget < 0 or len(self._open) > _MAX_DEPTH:
+            return Known()
+        self._open.add(node)
+        try:
+            return self._of(module, node)
+        finally:
+            self._open.remove(node)
+
+    def _of(self, module: Module, node: ast.AST) -> Known | None:
+        match node:
+            case ast.Constant(value=value):
+                kinds = {int: Kind.INT, bool: Kind.INT, float: Kind.FLOAT, type(None): Kind.NONE}
+                return Known(kinds.get(type(value), Kind.UNKNOWN))
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                return self._sequence(module, items)
+            case ast.ListComp(elt=item) | ast.GeneratorExp(elt=item):
+                return self._sequence(module, [item])
+            case ast.Dict() | ast.DictComp() | ast.Set():
+                return Known(Kind.CONTAINER)
+            case ast.UnaryOp(operand=operand):
+                return self.of(module, operand)
+            case ast.BinOp(left=left, op=op, right=right) | ast.AugAssign(left, op, right):
+                one, other = self.of(module, left), self.of(module, right)
+                if one is None or other is None:
+                    side = one or other
+                    return side if side and side.kind is Kind.ARRAY else None
+                kind = arithmetic_kind(one.kind, op, other.kind)
+                bases = [side.basis for side in (one, other) if side.kind is kind]
+                return Known(kind, max(bases, default=Basis.DECLARED))
+            case ast.IfExp(body=body, orelse=other):
+                return _agreed([self.of(module, body), self.of(module, other)])
+            case ast.Subscript():
+                return self._item(module, node)
+            case ast.Attribute():
+                return self._attribute(module, node)
+            case ast.Call():
+                return self._call(module, node)
+            case ast.Name():
+                return self._variable(module, node)
+            case ast.arg():
+                return self._parameter(module, node)
+        return Known()
+
+    def _sequence(self, module: Module, items: list[ast.expr]) -> Known:
+        kinds = {(self.of(module, item) or Known()).kind for item in items}
+        if items and kinds <= {Kind.INT, Kind.FLOAT}:
+            return Known(Kind.NUMBERS, has_floats=Kind.FLOAT in kinds)
+        return Known(Kind.CONTAINER)
+
+    def _item(self, module: Module, node: ast.Subscript) -> Known | None:
+        if getattr(node.value, "attr", None) == "shape":
+            return Known(Kind.NUMBERS if isinstance(node.slice, ast.Slice) else Kind.INT)
+        whole = self.of(module, node.value)
+        if whole is None or whole.kind in (Kind.ARRAY, Kind.NUMPY, Kind.TREE):
+            return whole
+        return whole if isinstance(node.slice, ast.Slice) else Known()
+
+    def _attribute(self, module: Module, node: ast.Attribute) -> Known | None:
+        if node.attr in ("ndim", "size"):
+            return Known(Kind.INT)
+        if node.attr in ARRAY_VIEWS:
+            return self.of(module, node.value)
+        referent, owner = refers_to(module, node), refers_to(module, node.value)
+        if isinstance(referent, str):
+            return Known(Kind.FLOAT if node.attr in ("pi", "e", "inf") else Kind.UNKNOWN)
+        if isinstance(owner, Instance):
+            return self._field(owner.of, node.attr)
+        return self.of(referent.module, referent.node) if isinstance(referent, Value) else Known()
+
+    def _field(self, cls: Class, name: str) -> Known | None:
+        found: list[Known | None] = []
+        for current in lineage(cls):
+            home = current.module
+            for node in current.node.body:
+                if isinstance(node, ast.AnnAssign) and getattr(node.target, "id", None) == name:
+                    return Known(annotated_kind(node.annotation), Basis.DECLARED)
+            for store in home.nodes(ast.Attribute):
+                if store.attr == name and isinstance(store.ctx, ast.Store):
+                    if home.contains(current.node, store):
+                        found.append(self.bound(home, store))
+        known = _agreed(found) if found else Known()
+        return known and replace(known, basis=min(known.basis, Basis.DECLARED))
+
+    def _call(self, module: Module, call: ast.Call) -> Known | None:
+        name = qualified_name(module, call.func)
+        if name in ("builtins.list", "builtins.tuple", "builtins.sorted"):
+            inner = self.of(module, call.args[0]) if call.args else None
+            return inner if inner and inner.kind is Kind.NUMBERS else Known(Kind.CONTAINER)
+        if name in ("builtins.min", "builtins.max") and len(call.args) > 1:
+            return _agreed(self.of(module, argument) for argument in call.args)
+        if name:
+            return Known(library_result(name))
+        if callee := core_function(module, call.func):
+            results = [
+                self.of(callee.module, result) if result else Known()
+                for result in returned_by(callee)
+            ]
+            return _agreed(results) if results else Known()
+        if isinstance(call.func, ast.Attribute):
+            receiver = call.func.value
+            if isinstance(receiver, ast.Subscript) and getattr(receiver.value, "attr", "") == "at":
+                return Known(Kind.ARRAY)
+            if call.func.attr in ARRAY_METHODS:
+                return self.of(module, receiver)
+            made = refers_to(module, receiver)
+            if isinstance(made, Value) and self.of(made.module, made.node) == Known(Kind.NUMPY):
+                return Known(Kind.NUMPY)  # A draw from a NumPy generator.
+        return Known()
+
+    def _variable(self, module: Module, name: ast.Name) -> Known | None:
+        bindings = reaching_bindings(module, name)
+        if not bindings or any(isinstance(binding, ast.alias) for binding in bindings):
+            value = refers_to(module, name)
+            return self.of(value.module, value.node) if isinstance(value, Value) else Known()
+        known = _agreed(self.bound(module, binding) for binding in bindings)
+        is_open = known and (
+            known.kind is Kind.UNKNOWN
+            or (known.kind is Kind.ARRAY and known.basis < Basis.DECLARED)
+        )
+        if is_open and _is_used_as_array(module, name, bindings):
+            return Known(Kind.ARRAY, Basis.DECLARED)
+        return known
+
+    def bound(self, module: Module, binding: ast.AST) -> Known | None:
+        parent = module.parent(binding)
+        if isinstance(binding, ast.arg):
+            return self.of(module, binding)
+        if isinstance(parent, ast.AugAssign):
+            return self.of(module, parent)
+        if value := module.assigned_value(binding) or unpacked_value(module, binding):
+            return self.of(module, value)
+        holder = module.parent(parent) if isinstance(parent, ast.Tuple) else parent
+        whole = holder.value if isinstance(holder, ast.Assign) else getattr(holder, "iter", None)
+        if whole is None:
+            return Known()
+        if getattr(whole, "attr", None) == "shape" or (
+            isinstance(whole, ast.Call) and qualified_name(module, whole.func) == "builtins.range"
+        ):
+            return Known(Kind.INT)
+        known = self.of(module, whole)
+        return known if not known or known.kind in (Kind.ARRAY, Kind.NUMPY) else Known()
+
+    def _parameter(self, module: Module, parameter: ast.arg) -> Known | None:
+        function = module.function(parameter)
+        if function is None:
+            return Known()
+        arguments = function.node.args
+        if parameter in (arguments.vararg, arguments.kwarg):
+            return Known(Kind.CONTAINER)
+        declared, basis = annotated_kind(parameter.annotation), Basis.DECLARED
+        if declared is Kind.UNKNOWN:
+            declared, basis = described_kind(function, parameter.arg), Basis.DESCRIBED
+        given = [self.of(home, value) for home, value in arguments_for(function, parameter)]
+        if default := parameter_defaults(function.node).get(parameter.arg):
+            known = self.of(module, default) or Known()
+            given.append(known if known.kind is Kind.NUMBERS else None)
+            if declared is Kind.UNKNOWN and known.kind is not Kind.NONE:
+                declared = known.kind
+        kinds = {known.kind for known in given if known} - {Kind.UNKNOWN, Kind.NONE}
+        # One caller that passes a list or a NumPy array outweighs whatever was declared.
+        for kind in (Kind.CONTAINER, Kind.NUMPY):
+            if kind in kinds and declared is not Kind.NUMBERS:
+                return Known(kind, Basis.CALLERS)
+        if declared is Kind.INT and Kind.FLOAT in kinds:
+            declared = Kind.FLOAT
+        has_floats = any(known.has_floats for known in given if known) or (
+            parameter.annotation is not None and "[float" in ast.unparse(parameter.annotation)
+        )
+        if declared is not Kind.UNKNOWN:
+            return Known(declared, basis, has_floats)
+        return Known(kinds.pop(), Basis.CALLERS, has_floats) if len(kinds) == 1 else Known()
+
+
+def unpacked_value(module: Module, binding: ast.AST) -> ast.expr | None:
+    """`y` for the `b` of `a, b = x, y`."""
+    targets = module.parent(binding)
+    statement = module.parent(targets) if isinstance(targets, ast.Tuple) else None
+    if isinstance(targets, ast.Tuple) and isinstance(statement, ast.Assign):
+        values = statement.value.elts if isinstance(statement.value, ast.Tuple) else []
+        if len(values) == len(targets.elts) and not any(isinstance(v, ast.Starred) for v in values):
+            return next(v for v, t in zip(values, targets.elts, strict=True) if t is binding)
+    return None
+
+
+def returned_by(function: Function) -> list[ast.expr | None]:
+    if isinstance(function.node, ast.Lambda):
+        return [function.node.body]
+    return [node.value for node in walk_executed(function.body) if isinstance(node, ast.Return)]
+
+
+def _agreed(found: Iterable[Known | None]) -> Known | None:
+    """None as a value is left out: code that uses it as data fails before and after alike."""
+    known = [item for item in found if item]
+    known = [item for item in known if item.kind is not Kind.NONE] or known
+    kinds = {item.kind for item in known}
+    if not known:
+        return None
+    if kinds == {Kind.INT, Kind.FLOAT}:
+        kinds = {Kind.FLOAT}
+    if len(kinds) > 1:
+        return Known()
+    return Known(kinds.pop(), min(k.basis for k in known), all(k.has_floats for k in known))
+
+
+def _is_used_as_array(module: Module, name: ast.Name, bindings: list[ast.AST]) -> bool:
+    owner = module.owner(name)
+    for read in module.reads(owner, name.id) if owner else []:
+        parent = module.parent(read)
+        has_axes = isinstance(parent, ast.Subscript) and isinstance(parent.slice, ast.Tuple)
+        if has_axes or getattr(parent, "attr", None) in _ARRAY_ATTRIBUTES:
+            if set(bindings) <= set(reaching_bindings(module, read)):
+                return True
+    return False

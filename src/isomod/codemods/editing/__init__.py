@@ -1,0 +1,1 @@
+"""The toolkit with which every codemod edits code."""

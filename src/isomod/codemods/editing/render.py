@@ -1,0 +1,68 @@
+"""Turns a set of rewrites into new file contents."""
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from isomod.analysis.model.codebase import Codebase
+from isomod.codemods.editing import cells
+from isomod.codemods.editing.imports import orphan_removals
+from isomod.project.parsing import comments
+from isomod.project.revision import Revision
+from isomod.project.source import Source, UnreadableSource
+from isomod.rewrite import Declined, Rewrite
+
+
+def render(codebase: Codebase, rewrites: Sequence[Rewrite]) -> Revision:
+    edits = [edit for rewrite in rewrites for edit in rewrite.edits]
+    placed = cells.with_helpers_in_cells(codebase, edits)
+    revision = Revision().edited(placed, codebase.source_or_empty)
+    revised = codebase.revised(revision.sources)
+    removals = [
+        edit
+        for path in revision.sources
+        if codebase.exists(path)
+        for edit in cells.harmless(
+            revised.module(path), orphan_removals(codebase.module(path), revised.module(path))
+        )
+    ]
+    return revision.edited(removals, revised.source)
+
+
+def render_checked(codebase: Codebase, rewrite: Rewrite) -> Revision:
+    """Declines a rewrite whose result could not be saved, or that would lose a comment."""
+    cells.require_fit(codebase, rewrite)
+    try:
+        revision = render(codebase, [rewrite])
+        for source in revision.sources.values():
+            source.encode()
+            _compile(source, codebase.source_or_empty(source.path))
+    except (UnreadableSource, SyntaxError, UnicodeError) as error:
+        raise Declined(f"the rewritten file would be invalid: {error}") from error
+    for path, source in revision.sources.items():
+        if not path.is_relative_to(codebase.root):
+            raise Declined("the file is a link to outside the project")
+        if lost := _lost_comments(codebase.source_or_empty(path), source):
+            raise Declined(f"the fix would lose the comment `{next(iter(lost))}`")
+    return revision
+
+
+def _compile(source: Source, before: Source) -> None:
+    """Each changed cell of a notebook is compiled on its own, as its kernel does it."""
+    if source.notebook is None:
+        compile(source.parse(), source.path, "exec", dont_inherit=True)
+    for section in source.sections:
+        if (code := source.text[section.start : section.end]) not in before.text:
+            tree = Source(source.path, code).parse()
+            compile(tree, source.path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+
+
+def _lost_comments(before: Source, after: Source) -> Counter[str]:
+    """Tokenising is slow, and needless where all that follows a `#` is still there."""
+    old, new = (Counter(re.findall(r"#[^\r\n]*", source.text)) for source in (before, after))
+    return (old - new) and _comments(before) - _comments(after)
+
+
+def _comments(source: Source) -> Counter[str]:
+    return Counter(comment for _, comment in comments(source.text))

@@ -1,0 +1,37 @@
+"""Calls from compiled code back to Python."""
+
+import ast
+
+from isomod.analysis.library.actions import words
+from isomod.analysis.model.module import Module
+from isomod.analysis.values import Level, Trace, callees, library_name, sightings
+from isomod.matchers.boundary.passes import always_run
+
+_CALLBACKS = words("jax.pure_callback jax.experimental.io_callback jax.debug.callback")
+_CALLBACKS |= words("call id_tap id_print", "jax.experimental.host_callback.")
+_LOOPS = ("scan", "fori_loop", "while_loop", "lax.map")
+
+
+def unconditional_callback(module: Module, call: ast.Call) -> Trace | None:
+    """The trace whose every run makes this callback. A debugging print counts only in a loop."""
+    name = library_name(module, call.func)
+    if name not in _CALLBACKS and name != "jax.debug.print":
+        return None
+    for trace in (fact.trace for fact in sightings(module, call.func)):
+        if trace and trace.stages and not trace.only_inspects and _always_reaches(trace, call):
+            if name in _CALLBACKS or any(link.by.endswith(_LOOPS) for link in trace.chain):
+                return trace.at(Level.STAGED)
+    return None
+
+
+def _always_reaches(trace: Trace, call: ast.Call) -> bool:
+    if any(link.by.endswith(("cond", "switch")) for link in trace.chain):
+        return False
+    path = [function for link in reversed(trace.chain) for function in link.path]
+    for caller, callee in zip(path, [*path[1:], None], strict=True):
+        if not any(
+            node is call or any(edge.function == callee for edge in callees(caller.module, node))
+            for node in always_run(caller.body)
+        ):
+            return False
+    return True

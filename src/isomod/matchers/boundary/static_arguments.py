@@ -1,0 +1,82 @@
+"""Why a value is a poor key for the cache of compiled code."""
+
+import ast
+
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.syntax import Def
+from isomod.analysis.model.transforms import PARTIALS
+from isomod.analysis.values import callers, library_name, sightings, value_of
+from isomod.analysis.values.domain import Cls, Container, Data, Form, Object, Value
+from isomod.analysis.values.transformations import ACTIONS
+from isomod.matchers.boundary.equality import compared_fields, equality
+from isomod.matchers.boundary.passes import is_short
+from isomod.matchers.boundary.sources import is_numpy_array, sources
+
+
+def unhashable(module: Module, node: ast.expr) -> str | None:
+    """Such as "a list"."""
+    if is_numpy_array(module, node):
+        return "a NumPy array"
+    for source in sources(module, node):
+        if isinstance(source, ast.GeneratorExp):
+            return None
+        for field in compared_fields(module, source):
+            if isinstance(field, ast.List | ast.Dict | ast.Set | ast.ListComp):
+                return f"a record that holds {unhashable(module, field)}"
+    kinds = (_unhashable(fact.value) for fact in sightings(module, node))
+    return next(filter(None, kinds), None)
+
+
+def fresh(module: Module, node: ast.expr, call: ast.Call) -> str | None:
+    """Names a new object that compares by identity, where each run of the call gets another."""
+    loops = module.loops(call)
+    if is_short(module, loops[0]) if loops else not _is_called_often(module.function(call)):
+        return None
+    for source in sources(module, node):
+        is_remade = loops[0] in module.loops(source) if loops else True
+        # An object that is given a name is most often a model, made once for a whole run.
+        if not loops and source is not node and isinstance(value_of(module, source).value, Object):
+            continue
+        if is_remade and module.frame(source) is module.frame(call):
+            if kind := _by_identity(module, source):
+                return kind
+    return None
+
+
+def _unhashable(value: Value) -> str | None:
+    if isinstance(value, Data):
+        return "a JAX array" if value.form >= Form.ARRAY else None
+    if isinstance(value, Container):
+        if value.kind is not tuple:
+            return f"a {value.kind.__name__}"
+        inner = next(filter(None, map(_unhashable, value.values)), None)
+        return inner and f"a tuple that holds {inner}"
+    if isinstance(value, Object) and equality(value.cls) == "unhashable":
+        return f"a `{value.cls.node.name}`, which has equality but no hash"
+    return None
+
+
+def _by_identity(module: Module, node: ast.AST) -> str | None:
+    if isinstance(node, ast.Lambda | Def):
+        return "lambda" if isinstance(node, ast.Lambda) else "nested function"
+    if not isinstance(node, ast.Call):
+        return None
+    if library_name(module, node.func) in PARTIALS:
+        return "partial"
+    if library_name(module, node.func) in ACTIONS:
+        return "wrapper"
+    made = value_of(module, node.func).value
+    if isinstance(made, Cls) and equality(made) == "identity":
+        return f"`{made.node.name}`"
+    return None
+
+
+def _is_called_often(function: Function | None) -> bool:
+    if function is None or function.name in ("main", "__init__"):
+        return False
+    edges = {edge.site: edge.module for edge in callers(function)}
+    if len(edges) != 1:
+        return True
+    ((site, module),) = edges.items()
+    caller = module.function(site)
+    return bool(module.loops(site)) or (caller is not None and caller.name != "main")

@@ -1,0 +1,126 @@
+"""Calls that need an array's value on the host."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+
+from isomod.analysis.library.actions import words
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import last_name, walk_tree
+from isomod.analysis.values import library_name, sightings
+from isomod.matchers.boundary.sources import is_numpy_array, sources
+
+_CONVERSIONS = words("float int complex", "builtins.")
+_METHODS = words("item tolist tobytes block_until_ready")
+# These read only an array's type, or hand over to its own methods, and so work on a tracer.
+_NUMPY_WITHOUT_TRANSFER = words(
+    "all amax amin any argmax argmin argsort around array_split can_cast common_type cumprod cumsum"
+    " diag_indices_from dtype finfo flip hsplit iinfo imag iscomplexobj isreal isrealobj isscalar"
+    " issubdtype iterable max mean min moveaxis ndim permute_dims prod promote_types real repeat"
+    " reshape result_type rollaxis round searchsorted shape size split squeeze std sum swapaxes"
+    " transpose tril_indices_from triu_indices_from unstack var vsplit vectorize",
+    "numpy.",
+)
+_LOGGING = re.compile(r"(print|pprint|debug|info|warning|set_description\w*|set_postfix\w*)$")
+_HOST_TYPES = re.compile(r"\b(list|tuple|(o?np|numpy)\.ndarray)\b")
+_TREE_MAPS = words("jax.tree.map jax.tree_util.tree_map jax.tree_map")
+
+
+class Way(Enum):
+    CONVERT = "convert"
+    NUMPY = "numpy"
+    GET = "get"
+    PRINT = "print"
+    FORMAT = "format"
+    INDEX = "index"
+    STORE = "store"
+
+
+@dataclass(frozen=True)
+class Transfer:
+    node: ast.expr
+    operand: ast.expr
+    way: Way
+    by: str
+
+
+def transfers(module: Module, call: ast.Call) -> Iterator[Transfer]:
+    """One for each operand that would be copied, were it a JAX array."""
+    name, callee = library_name(module, call.func), call.func
+    if isinstance(callee, ast.Attribute) and callee.attr in _METHODS and not name:
+        yield Transfer(call, callee.value, Way.CONVERT, f".{callee.attr}()")
+    elif name in _TREE_MAPS and call.args:
+        if way := _way(library_name(module, call.args[0])):
+            by = ast.unparse(call.args[0])
+            yield from (Transfer(call, tree, way, by) for tree in call.args[1:])
+    elif way := _way(name):
+        yield from (Transfer(call, operand, way, ast.unparse(callee)) for operand in call.args)
+    elif is_logging(module, call):
+        for argument in [*call.args, *(keyword.value for keyword in call.keywords)]:
+            for shown in _shown(argument):
+                way = (
+                    Way.FORMAT if getattr(module.parent(shown), "format_spec", None) else Way.PRINT
+                )
+                yield Transfer(call, shown, way, ast.unparse(callee))
+
+
+def subscript_transfers(module: Module, node: ast.Subscript) -> Iterator[Transfer]:
+    """A list needs the value of its index, and a NumPy array also that of what it stores."""
+    is_numpy, by = is_numpy_array(module, node.value), ast.unparse(node.value)
+    kinds = {getattr(fact.value, "kind", None) for fact in sightings(module, node.value)}
+    if is_numpy or (kinds and kinds <= {list, tuple} and _is_written_out(module, node.value)):
+        for index in node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]:
+            yield Transfer(node, index, Way.INDEX, by)
+    statement = module.parent(node)
+    if (
+        is_numpy
+        and isinstance(statement, ast.Assign | ast.AugAssign)
+        and statement.value is not node
+    ):
+        yield Transfer(node, statement.value, Way.STORE, by)
+
+
+def _is_written_out(module: Module, node: ast.expr) -> bool:
+    return all(isinstance(s, ast.List | ast.Tuple | ast.ListComp) for s in sources(module, node))
+
+
+def is_chosen_by_type(module: Module, node: ast.expr) -> bool:
+    """As in `np.take(a, i) if isinstance(a, list) else ...`, where arrays go another way."""
+    operands = {part.id for part in walk_tree(node) if isinstance(part, ast.Name)}
+    for holder in module.ancestors(node):
+        match holder:
+            case ast.If(test) | ast.IfExp(test) if not module.contains(test, node):
+                found = re.match(r"isinstance\((\w+), (.*)\)$", ast.unparse(test))
+                if found and found[1] in operands and _HOST_TYPES.search(found[2]):
+                    return True
+    return False
+
+
+def is_logging(module: Module, call: ast.Call) -> bool:
+    is_jax = library_name(module, call.func).startswith("jax.")
+    return not is_jax and bool(_LOGGING.match(last_name(call.func) or ""))
+
+
+def _way(name: str) -> Way | None:
+    if name in _CONVERSIONS or (name.startswith("math.") and name != "math.prod"):
+        return Way.CONVERT
+    if name.startswith(("numpy.", "scipy.")) and name not in _NUMPY_WITHOUT_TRANSFER:
+        return Way.NUMPY
+    return Way.GET if name == "jax.device_get" else None
+
+
+def _shown(node: ast.expr) -> Iterator[ast.expr]:
+    """The values that end up in a printed text."""
+    match node:
+        case ast.JoinedStr(values=parts) | ast.Tuple(elts=parts):
+            for part in parts:
+                yield from _shown(part)
+        case ast.FormattedValue(value=value) | ast.BinOp(ast.Constant(str()), ast.Mod(), value):
+            yield from _shown(value)
+        case ast.Call(func=ast.Attribute(attr="format") | ast.Name(id="str")):
+            for part in [*node.args, *(keyword.value for keyword in node.keywords)]:
+                yield from _shown(part)
+        case _:
+            yield node

@@ -1,0 +1,1 @@
+"""Functions that are compiled again and again."""

@@ -1,0 +1,165 @@
+"""Whether a loop that could be traced is worth a finding, and what stands in the way of a fix."""
+
+import ast
+import re
+
+from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.syntax import brief, last_name, walk_all, walk_tree
+from isomod.analysis.origins.declared_kinds import Kind
+from isomod.analysis.origins.kinds import Basis
+from isomod.analysis.tracing import runs_under_trace
+from isomod.matchers.loops import LookAlike, screening
+from isomod.matchers.loops.columns import Column
+from isomod.matchers.loops.domain import literal_count
+from isomod.matchers.loops.key_types import deciding_key
+from isomod.matchers.loops.number_types import is_jax_array, number_hazards
+from isomod.matchers.loops.plan import Plan, Shape
+from isomod.matchers.loops.settling import passes_to_settle
+
+# Unrolling this many passes costs less than the reader's time.
+_FEW_INDEPENDENT_PASSES = 3
+_FEW_STEPS = 4
+_SEQUENCES = (Kind.ARRAY, Kind.NUMPY, Kind.NUMBERS)
+_STRUCTURE = re.compile(r"(\b|_)(layers|depth|ndim|axes|dofs?)\b")
+_CHUNKS = re.compile(r"batch|chunk|shard|device", re.IGNORECASE)
+_BRANCHING = frozenset({"jax.lax.while_loop", "jax.lax.cond", "jax.lax.switch"})
+# Flax, Haiku and Optax all promise that these are pure.
+PURE_BY_CONVENTION = frozenset({"apply", "apply_fn", "update"})
+
+
+def judge(plan: Plan) -> None:
+    module = plan.module
+    _require_work(plan)
+    plan.is_traced = runs_under_trace(module, plan.loop)
+    if not plan.is_traced and not _is_jax_code(plan):
+        raise LookAlike("its arrays may be NumPy's")
+    if plan.carries:
+        plan.shape = Shape.RECURRENCE
+        _judge_recurrence(plan)
+    else:
+        is_sweep = not plan.is_traced and all(_holds_keys(plan, c) for c in plan.columns)
+        plan.shape = Shape.SEED_SWEEP if is_sweep else Shape.INDEPENDENT
+        _judge_independent(plan)
+    refuse = plan.hazards.refuse
+    if plan.hazards.opaque and screening.is_in_framework_module(module, plan.loop):
+        callee = brief(plan.hazards.opaque[0])
+        plan.hazards.refusals.insert(
+            0, f"{callee} may create or update module state, which needs a lifted transform"
+        )
+    for array in (node for node in plan.hazards.indexed if not module.contains(plan.loop, node)):
+        homes = (m for m, node in reach_of(module, [plan.loop]).nodes() if node is array)
+        if not is_jax_array(next(homes, module), array):
+            refuse(f"{brief(array)} may be a NumPy array, which a traced position cannot index")
+    for reason in number_hazards(plan):
+        refuse(reason)
+    if screening.is_in_try(module, plan.loop):
+        refuse("a handler may rely on the results of the passes before an error")
+    if isinstance(plan.loop, ast.expr) and (call := screening.earlier_call(module, plan.loop)):
+        refuse(f"{brief(call)} has to run first")
+    for name in plan.kept:
+        if name in plan.temporaries and not plan.final[name].holds_only_arrays:
+            refuse(f"`{name}` is read after the loop, and is not known to hold arrays")
+        elif name not in {*plan.temporaries, *plan.definitions, *plan.domain.targets}:
+            refuse(f"`{name}` is read after the loop")
+    crossing = [output.symbol for output in plan.outputs]
+    crossing += [part for carry in plan.carries for part in plan.final[carry.name].parts]
+    if any(symbol.has_unsorted_keys for symbol in crossing):
+        refuse("JAX would hand back a dict with its keys in another order")
+
+
+def _require_work(plan: Plan) -> None:
+    if not plan.hazards.computes or not (plan.carries or any(o.sink for o in plan.outputs)):
+        raise LookAlike("it computes nothing with JAX")
+    for output in plan.outputs:
+        if output.sink and not output.symbol.holds_only_arrays:
+            raise LookAlike(f"{brief(output.node)} is not known to hold arrays")
+    is_unknown = any(source.known.kind not in _SEQUENCES for source in plan.domain.sources)
+    if is_unknown and not any(column.is_key for column in plan.columns):
+        raise LookAlike("it may run over names, layers or files")
+    bounds = [ast.unparse(bound) for source in plan.domain.sources for bound in source.bounds]
+    if any(map(_STRUCTURE.search, bounds)):
+        raise LookAlike("it counts layers, axes or degrees of freedom, of which there are few")
+    count = literal_count(plan.module, plan.domain)
+    few = _FEW_STEPS if plan.carries or plan.hazards.refusals else _FEW_INDEPENDENT_PASSES
+    if count is not None and count <= few:
+        raise LookAlike("it makes a few fixed passes")
+
+
+def _is_jax_code(plan: Plan) -> bool:
+    """Operators and a `.shape` look the same for both kinds of array."""
+    module = plan.module
+    is_shown = any(
+        column.known.kind is Kind.ARRAY and column.known.basis in (Basis.CALLERS, Basis.PROVEN)
+        for column in plan.columns
+    )
+    names = [n for n in walk_tree(module.frame(plan.loop).node) if isinstance(n, ast.Name)]
+    packages = {(qualified_name(module, name) or "").partition(".")[0] for name in names}
+    has_numpy = any(
+        alias.name == "numpy" and isinstance(module.parent(alias), ast.Import)
+        for alias in module.nodes(ast.alias)
+    )
+    return is_shown or bool(plan.hazards.library_calls) or "jax" in packages or not has_numpy
+
+
+def _judge_recurrence(plan: Plan) -> None:
+    has_data = any(column.kind is Kind.ARRAY for column in plan.columns) or plan.hazards.indexed
+    if not has_data and any(last_name(c) not in PURE_BY_CONVENTION for c in plan.hazards.opaque):
+        raise LookAlike("it repeats an unknown function, which may be a layer or a whole epoch")
+    if not plan.columns and screening.is_timed(plan.module, plan.loop):
+        raise LookAlike("it repeats a step in order to time it")
+    changing = [carry.name for carry in plan.carries if not carry.is_settled and not carry.tail_of]
+    if (passes := passes_to_settle(plan.module, plan.body, changing)) is None:
+        plan.hazards.refuse("the shape or dtype of its carries may still change after two steps")
+    plan.settles_after = passes or 1
+    for carry in plan.carries:
+        immutable = (Kind.ARRAY, Kind.TREE, Kind.INT, Kind.FLOAT, Kind.NONE)
+        if carry.is_updated_in_place and carry.start not in immutable:
+            plan.hazards.refuse(f"`{carry.name}` may be a NumPy array that is updated in place")
+
+
+def _judge_independent(plan: Plan) -> None:
+    calls = plan.hazards.library_calls
+    if not plan.columns:
+        raise LookAlike("every pass does the same, as in a benchmark")
+    names = [node.id for node in walk_all([plan.loop]) if isinstance(node, ast.Name)]
+    header = [
+        ast.unparse(part) for s in plan.domain.sources for part in (s.node, *s.bounds) if part
+    ]
+    is_batched = "jax.vmap" in calls and any(map(_CHUNKS.search, [*names, *header]))
+    if is_batched or any(map(_CHUNKS.search, plan.domain.targets)):
+        raise LookAlike("it works through chunks, which bounds memory")
+    if calls & _BRANCHING:
+        if plan.hazards.calls_compiled_code and not plan.is_traced:
+            raise LookAlike("`vmap` would run every branch, and `lax.map` would compile each time")
+        plan.sequential_because = "`vmap` would make each pass pay for the slowest pass's branches"
+    if screening.is_short_of_memory(plan.module, plan.loop):
+        plan.sequential_because = "a comment says that memory is short"
+    key_columns = [column for column in plan.columns if _holds_keys(plan, column)]
+    draws = key_columns or any(name.startswith("jax.random.") for name in calls)
+    if draws and not plan.sequential_because:
+        plan.deciding_key = deciding_key(plan, key_columns)
+        if plan.deciding_key is None or _names_rbg(plan.module):
+            plan.deciding_key = None
+            plan.sequential_because = "`vmap` would draw other numbers if the keys are `rbg` keys"
+
+
+def _names_rbg(module: Module) -> bool:
+    return bool(module.codebase.files_matching(r"""['"=](unsafe_)?rbg['"]"""))
+
+
+def _holds_keys(plan: Plan, column: Column) -> bool:
+    module, source = plan.module, column.source
+    if source and column.kind is Kind.INT:
+        traced = walk_all([*plan.body, *(output.node for output in plan.outputs)])
+        uses = [module.parent(n) for n in traced if isinstance(n, ast.Name) and n.id == column.name]
+        return all(_makes_keys(module, getattr(use, "value", use)) for use in uses)
+    return column.is_key or _makes_keys(module, source.node if source else column.array)
+
+
+def _makes_keys(module: Module, node: ast.AST | None) -> bool:
+    if isinstance(node, ast.Name):
+        node = module.only_value(node)
+    name = qualified_name(module, node.func) if isinstance(node, ast.Call) else None
+    return name in ("jax.random.split", "jax.random.fold_in")

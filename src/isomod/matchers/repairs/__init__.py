@@ -1,0 +1,1 @@
+"""Code that fails under a trace, and has a traceable equivalent."""

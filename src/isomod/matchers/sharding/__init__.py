@@ -1,0 +1,1 @@
+"""Code that runs on several devices: `pmap`, meshes and partition specs."""

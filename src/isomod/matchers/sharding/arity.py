@@ -1,0 +1,70 @@
+"""How many arguments a transformed function takes and is given, and how many results it has."""
+
+import ast
+from collections.abc import Iterator
+
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.syntax import Def, parameter_defaults, positional_parameters
+from isomod.analysis.model.transforms import Transform, transforms
+from isomod.analysis.origins.kinds import returned_by
+from isomod.analysis.values.domain import Transformed
+from isomod.analysis.values.runnables import runnables
+
+
+def applied_by(module: Module, call: ast.Call) -> Iterator[Transform]:
+    """The transformations that receive a call's positional arguments just as they are written."""
+    found = runnables(module, call.func)
+    if len(found) != 1 or any(isinstance(given, ast.Starred) for given in call.args):
+        return
+    layer = found[0].value
+    while isinstance(layer, Transformed):
+        transform = transforms(layer.module).get(layer.site)
+        if transform is None or _is_wrapped_further(transform):
+            return
+        yield transform
+        layer = layer.inner
+
+
+def argument_counts(transform: Transform) -> tuple[Function, range] | None:
+    """The numbers of positional arguments that the transformed function can be given."""
+    match _bare_function(transform):
+        case (function, names) if not function.node.args.vararg:
+            defaults = parameter_defaults(function.node)
+            # Only `vmap` and `pmap` let a caller pass the rest by keyword.
+            is_strict = transform.name.startswith("jax.") and transform.kind not in ("vmap", "pmap")
+            least = sum(name not in defaults for name in names) if is_strict else 0
+            return function, range(least, len(names) + 1)
+    return None
+
+
+def result_count(transform: Transform) -> int | None:
+    """The length of the tuple that the function always returns."""
+    found = _bare_function(transform)
+    counts = {
+        len(result.elts)
+        if isinstance(result, ast.Tuple)
+        and not any(isinstance(i, ast.Starred) for i in result.elts)
+        else None
+        for result in (returned_by(found[0]) if found else ())
+    }
+    return counts.pop() if len(counts) == 1 else None
+
+
+def _bare_function(transform: Transform) -> tuple[Function, tuple[str, ...]] | None:
+    """The function and its open parameters, unless a wrapper between may change its shape."""
+    target = transform.target
+    if isinstance(target, Def):
+        names = tuple(parameter.arg for parameter in positional_parameters(target))
+        is_bare = target.decorator_list[-1] is transform.node
+        return (Function(transform.module, target), names) if is_bare else None
+    match runnables(transform.module, target):
+        case [found] if found.signature and not found.layers:
+            if not getattr(found.signature.function.node, "decorator_list", None):
+                return found.signature.function, found.signature.positional
+    return None
+
+
+def _is_wrapped_further(transform: Transform) -> bool:
+    """A decorator that cannot be followed may add arguments or take some away."""
+    decorators = getattr(transform.target, "decorator_list", [])
+    return any(decorator not in transforms(transform.module) for decorator in decorators)

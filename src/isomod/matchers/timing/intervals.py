@@ -1,0 +1,93 @@
+"""The durations that a module measures, and the code that may have run before each."""
+
+import ast
+import re
+from collections.abc import Hashable, Iterator, Sequence
+
+from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.references import references
+from isomod.analysis.model.syntax import Def, FunctionNode, body_of, is_main_guard
+from isomod.analysis.values import trace_at
+from isomod.matchers.timing.clocks import (
+    is_stopwatch,
+    presses_stopwatch,
+    reads_clock,
+    timed_callable,
+)
+from isomod.matchers.timing.queue import Interval
+from isomod.matchers.timing.walk import Walk
+
+_ABOUT_TIME = re.compile(r"\b(time|timeit|datetime)\b|[Tt]ime[rd]\b|[Ss]topwatch")
+_PREPARES = re.compile(r"(?i)init|set_?up|warm|prepare|compile")
+_MAX_CALLERS = 3
+
+
+@per_module
+def intervals(module: Module) -> list[Interval]:
+    """One in a loop is listed for two passes."""
+    if not _ABOUT_TIME.search(_vocabulary(module)):
+        return []
+    timers = [
+        c
+        for c in module.nodes(ast.Call)
+        if reads_clock(module, c) or timed_callable(module, c) or presses_stopwatch(module, c)
+    ]
+    managers = (item.context_expr for item in module.nodes(ast.withitem))
+    found = []
+    places = [*timers, *(node for node in managers if is_stopwatch(module, node))]
+    frames = {module.frame(n).node: None for n in places if not trace_at(module, n)}
+    for frame in frames:
+        walk = Walk()
+        if isinstance(frame, FunctionNode):
+            walk.run(module, body_of(frame))
+        elif isinstance(frame, ast.Module):
+            walk.run(module, frame.body)
+        found += walk.intervals
+    return found
+
+
+def _vocabulary(module: Module) -> str:
+    """The names in the code, since comments and docstrings often speak of time."""
+    if module.source.notebook:
+        return module.source.text
+    names = {node.id for node in module.nodes(ast.Name)}
+    names.update(node.attr for node in module.nodes(ast.Attribute))
+    names.update(node.name for node in module.nodes(ast.alias))
+    names.update(node.module or "" for node in module.nodes(ast.ImportFrom))
+    return " ".join(names)
+
+
+def compiled_before(module: Module, function: Function | None) -> set[Hashable]:
+    """What the code that leads up to a function's calls may have compiled already."""
+    if function is None:
+        return set()
+    walk = Walk()
+    for home, statements in _earlier_code(function, _MAX_CALLERS):
+        walk.run(home, statements)
+    return walk.queue.compiled
+
+
+def callers(function: Function) -> list[tuple[Module, ast.expr]]:
+    uses = references(function.module, function.node) if isinstance(function.node, Def) else []
+    return [(use.module, use.node) for use in uses if use.is_certain]
+
+
+def _earlier_code(function: Function, hops: int) -> Iterator[tuple[Module, Sequence[ast.AST]]]:
+    module, uses = function.module, callers(function)
+    for sibling in function.owner_class.body if function.owner_class else ():
+        if isinstance(sibling, Def) and sibling is not function.node:
+            if _PREPARES.search(sibling.name):
+                yield module, sibling.body
+    if not any(home is module for home, _ in uses):
+        yield module, [node for node in module.tree.body if not is_main_guard(node)]
+    for home, use in uses:
+        frame = home.frame(use).node
+        for outer in home.ancestors(use):
+            if outer is frame:
+                break
+            if isinstance(outer, ast.stmt):
+                block = home.block(outer)
+                yield home, block[: block.index(outer)]
+        if hops and (caller := home.function(use)):
+            yield from _earlier_code(caller, hops - 1)

@@ -1,0 +1,109 @@
+"""The device's queue, as a walk through the code sees it. A device works in order."""
+
+import ast
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+
+from isomod.analysis.values.runnables import Runnable
+
+
+@dataclass(frozen=True)
+class Work:
+    """`path` leads from the walked frame, through calls of helpers, to what queues the work.
+
+    `stamp` counts the pieces of work from 1. `is_handed_back` says that to wait for the value of
+    `site` is to wait for this work.
+    """
+
+    stamp: int
+    path: tuple[ast.expr, ...]
+    is_heavy: bool
+    compiled: Runnable | None
+    is_first_call: bool
+    is_handed_back: bool
+
+    @property
+    def site(self) -> ast.expr:
+        return self.path[0]
+
+    @property
+    def node(self) -> ast.expr:
+        return self.path[-1]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One reading of the clock. Work up to `queued` was queued, and up to `finished` is done."""
+
+    node: ast.expr
+    queued: int
+    finished: int
+
+
+@dataclass(frozen=True)
+class Held:
+    """What a value holds: `stamp` is that of the last work that it depends on."""
+
+    stamp: int = 0
+    is_on_device: bool = False
+    # It comes from code that the walk cannot see into, and may be the result of any work.
+    is_lost: bool = False
+    reading: Reading | None = None
+
+
+def joined(values: Iterable[Held]) -> Held:
+    found = list(values)
+    return Held(
+        max((value.stamp for value in found), default=0),
+        any(value.is_on_device for value in found),
+        any(value.is_lost for value in found),
+    )
+
+
+@dataclass(frozen=True)
+class Interval:
+    """`node` makes the duration. `work` was queued between the two readings."""
+
+    node: ast.expr
+    start: Reading
+    stop: Reading
+    work: tuple[Work, ...]
+
+    @property
+    def unfinished(self) -> Work | None:
+        """The last work that the duration misses, unless it waited for the bulk of that work."""
+        done = [work for work in self.work if work.stamp <= self.stop.finished]
+        missed = [work for work in self.work if work.stamp > self.stop.finished]
+        if heavy := [work for work in missed if work.is_heavy]:
+            # A loop that waits now and then is at most one stretch behind.
+            return None if any(work.node is heavy[-1].node for work in done) else heavy[-1]
+        return missed[-1] if missed and not done else None
+
+
+class Queue:
+    def __init__(self) -> None:
+        self.work: list[Work] = []
+        self.finished = 0
+        self.compiled: set[Hashable] = set()
+
+    def put(self, path: tuple[ast.expr, ...], *, is_heavy: bool, compiled: Runnable | None) -> Held:
+        is_first = compiled is not None and compiled.program not in self.compiled
+        self.compiled.update([compiled.program] if compiled else [])
+        self.work.append(
+            Work(len(self.work) + 1, path, is_heavy, compiled, is_first, len(path) == 1)
+        )
+        return Held(len(self.work), is_on_device=True)
+
+    def hand_back(self, site: ast.expr, result: Held) -> None:
+        for work in self.work[: result.stamp]:
+            if work.site is site:
+                self.work[work.stamp - 1] = replace(work, is_handed_back=True)
+
+    def wait(self, stamp: int) -> None:
+        self.finished = max(self.finished, stamp)
+
+    def read(self, node: ast.expr) -> Reading:
+        return Reading(node, len(self.work), self.finished)
+
+    def between(self, node: ast.expr, start: Reading, stop: Reading) -> Interval:
+        return Interval(node, start, stop, tuple(self.work[start.queued : stop.queued]))

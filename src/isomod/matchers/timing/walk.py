@@ -1,0 +1,229 @@
+"""Follows work onto the device, and the waits for it, through expressions and project calls."""
+
+import ast
+import re
+
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import Class, qualified_name, refers_to
+from isomod.analysis.model.syntax import Comprehension, all_parameters, children_of
+from isomod.analysis.origins.walk import Origin, origins
+from isomod.analysis.values import value_of
+from isomod.analysis.values.runnables import Runnable, runnables
+from isomod.analysis.values.signatures import Signature
+from isomod.matchers.timing.clocks import reads_clock, timed_callable
+from isomod.matchers.timing.library import Does, function_does, method_does
+from isomod.matchers.timing.queue import Held, joined
+from isomod.matchers.timing.statements import StatementWalk
+
+_MAX_CALL_DEPTH = 4
+_MAX_STEPS = 20_000
+_METADATA = frozenset({"shape", "ndim", "size", "dtype", "nbytes", "sharding", "device"})
+_TREE_MAPS = frozenset({"jax.tree.map", "jax.tree_util.tree_map", "jax.tree_map", "builtins.map"})
+_HAS_MODELS = re.compile(r"(?m)^\s*(import|from) (flax|haiku)\b")
+
+# Arguments by position or keyword, each with its expression.
+Arguments = dict[int | str, tuple[Held, Origin | None]]
+
+
+class Walk(StatementWalk):
+    def __init__(self) -> None:
+        super().__init__()
+        self._steps = 0
+        self._given: dict[ast.AST, Origin] = {}
+
+    def value(self, module: Module, node: ast.AST) -> Held:
+        self._steps += 1
+        match node:
+            case ast.Name(id=name):
+                return self.variables.get((module.owner(node), name), Held())
+            case ast.Attribute(value=holder, attr=name):
+                whole = self.value(module, holder)
+                field = self.variables.get((".", name), Held(is_lost=not whole.stamp))
+                both = field if field.reading else joined([whole, field])
+                return Held() if name in _METADATA else both
+            case ast.Call():
+                return self._call(module, node)
+            case ast.BinOp():
+                return self._arithmetic(module, node)
+            case ast.NamedExpr(target=target, value=value):
+                self.store(module, target, held := self.value(module, value))
+                return held
+            case ast.Lambda():
+                return Held()
+        if isinstance(node, Comprehension):
+            for clause in node.generators:
+                self.store(module, clause.target, joined([self.value(module, clause.iter)]))
+        parts = (part for part in children_of(node) if isinstance(part, ast.expr))
+        held = joined([self.value(module, part) for part in parts])
+        match node:
+            case ast.Compare(ops=[ast.Is() | ast.IsNot()]):
+                return Held()
+            case ast.FormattedValue() | ast.BoolOp() | ast.Yield():
+                self.fetch(held)
+        return held
+
+    def _put(self, node: ast.expr, *, is_heavy: bool, compiled: Runnable | None = None) -> Held:
+        return self.queue.put((*self.calls, node), is_heavy=is_heavy, compiled=compiled)
+
+    def _is_on_device(self, module: Module, node: ast.expr, held: Held) -> bool:
+        return held.is_on_device or (
+            isinstance(node, ast.Name) and value_of(module, node).is_device
+        )
+
+    def _arithmetic(self, module: Module, node: ast.BinOp) -> Held:
+        left, right = self.value(module, node.left), self.value(module, node.right)
+        if isinstance(node.op, ast.Sub) and left.reading and right.reading:
+            self.measure(module, node, right.reading, left.reading)
+            return Held()
+        if isinstance(node.op, ast.Mod) and isinstance(node.left, ast.Constant):
+            self.fetch(right)
+            return Held()
+        sides = ((node.left, left), (node.right, right))
+        if any(self._is_on_device(module, side, held) for side, held in sides):
+            return self._put(node, is_heavy=isinstance(node.op, ast.MatMult))
+        return joined([left, right])
+
+    def _call(self, module: Module, call: ast.Call) -> Held:
+        if reads_clock(module, call):
+            return Held(reading=self.queue.read(self.calls[0] if self.calls else call))
+        if timed := timed_callable(module, call):
+            return self._timeit(module, call, timed)
+        callee = call.func
+        holder = callee.value if isinstance(callee, ast.Attribute) else callee
+        receiver = self.value(module, holder)
+        pairs: list[tuple[int | str, ast.expr]] = [*enumerate(call.args)]
+        pairs += [(keyword.arg or "**", keyword.value) for keyword in call.keywords]
+        given: Arguments = {p: (self.value(module, v), Origin(module, v)) for p, v in pairs}
+        name = qualified_name(module, callee)
+        if name in _TREE_MAPS and call.args:
+            leaves: Arguments = {p: (given[p + 1][0], None) for p in range(len(call.args) - 1)}
+            return self._apply(module, call, call.args[0], leaves, Held())
+        if isinstance(callee, ast.Attribute) and callee.attr == "lower":
+            self._presume_compiled(module, holder)
+        return self._apply(module, call, callee, given, receiver)
+
+    def _timeit(self, module: Module, call: ast.Call, timed: ast.expr) -> Held:
+        for keyword in call.keywords:
+            if keyword.arg == "setup":
+                self._apply(module, call, keyword.value, {}, Held())
+        start = self.queue.read(call)
+        if isinstance(timed, ast.Lambda):
+            self.value(module, timed.body)
+        else:
+            self._apply(module, call, timed, {}, Held())
+        self.measure(module, call, start, self.queue.read(call))
+        return Held()
+
+    def _callables(self, module: Module, node: ast.AST) -> list[Runnable]:
+        """A parameter is what the call that is being walked passes for it."""
+        for _ in range(_MAX_CALL_DEPTH):
+            bindings = _bindings(module, node)
+            if len(bindings) == 1 and (given := self._given.get(bindings[0])):
+                module, node = given.module, given.node
+        # A loop over candidates, of which only some may be compiled.
+        if any(
+            isinstance(module.statement(binding), ast.For) for binding in _bindings(module, node)
+        ):
+            listed = [r for o in origins(module, node) for r in runnables(o.module, o.node)]
+            return listed or runnables(module, node)
+        return runnables(module, node)
+
+    def _presume_compiled(self, module: Module, node: ast.AST) -> None:
+        self.queue.compiled.update(r.program for r in self._callables(module, node) if r.compiler)
+
+    def _apply(
+        self, module: Module, call: ast.Call, callee: ast.expr, given: Arguments, receiver: Held
+    ) -> Held:
+        inputs = joined([receiver, *(held for held, _ in given.values())])
+        if name := qualified_name(module, callee):
+            return self._library(module, call, function_does(name), inputs, given)
+        if isinstance(refers_to(module, callee), Class):
+            return inputs
+        if _is_compiled_ahead(module, callee):
+            return self._put(call, is_heavy=True)
+        found = [self._run(module, call, r, given) for r in self._callables(module, callee)]
+        if results := [held for held in found if held]:
+            return results[0] if len(results) == 1 else joined(results)
+        if not isinstance(callee, ast.Attribute):
+            return self._library(module, call, Does.FETCH, inputs, given)
+        does = method_does(
+            callee.attr, is_on_device=self._is_on_device(module, callee.value, receiver)
+        )
+        if callee.attr == "apply" and _HAS_MODELS.search(module.source.text):
+            does = Does.HEAVY
+        if does is Does.COLLECT:
+            self.store(module, callee.value, Held(inputs.stamp, is_lost=inputs.is_lost))
+        return self._library(module, call, does, inputs, given)
+
+    def _library(
+        self, module: Module, call: ast.Call, does: Does, inputs: Held, given: Arguments
+    ) -> Held:
+        match does:
+            case Does.IGNORE:
+                return Held()
+            case Does.MAKE:
+                return Held(len(self.queue.work), is_on_device=True)
+            case Does.LIGHT | Does.HEAVY:
+                return self._put(call, is_heavy=does is Does.HEAVY)
+            case Does.BLOCK:
+                self.queue.wait(len(self.queue.work) if inputs.is_lost else inputs.stamp)
+            case Does.FETCH:
+                self.fetch(inputs)
+                for _, origin in given.values():
+                    # Code that cannot be seen may call the functions that it is given.
+                    if origin:
+                        self._presume_compiled(module, origin.node)
+                return Held(is_lost=True)
+        return inputs
+
+    def _run(
+        self, module: Module, call: ast.Call, callee: Runnable, given: Arguments
+    ) -> Held | None:
+        """None where the callee is not followed."""
+        if callee.layers:
+            held = self._put(call, is_heavy=True, compiled=callee if callee.compiler else None)
+            for _, passed in given.values() if callee.changes_arguments else ():
+                if passed:
+                    self.store(module, passed.node, held)
+            return held
+        if not callee.signature or len(self.calls) >= _MAX_CALL_DEPTH or self._steps > _MAX_STEPS:
+            return None
+        self._bind(call, callee.signature, given)
+        function, outer_results, self.results = callee.signature.function, self.results, []
+        self.calls.append(call)
+        self.run(function.module, function.body)
+        self.calls.pop()
+        results, self.results = self.results, outer_results
+        result = results[0] if len(results) == 1 else joined(results)
+        if not self.calls:
+            self.queue.hand_back(call, result)
+        return result
+
+    def _bind(self, call: ast.Call, signature: Signature, given: Arguments) -> None:
+        function, places = signature.function, dict(enumerate(signature.positional))
+        by_name = {places.get(k) if isinstance(k, int) else k: v for k, v in given.items()}
+        is_spread = "**" in given or any(isinstance(a, ast.Starred) for a in call.args)
+        for parameter in all_parameters(function.node):
+            held, origin = by_name.get(parameter.arg, (Held(), None))
+            if parameter in (function.node.args.vararg, function.node.args.kwarg):
+                held, origin = joined(held for held, _ in given.values()), None
+            elif is_spread:
+                held = joined(held for held, _ in given.values())
+            self.variables[function.scope, parameter.arg] = held
+            self._given.pop(parameter, None)
+            self._given.update({parameter: origin} if origin else {})
+
+
+def _bindings(module: Module, node: ast.AST) -> list[ast.AST]:
+    return module.bindings(node) if isinstance(node, ast.Name) else []
+
+
+def _is_compiled_ahead(module: Module, callee: ast.expr) -> bool:
+    """`jit(f).lower(x).compile()`, in one step or several."""
+    for method in ("compile", "lower"):
+        made = module.only_value(callee) if isinstance(callee, ast.Name) else callee
+        match made:
+            case ast.Call(func=ast.Attribute(value=callee, attr=name)) if name == method:
+                continue
+        return False
+    return True
