@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
 
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.scopes import bound_name
 from isomod.analysis.model.syntax import Def, is_docstring, is_main_guard, last_name
@@ -74,7 +74,7 @@ class Part:
         return list(self.statements)
 
 
-@per_module
+@remembered
 def parts_of(module: Module) -> dict[Key, Part]:
     found, script, main = list[Part](), list[ast.stmt](), list[ast.stmt]()
     for node in module.tree.body:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from isomod.analysis.effects.calls import Effect, reach_of
 from isomod.analysis.library.actions import Action
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import Def, root_name
@@ -122,12 +123,9 @@ def _plan(site: Site, part: Part, lines: Mapping[int, Line]) -> dict[str, object
     }
 
 
+@remembered
 def _effects(part: Part) -> list[Effect]:
-    facts, key = part.module.codebase.facts, (_effects, part)
-    if key not in facts:
-        facts[key] = reach_of(part.module, part.code).effects()
-    effects: list[Effect] = facts[key]
-    return effects
+    return reach_of(part.module, part.code).effects()
 
 
 def _changed_globals(part: Part) -> Iterator[str]:

@@ -4,7 +4,7 @@ import ast
 import re
 from collections import defaultdict
 
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import Class, lineage
 from isomod.analysis.model.syntax import walk_all
@@ -54,7 +54,7 @@ def _knows_class(module: Module, member: Part) -> bool:
     return any(re.search(rf"\b{cls.node.name}\b", module.source.text) for cls in family)
 
 
-@per_module
+@remembered
 def _indexes(_: Module) -> dict[Part, _Index]:
     return {}
 

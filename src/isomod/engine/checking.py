@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from isomod.analysis.model.codebase import Codebase, per_module
+from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
 from isomod.engine.citations import in_cells
 from isomod.engine.rules import Rule, matcher_of
@@ -78,6 +78,6 @@ def _is_silenced(rule: Rule, match: Match[object]) -> bool:
     return is_silenced(silenced, lines, rule.name, rule.category)
 
 
-@per_module
+@remembered
 def _suppressions(module: Module) -> Silenced:
     return suppressions(module.source)

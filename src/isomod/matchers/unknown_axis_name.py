@@ -44,6 +44,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from isomod.analysis.library.actions import words
+from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import parameter_for, qualified_name
 from isomod.analysis.model.syntax import Def, argument
@@ -86,11 +87,8 @@ def find(module: Module) -> Iterator[Match[None]]:
     if module.is_test:
         return
     yield from _specs(module)
-    facts, key = module.codebase.facts, (_namings,)
-    if key not in facts:
-        facts[key] = list(_namings(module))
     reported = set()
-    for naming in facts[key]:
+    for naming in _namings(module.codebase):
         if naming.module is module and naming.call not in reported:
             if route := _failing_route(naming):
                 reported.add(naming.call)
@@ -110,14 +108,17 @@ def _specs(module: Module) -> Iterator[Match[None]]:
             yield Match(module, use.node, message, None, advice=advice)
 
 
-def _namings(any_module: Module) -> Iterator[_Naming]:
-    naming = any_module.codebase.modules_naming
+@remembered
+def _namings(codebase: Codebase) -> list[_Naming]:
+    found: list[_Naming] = []
+    naming = codebase.modules_naming
     for module in dict.fromkeys(m for name in sorted(_COLLECTIVES) for m in naming(name)):
         for call in module.nodes(ast.Call) if not module.is_test else ():
             package, _, short = (qualified_name(module, call.func) or "").rpartition(".")
             if package == "jax.lax" and short in _COLLECTIVES:
                 if name := argument(call, int(short not in _NAME_FIRST), "axis_name"):
-                    yield from _named_by(module, call, name, short, is_guarded=False)
+                    found += _named_by(module, call, name, short, is_guarded=False)
+    return found
 
 
 def _named_by(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from isomod.analysis.library.actions import MUTATING_METHODS, PURE_METHODS, Action, library_action
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import (
     Class,
@@ -108,12 +109,9 @@ class _Code:
         return list(dict.fromkeys(c for read in reads for c in _code_behind(self._module, read)))
 
 
+@remembered
 def _code(module: Module, root: ast.AST) -> _Code:
-    facts, key = module.codebase.facts, (_Code, root)
-    if key not in facts:
-        facts[key] = _Code(module, root)
-    found: _Code = facts[key]
-    return found
+    return _Code(module, root)
 
 
 def reach_of(module: Module, nodes: Sequence[ast.AST]) -> Reach:

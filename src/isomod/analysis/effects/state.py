@@ -7,16 +7,15 @@ from dataclasses import dataclass
 
 from isomod.analysis.effects.calls import Reach
 from isomod.analysis.library.actions import PURE_METHODS, Action, library_action
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import (
     Class,
     Instance,
     Value,
-    member,
+    overriding,
     qualified_name,
     refers_to,
-    subclasses,
 )
 from isomod.analysis.model.syntax import Def, children_of, last_name, parameter_defaults
 from isomod.analysis.model.transforms import wrapped_by
@@ -131,9 +130,7 @@ def overridden_methods(reach: Reach) -> Iterator[tuple[Class, ast.Attribute]]:
         if isinstance(node, ast.Attribute) and isinstance(
             owner := refers_to(module, node.value), Instance
         ):
-            own = member(owner.of, node.attr)
-            heirs = subclasses(owner.of) if isinstance(own, Function) else []
-            yield from ((heir, node) for heir in heirs if member(heir, node.attr) != own)
+            yield from ((heir, node) for heir in overriding(owner.of, node.attr))
 
 
 def lasting_containers(reach: Reach) -> Iterator[tuple[Def, ast.expr]]:
@@ -169,7 +166,7 @@ def _is_set_by_name(value: Value | Function) -> bool:
     return frame is home.scopes.top and _has_open_namespace(home)
 
 
-@per_module
+@remembered
 def _has_open_namespace(module: Module) -> bool:
     for call in module.nodes(ast.Call):
         if qualified_name(module, call.func) in _OWN_NAMESPACE and not _is_only_read(module, call):

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Value, function_of, parameter_for, refers_to
 from isomod.analysis.model.syntax import last_name, positional_parameters
@@ -67,7 +67,7 @@ def _calls_of(function: Function) -> Iterator[tuple[Module, ast.Call]]:
                 yield module, call
 
 
-@per_module
+@remembered
 def _wrappers(module: Module) -> dict[str | None, list[str]]:
     """`g` under `f`, for `g = jit(f)`."""
     found: dict[str | None, list[str]] = {}
@@ -77,7 +77,7 @@ def _wrappers(module: Module) -> dict[str | None, list[str]]:
     return found
 
 
-@per_module
+@remembered
 def _calls(module: Module) -> dict[str | None, list[ast.Call]]:
     found: dict[str | None, list[ast.Call]] = {}
     for call in module.nodes(ast.Call):

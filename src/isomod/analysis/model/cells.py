@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import Def, last_name, walk_tree
 from isomod.project.notebooks.notebook import Section
@@ -29,7 +29,7 @@ def displayed(module: Module) -> Iterator[tuple[Section, ast.Expr]]:
             yield section, node
 
 
-@per_module
+@remembered
 def files_run(module: Module) -> dict[ast.stmt, Module | None]:
     """The file of each `%run`, or None where the notebook uses none of its names."""
     found: dict[ast.stmt, Module | None] = {}

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, TypeVarTuple, cast
 
 from isomod.analysis.model.module import Module
 from isomod.project.environment import Version
@@ -14,6 +14,7 @@ from isomod.project.settings import Settings
 from isomod.project.source import NOTEBOOK_SUFFIX, Source, UnreadableSource, is_notebook
 
 FactT = TypeVar("FactT")
+Arguments = TypeVarTuple("Arguments")
 
 
 class Codebase:
@@ -170,14 +171,20 @@ class Codebase:
         return None
 
 
-def per_module(compute: Callable[[Module], FactT]) -> Callable[[Module], FactT]:
-    """Remembers a fact about a module for as long as its codebase lives."""
+def remembered(compute: Callable[[*Arguments], FactT]) -> Callable[[*Arguments], FactT]:
+    """Computes a fact once for each set of arguments, and keeps it as long as its codebase lives.
+
+    The first argument is the codebase, one of its modules, or something that has a `module`.
+    """
 
     @wraps(compute)
-    def remembered(module: Module) -> FactT:
-        facts, key = module.codebase.facts, (compute, module)
-        if key not in facts:
-            facts[key] = compute(module)
-        return cast(FactT, facts[key])
+    def lookup(*arguments: *Arguments) -> FactT:
+        owner: Any = cast("tuple[Any, ...]", arguments)[0]
+        if type(owner) is not Codebase:
+            owner = (owner if type(owner) is Module else owner.module).codebase
+        key = (compute, arguments)
+        if (fact := owner.facts.get(key, key)) is key:
+            fact = owner.facts[key] = compute(*arguments)
+        return cast("FactT", fact)
 
-    return remembered
+    return lookup

@@ -5,7 +5,7 @@ import builtins
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.syntax import FunctionNode, positional_parameters
 from isomod.project.notebooks.stand_ins import MAGIC
@@ -138,6 +138,13 @@ def subclasses(cls: Class) -> list[Class]:
     return found[1:]
 
 
+def overriding(cls: Class, name: str) -> list[Class]:
+    """The project's subclasses that have something else in the place of a method."""
+    own = member(cls, name)
+    heirs = subclasses(cls) if isinstance(own, Function) else []
+    return [heir for heir in heirs if member(heir, name) != own]
+
+
 def member(cls: Class, name: str, hops: int = _MAX_HOPS) -> Referent | None:
     for current in lineage(cls):
         if bindings := current.module.scopes.opened_by[current.node].bindings.get(name):
@@ -212,7 +219,7 @@ def _bound_to(module: Module, binding: ast.AST, hops: int) -> Referent | None:
     return None
 
 
-@per_module
+@remembered
 def _resolved_imports(_: Module) -> dict[ast.alias, Referent]:
     return {}
 

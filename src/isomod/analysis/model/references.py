@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Class, Instance, Referent, Value, lineage, refers_to
 from isomod.analysis.model.reaching import reaching_bindings
@@ -22,13 +22,10 @@ class Reference:
     is_certain: bool
 
 
+@remembered
 def references(module: Module, binding: ast.AST) -> list[Reference]:
     """`binding` is a `def`, a class, a parameter, or the target of an assignment."""
-    facts, key = module.codebase.facts, (references, binding)
-    if key not in facts:
-        facts[key] = list(_references(module, binding))
-    found: list[Reference] = facts[key]
-    return found
+    return list(_references(module, binding))
 
 
 def _references(module: Module, binding: ast.AST) -> Iterator[Reference]:
@@ -91,7 +88,7 @@ def _members(home: Module, name: str, owner: Class | None) -> Iterator[Reference
                 yield Reference(module, node, is_certain=False)
 
 
-@per_module
+@remembered
 def _attributes(module: Module) -> dict[str, list[ast.Attribute]]:
     by_name: dict[str, list[ast.Attribute]] = {}
     for node in module.nodes(ast.Attribute):

@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass
 
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Value, qualified_name, refers_to
 from isomod.analysis.model.syntax import Def, has_star_arguments
@@ -75,7 +75,7 @@ class _Configured:
         return _Configured(self.name, self.options | options, complete)
 
 
-@per_module
+@remembered
 def transforms(module: Module) -> dict[ast.AST, Transform]:
     """Each application in a module, by its node."""
     found: dict[ast.AST, Transform] = {}

@@ -4,7 +4,7 @@ import ast
 from dataclasses import replace
 
 from isomod.analysis.library.actions import words
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.origins.kinds import ARRAY_VIEWS
 from isomod.analysis.values import classes
@@ -143,7 +143,7 @@ def _assigned_by_methods(frame: Frame, cls: Cls, name: str) -> Value | None:
     return found
 
 
-@per_module
+@remembered
 def _storing_methods(module: Module) -> dict[tuple[ast.ClassDef, str], list[Function]]:
     found: dict[tuple[ast.ClassDef, str], list[Function]] = {}
     for node in module.nodes(ast.Attribute):

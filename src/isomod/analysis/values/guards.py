@@ -3,6 +3,8 @@
 import ast
 import re
 
+from isomod.analysis.model.codebase import remembered
+from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import last_name, walk_tree
 from isomod.analysis.values.domain import NONE, UNKNOWN, Const, Data, Form, Value
 from isomod.analysis.values.frames import Frame
@@ -19,15 +21,15 @@ def truth(value: Value) -> bool | None:
 
 def asks_about_tracing(frame: Frame, test: ast.expr) -> bool:
     """Code under such a test knows what it is doing, so nothing is claimed of it."""
-    if frame.trace is None:
-        return False
-    facts, key = frame.module.codebase.facts, (asks_about_tracing, test)
-    if key not in facts:
-        flags = (frame.module.only_value(n) for n in walk_tree(test) if isinstance(n, ast.Name))
-        calls = [flag for flag in flags if isinstance(flag, ast.Call | ast.UnaryOp)]
-        names = (last_name(node) for part in [test, *calls] for node in walk_tree(part))
-        facts[key] = any(_ABOUT_TRACING.search(name) for name in names if name)
-    return bool(facts[key])
+    return frame.trace is not None and _mentions_tracing(frame.module, test)
+
+
+@remembered
+def _mentions_tracing(module: Module, test: ast.expr) -> bool:
+    flags = (module.only_value(n) for n in walk_tree(test) if isinstance(n, ast.Name))
+    calls = [flag for flag in flags if isinstance(flag, ast.Call | ast.UnaryOp)]
+    names = (last_name(node) for part in [test, *calls] for node in walk_tree(part))
+    return any(_ABOUT_TRACING.search(name) for name in names if name)
 
 
 def expects_tracer_errors(node: ast.Try | ast.TryStar) -> bool:

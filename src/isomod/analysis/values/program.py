@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from isomod.analysis.model.codebase import Codebase, per_module
+from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.values import calls, classes, expressions, statements
 from isomod.analysis.values.domain import (
@@ -187,11 +187,13 @@ class Program:
         self._assumed_call = None
 
 
+@remembered
+def _program(codebase: Codebase) -> Program:
+    return Program(codebase)
+
+
 def program_for(module: Module) -> Program:
-    facts, key = module.codebase.facts, (Program,)
-    if key not in facts:
-        facts[key] = Program(module.codebase)
-    program: Program = facts[key]
+    program = _program(module.codebase)
     if module not in program.covered:
         program.cover([module])
     return program
@@ -222,7 +224,7 @@ def _is_worth_following(closure: Closure, given: Arguments) -> bool:
     return False
 
 
-@per_module
+@remembered
 def _declared_names(module: Module) -> frozenset[str]:
     """Variables that some function declares `global` or `nonlocal`."""
     return frozenset(name for s in module.scopes.opened_by.values() for name in s.declared)

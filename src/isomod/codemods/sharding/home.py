@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from isomod.analysis.model.codebase import Codebase, per_module
+from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import imported_name
 from isomod.analysis.model.syntax import is_docstring, is_main_guard
@@ -24,7 +24,7 @@ class Home:
     neighbour: Module
 
 
-@per_module
+@remembered
 def shared_home(module: Module) -> Home | None:
     """None where the helper belongs in the module itself. A notebook is often run on its own."""
     if module.source.notebook:
@@ -41,19 +41,17 @@ def shared_home(module: Module) -> Home | None:
     return max(choices, key=lambda choice: choice[0])[1] if choices else None
 
 
+@remembered
 def _modules_with_sites(codebase: Codebase) -> list[Module]:
-    key = (_modules_with_sites,)
-    if key not in codebase.facts:
-        codebase.facts[key] = [
-            module
-            for module in codebase.modules_matching("pmap")
-            if not module.source.notebook
-            and any(not why_deliberate(site) for site in pmap_sites(module))
-        ]
-    return list(codebase.facts[key])
+    return [
+        module
+        for module in codebase.modules_matching("pmap")
+        if not module.source.notebook
+        and any(not why_deliberate(site) for site in pmap_sites(module))
+    ]
 
 
-@per_module
+@remembered
 def _routes(module: Module) -> dict[Path, str]:
     """Folders, each with the prefix by which the module would import a file in it."""
     codebase, folder = module.codebase, module.path.parent

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from isomod.analysis.library.actions import MUTATING_METHODS, PURE_METHODS
-from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import imported_name
 from isomod.analysis.model.scopes import Scope
@@ -86,15 +86,13 @@ def changed_object(node: ast.Call) -> ast.expr | None:
     return getattr(method, "value", None) if is_mutation else None
 
 
+@remembered
 def _stores(codebase: Codebase) -> dict[tuple[ast.AST, str], list[Change]]:
-    if (_stores,) not in codebase.facts:
-        index: dict[tuple[ast.AST, str], list[Change]] = defaultdict(list)
-        for module in filter(None, map(codebase.readable, codebase.checked)):
-            for change in () if module.is_test else _stores_in(module):
-                index[change.place.keys[0]].append(change)
-        codebase.facts[_stores,] = index
-    found: dict[tuple[ast.AST, str], list[Change]] = codebase.facts[_stores,]
-    return found
+    index: dict[tuple[ast.AST, str], list[Change]] = defaultdict(list)
+    for module in filter(None, map(codebase.readable, codebase.checked)):
+        for change in () if module.is_test else _stores_in(module):
+            index[change.place.keys[0]].append(change)
+    return index
 
 
 def _stores_in(module: Module) -> Iterator[Change]:

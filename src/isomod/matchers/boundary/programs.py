@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import refers_to
 from isomod.analysis.model.syntax import Def, FunctionNode, body_of, walk_executed
@@ -42,19 +43,7 @@ class Cached:
     @property
     def runs(self) -> set[ast.AST]:
         """The calls that run it, directly or through functions that do not make it anew."""
-        facts, key = self.module.codebase.facts, (Cached, self.origin, self.function)
-        if key not in facts:
-            edges, maker = callers(self.function), self.maker
-            pending = [e for e in edges if any(c.origin is self.origin for c in _started_by(e))]
-            facts[key] = sites = set()
-            while pending:
-                edge = pending.pop()
-                if edge.site not in sites:
-                    sites.add(edge.site)
-                    caller = edge.module.function(edge.site)
-                    pending += callers(caller) if caller and caller != maker else []
-        found: set[ast.AST] = facts[key]
-        return found
+        return _runs(self.function, self.origin, self.maker)
 
     def is_rebuilt_by(self, module: Module, node: ast.AST) -> bool:
         """Whether running a piece of code makes it anew, there or in a function that it calls."""
@@ -81,6 +70,18 @@ def _cached(trace: Trace, function: Function) -> Cached:
     if function in named:
         return Cached(trace, function, function.module, function.node)
     return Cached(trace, function, trace.module, trace.site)
+
+
+@remembered
+def _runs(function: Function, origin: ast.AST, maker: Function | None) -> set[ast.AST]:
+    pending = [e for e in callers(function) if any(c.origin is origin for c in _started_by(e))]
+    sites: set[ast.AST] = set()
+    for edge in pending:
+        if edge.site not in sites:
+            sites.add(edge.site)
+            caller = edge.module.function(edge.site)
+            pending += callers(caller) if caller and caller != maker else []
+    return sites
 
 
 def _started_by(edge: Edge) -> Iterator[Cached]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import Comprehension, Loop, last_name, walk_all, walk_tree
 from isomod.analysis.values import callees, library_name, sightings, trace_at
@@ -44,17 +44,15 @@ def stalls(module: Module) -> list[Stall]:
     return list(_all_stalls(module.codebase).get(module, {}).values())
 
 
+@remembered
 def _all_stalls(codebase: Codebase) -> dict[Module, dict[ast.AST, Stall]]:
-    if (_all_stalls,) not in codebase.facts:
-        found: dict[Module, dict[ast.AST, Stall]] = {}
-        for module in filter(None, map(codebase.readable, codebase.checked)):
-            for kind in () if module.is_test else get_args(Loop):
-                for loop in module.nodes(kind):
-                    for home, stall in _stalls_of(module, loop):
-                        found.setdefault(home, {}).setdefault(stall.transfer.node, stall)
-        codebase.facts[_all_stalls,] = found
-    known: dict[Module, dict[ast.AST, Stall]] = codebase.facts[_all_stalls,]
-    return known
+    found: dict[Module, dict[ast.AST, Stall]] = {}
+    for module in filter(None, map(codebase.readable, codebase.checked)):
+        for kind in () if module.is_test else get_args(Loop):
+            for loop in module.nodes(kind):
+                for home, stall in _stalls_of(module, loop):
+                    found.setdefault(home, {}).setdefault(stall.transfer.node, stall)
+    return found
 
 
 def _stalls_of(module: Module, loop: Loop) -> Iterator[tuple[Module, Stall]]:

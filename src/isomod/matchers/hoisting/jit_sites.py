@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass
 
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Class, refers_to
 from isomod.analysis.model.syntax import Def, FunctionNode, last_name
@@ -97,7 +97,7 @@ class JitSite:
         return [statement for statement in found if statement and statement is not self.statement]
 
 
-@per_module
+@remembered
 def jit_sites(module: Module) -> list[JitSite]:
     """Factories, caches, tests and code that only runs while tracing are left out."""
     if module.is_test:

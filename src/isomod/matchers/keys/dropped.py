@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from isomod.analysis.effects.state import attribute_stores
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.dataflow import live_after
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.syntax import Def, FunctionNode, walk_executed
@@ -110,7 +110,7 @@ def _spare(function: Function, first: Use) -> Spare | None:
     return spares[-1] if spares else None
 
 
-@per_module
+@remembered
 def _repeats(module: Module) -> list[Repeat]:
     return [repeat for scope in frames(module) for repeat in flow_of(module, scope).repeats]
 

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.scopes import Scope
@@ -41,18 +42,22 @@ _MAX_CALL_DEPTH = 12
 
 def flow_of(module: Module, scope: Scope) -> Flow:
     """The flow of a function's or a module's own code. A recursive call consumes nothing."""
-    facts = module.codebase.facts
-    if (flow_of, scope) not in facts:
-        open_scopes: list[Scope] = facts.setdefault((flow_of,), [])
+    flows, open_scopes = _flows(module.codebase)
+    if scope not in flows:
         if scope in open_scopes or len(open_scopes) >= _MAX_CALL_DEPTH:
             return Flow()
         open_scopes.append(scope)
         try:
-            facts[flow_of, scope] = _KeyWalker(module, scope).run()
+            flows[scope] = _KeyWalker(module, scope).run()
         finally:
             open_scopes.pop()
-    flow: Flow = facts[flow_of, scope]
-    return flow
+    return flows[scope]
+
+
+@remembered
+def _flows(_: Codebase) -> tuple[dict[Scope, Flow], list[Scope]]:
+    """The finished flows, and the scopes that are being walked."""
+    return {}, []
 
 
 def function_flow(function: Function) -> Flow:

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from isomod.analysis.library.actions import MUTATING_METHODS, words
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Class, Value, refers_to
 from isomod.analysis.model.syntax import (
@@ -40,18 +41,16 @@ class HiddenKey:
     is_global: bool
 
 
+@remembered
 def hidden_keys(function: Function) -> list[HiddenKey]:
     """In source order. What nested functions draw counts for the outermost one."""
-    module, facts = function.module, function.module.codebase.facts
-    if (hidden_keys, function) not in facts:
-        is_outermost = isinstance(function.node, Def) and module.function(function.node) is None
-        is_exempt = _STAND_IN.search(function.name) or is_checking_code(module, function.node)
-        # In a notebook, the seed of the starting weights is the experiment's own.
-        if module.source.notebook and _INITIALISER.search(function.name):
-            is_exempt = True
-        facts[hidden_keys, function] = _find(function) if is_outermost and not is_exempt else []
-    found: list[HiddenKey] = facts[hidden_keys, function]
-    return found
+    module = function.module
+    is_outermost = isinstance(function.node, Def) and module.function(function.node) is None
+    is_exempt = _STAND_IN.search(function.name) or is_checking_code(module, function.node)
+    # In a notebook, the seed of the starting weights is the experiment's own.
+    if module.source.notebook and _INITIALISER.search(function.name):
+        is_exempt = True
+    return _find(function) if is_outermost and not is_exempt else []
 
 
 def _find(function: Function) -> list[HiddenKey]:

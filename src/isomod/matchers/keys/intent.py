@@ -4,7 +4,7 @@ import ast
 import re
 
 from isomod.analysis.library.actions import words
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import Def
 
@@ -20,7 +20,7 @@ def is_checking_code(module: Module, node: ast.AST) -> bool:
     return any(holder.name.startswith(("test_", "bench")) for holder in holders)
 
 
-@per_module
+@remembered
 def _is_checking_file(module: Module) -> bool:
     root = module.codebase.root
     folders = module.path.relative_to(root).parts[:-1] if module.path.is_relative_to(root) else ()

@@ -3,6 +3,7 @@
 import ast
 import re
 
+from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Value, refers_to
 from isomod.analysis.model.syntax import last_name, root_name, walk_all, walk_tree
@@ -36,19 +37,17 @@ def is_guarded(module: Module, node: ast.AST) -> bool:
     return False
 
 
-def is_patched(module: Module, dotted: str) -> bool:
+@remembered
+def is_patched(codebase: Codebase, dotted: str) -> bool:
     """Whether the project puts the name back itself, as in `jax.tree_map = ...`."""
-    facts, key = module.codebase.facts, (is_patched, dotted)
-    if key not in facts:
-        last = dotted.rpartition(".")[2]
-        facts[key] = any(
-            isinstance(node.ctx, ast.Store)
-            and node.attr == last
-            and library_name(other, node) == dotted
-            for other in module.codebase.modules_matching(rf"\.{last}\s*=[^=]")
-            for node in other.nodes(ast.Attribute)
-        )
-    return bool(facts[key])
+    last = dotted.rpartition(".")[2]
+    return any(
+        isinstance(node.ctx, ast.Store)
+        and node.attr == last
+        and library_name(other, node) == dotted
+        for other in codebase.modules_matching(rf"\.{last}\s*=[^=]")
+        for node in other.nodes(ast.Attribute)
+    )
 
 
 def _conditions(module: Module, parent: ast.AST, child: ast.AST) -> list[ast.expr]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import imported_name
 from isomod.analysis.model.scopes import bound_name
@@ -64,7 +64,7 @@ class Site:
         return tuple(dict.fromkeys([*used, *(i.api for i in self.imports if not i.uses)]))
 
 
-@per_module
+@remembered
 def legacy_sites(module: Module) -> list[Site]:
     imports = [found for alias in module.nodes(ast.alias) if (found := _imported(module, alias))]
     imports = [_with_blocking_uses_only(module, found) for found in imports]
@@ -73,7 +73,7 @@ def legacy_sites(module: Module) -> list[Site]:
     for uses in (*_names(module), *_keywords(module), *_quoted(module)):
         node = uses[0].node
         if node not in claimed and not is_guarded(module, node):
-            if not is_patched(module, uses[0].api.name):
+            if not is_patched(module.codebase, uses[0].api.name):
                 sites.append(Site(module, node, direct=uses))
     return sorted(_with_inner_indices(module, sites), key=lambda s: module.span(s.node).start)
 
@@ -133,7 +133,7 @@ def _import_sites(module: Module, imports: list[Imported]) -> Iterator[Site]:
     together: dict[ast.stmt, list[Imported]] = {}
     silenced = suppressions(module.source) if imports else {}
     for found in imports:
-        if is_guarded(module, found.alias) or is_patched(module, found.api.name):
+        if is_guarded(module, found.alias) or is_patched(module.codebase, found.api.name):
             continue
         statement = module.statement(found.alias)
         assert isinstance(statement, Import)

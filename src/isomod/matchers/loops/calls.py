@@ -12,9 +12,8 @@ from isomod.analysis.model.names import (
     Value,
     base_classes,
     function_of,
-    member,
+    overriding,
     refers_to,
-    subclasses,
 )
 from isomod.analysis.model.syntax import (
     all_parameters,
@@ -81,7 +80,7 @@ class Calls:
         decorators = {last_name(found) for found in getattr(function.node, "decorator_list", [])}
         owner = refers_to(module, node.value) if isinstance(node, ast.Attribute) else None
         is_bound = isinstance(referent, Instance) or isinstance(owner, Instance)
-        if isinstance(owner, Instance) and _is_overridden(owner.of, function):
+        if isinstance(owner, Instance) and overriding(owner.of, function.name):
             return FIXED
         if function.receiver and (is_bound or "classmethod" in decorators):
             symbol = self._partial(node, symbol, [FIXED], {}, frame)
@@ -249,10 +248,6 @@ class Calls:
             return result
 
         return _function(run)
-
-
-def _is_overridden(cls: Class, method: Function) -> bool:
-    return any(member(other, method.name) != method for other in subclasses(cls))
 
 
 def _require_fixed_statics(

@@ -3,7 +3,7 @@
 import ast
 from contextlib import suppress
 
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.dataflow import free_reads, live_after, live_before, written_names
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
@@ -31,7 +31,7 @@ from isomod.matchers.loops.symbolic import SymbolicRun
 from isomod.matchers.loops.values import Symbol
 
 
-@per_module
+@remembered
 def plans(module: Module) -> list[Plan]:
     """Of nested loops only the outer is planned. Its fix leaves the inner for the next round."""
     if module.is_test or "jax" not in module.source.text:

@@ -4,7 +4,7 @@ import ast
 import re
 
 from isomod.analysis.library.actions import words
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import imported_name, qualified_name
 from isomod.analysis.model.syntax import argument, is_literal, last_name
@@ -87,7 +87,7 @@ def _half(module: Module, node: ast.AST, depth: int) -> str | None:
     return None
 
 
-@per_module
+@remembered
 def may_have_x64(module: Module) -> bool:
     """Any mention counts, except in a script that shares no code with the rest of the project."""
     codebase = module.codebase

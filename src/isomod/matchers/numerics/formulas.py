@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import walk_tree
@@ -54,7 +54,7 @@ class Unstable:
     exponent: Term | None = None
 
 
-@per_module
+@remembered
 def unstable_formulas(module: Module) -> dict[ast.expr, Unstable]:
     """Of nested formulas only the outermost is kept, since its fix takes in the others."""
     found: dict[ast.expr, Unstable] = {}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from isomod.analysis.effects.calls import reach_of
-from isomod.analysis.model.codebase import Codebase, per_module
+from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import Def, brief, last_name
@@ -149,10 +149,8 @@ def _may_be_differentiated(module: Module, node: ast.AST) -> bool:
     """A function that nothing in the project uses is there for others, who may well do so."""
     if any(outer in _under_own_gradient(module) for outer in module.ancestors(node)):
         return False
-    codebase, key = module.codebase, (_differentiated,)
-    if key not in codebase.facts:
-        codebase.facts[key] = _differentiated(codebase)
-    if any(outer in codebase.facts[key] for outer in module.ancestors(node)):
+    codebase = module.codebase
+    if any(outer in _differentiated(codebase) for outer in module.ancestors(node)):
         return True
     top = module.top_statement(node)
     if not isinstance(top, Def):
@@ -161,7 +159,7 @@ def _may_be_differentiated(module: Module, node: ast.AST) -> bool:
     return all(user.is_test for user in codebase.modules_matching(word))
 
 
-@per_module
+@remembered
 def _under_own_gradient(module: Module) -> set[ast.AST]:
     """The code that a module's custom derivatives run, which JAX does not differentiate."""
     roots: list[ast.AST] = [f for f in module.nodes(ast.FunctionDef) if has_own_gradient(f)]
@@ -170,6 +168,7 @@ def _under_own_gradient(module: Module) -> set[ast.AST]:
     return {code for _, part in reach_of(module, roots).parts for code in part}
 
 
+@remembered
 def _differentiated(codebase: Codebase) -> set[ast.AST]:
     """The functions that a reverse-mode transformation may reach."""
     found: set[ast.AST] = set()

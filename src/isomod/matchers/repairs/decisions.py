@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from isomod.analysis.library.actions import words
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import walk_all, walk_tree
@@ -34,7 +34,7 @@ class Decision:
     fact: Fact
 
 
-@per_module
+@remembered
 def traced_decisions(module: Module) -> dict[ast.AST, Decision]:
     """One for each statement or expression, however many traced parts its test has."""
     found: dict[ast.AST, Decision] = {}

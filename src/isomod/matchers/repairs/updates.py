@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from isomod.analysis.library.actions import words
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.dataflow import live_after
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
@@ -135,7 +135,7 @@ def _may_be_ref(module: Module, array: ast.expr) -> bool:
     return bool(_REF_NAME.search(last_name(array) or "")) or _is_near_refs(module)
 
 
-@per_module
+@remembered
 def _is_near_refs(module: Module) -> bool:
     """Whether this module, or one that mentions it, makes refs."""
     if re.search(_MAKES_REFS, module.source.text):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from isomod.analysis.library.actions import words
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import argument, is_literal, last_name
@@ -149,7 +149,7 @@ def mentions_specs(module: Module) -> bool:
     return any(word in text for word in ("PartitionSpec", "NamedSharding", "shard_map", "P("))
 
 
-@per_module
+@remembered
 def spec_uses(module: Module) -> list[SpecUse]:
     """The specs of a module whose mesh is known."""
     if not mentions_specs(module):

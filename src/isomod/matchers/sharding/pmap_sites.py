@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import imported_name, qualified_name, refers_to
 from isomod.analysis.model.syntax import last_name, walk_all, walk_tree
@@ -34,7 +34,7 @@ class PmapSite:
         return self.call or self.callee
 
 
-@per_module
+@remembered
 def pmap_sites(module: Module) -> list[PmapSite]:
     """Tests are left out, since pmap is usually what they test."""
     if module.is_test or "pmap" not in module.source.text:

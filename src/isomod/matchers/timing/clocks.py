@@ -4,7 +4,7 @@ import ast
 import re
 
 from isomod.analysis.library.actions import words
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Class, member, qualified_name, refers_to
 from isomod.analysis.model.syntax import Def, argument, is_docstring, last_name, walk_all
@@ -38,7 +38,7 @@ def presses_stopwatch(module: Module, call: ast.Call) -> bool:
     return any(method.node in _stopwatch_methods(method.module) for method in methods)
 
 
-@per_module
+@remembered
 def _stopwatch_methods(module: Module) -> set[ast.AST]:
     clocks = (call for call in module.nodes(ast.Call) if reads_clock(module, call))
     holders = (node for call in clocks for node in module.ancestors(call) if isinstance(node, Def))

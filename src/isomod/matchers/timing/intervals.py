@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Hashable, Iterator, Sequence
 
-from isomod.analysis.model.codebase import per_module
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.references import references
 from isomod.analysis.model.syntax import Def, FunctionNode, body_of, is_main_guard
@@ -23,7 +23,7 @@ _PREPARES = re.compile(r"(?i)init|set_?up|warm|prepare|compile")
 _MAX_CALLERS = 3
 
 
-@per_module
+@remembered
 def intervals(module: Module) -> list[Interval]:
     """One in a loop is listed for two passes."""
     if not _ABOUT_TIME.search(_vocabulary(module)):
