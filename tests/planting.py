@@ -15,7 +15,7 @@ from isomod.codemods.loops.stepwise import STEP_CHECK
 from isomod.codemods.repairs.references.check import REFERENCE_CHECK
 from isomod.rewrite import Calls, Edit, Rewrite, Span
 from isomod.verify.interpreter import find_interpreter
-from isomod.verify.rig import Rig
+from isomod.verify.run_environment import RunEnvironment
 from isomod.verify.runner import Runner
 from isomod.verify.verifier import Verifier
 
@@ -60,10 +60,10 @@ def plant_function(old, new, **fields):
 def verifier_for(*rewrites, progress=lambda _: None, old_python=None, **settings):
     project = codebase(**settings)
     folder = Path(tempfile.mkdtemp(dir=project.root.parent))
-    rig = Rig.choose(rewrites, interpreter(), old_python)
+    environment = RunEnvironment.choose(rewrites, interpreter(), old_python)
     checks = STEP_CHECK, KEY_CHECK, REFERENCE_CHECK
     draw = functools.partial(render, project)
-    return Verifier(Runner(project, rig, folder), draw, rewrites, checks, progress)
+    return Verifier(Runner(project, environment, folder), draw, rewrites, checks, progress)
 
 
 def verify(rewrite, **settings):

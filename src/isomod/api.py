@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from isomod.engine.environments import environments, upgrade_notices
+from isomod.engine.findings import findings_by_project
 from isomod.engine.rules import Rule, all_rules, rule_named, rules_by_language
 from isomod.engine.scope import Scope
 from isomod.engine.scorecard import graded
-from isomod.engine.surveys import surveys
 from isomod.engine.targets import Targets, targets
 from isomod.project.patch import patch_of
 from isomod.project.replacements import adding_up_to
@@ -31,9 +31,9 @@ def check(
     errors: list[FileError] = []
     projects = targets(paths, settings, errors)
     scope = Scope(projects, settings)
-    made = surveys(projects, settings, jobs)
-    errors += [error for survey in made for error in survey.errors]
-    findings = scope.sift([found for survey in made for found in survey.findings])
+    made = findings_by_project(projects, settings, jobs)
+    errors += [error for checked in made for error in checked.errors]
+    findings = scope.sift([found for checked in made for found in checked.findings])
     return graded(_report(findings, errors, projects, settings), projects, settings, scope)
 
 
@@ -64,7 +64,8 @@ def fix(
     projects = targets(paths, settings, errors)
     scope = Scope(projects, settings)
     if scope.is_narrow:
-        scope.sift([found for survey in surveys(projects, settings) for found in survey.findings])
+        made = findings_by_project(projects, settings)
+        scope.sift([found for checked in made for found in checked.findings])
     with scratch_folder() as folder:
         runs = Outcomes(settings.run, progress or _quiet)
         shared = scope, folder, progress or _quiet, confirm, runs

@@ -57,7 +57,7 @@ Region = Statements | Calls
 
 @dataclass(frozen=True, kw_only=True)
 class Pattern:
-    """Two programs that stand in for a site that cannot run, and whose rewrite ignores its body.
+    """Two programs to compare in place of a site that cannot run, if its rewrite ignores its body.
 
     Each is the source of a module that defines `cases()`, which returns a list of functions
     without arguments. Their results are compared in order. `files` are other files that the

@@ -8,7 +8,7 @@ from pathlib import Path
 from support import named, run_isomod, write
 
 import isomod
-from isomod.engine import surveys
+from isomod.engine import findings
 
 BRANCH = "def clip(x):\n    return x if x > 0 else 0\n"
 TRACES = "import jax\nfrom helpers import clip\nfast = jax.jit(clip)\n"
@@ -28,7 +28,7 @@ def test_an_unchanged_project_is_not_analysed_again(monkeypatch):
     write(BRANCH, "helpers.py"), write(TRACES), write("def broken(:", "broken.py")
     first = isomod.check()
     assert first.findings and first.errors
-    monkeypatch.setattr(surveys, "_of_python", None)
+    monkeypatch.setattr(findings, "_of_python", None)
     assert isomod.check() == first
 
 
@@ -56,7 +56,7 @@ def test_settings_and_versions_are_noticed(monkeypatch):
     assert rules_found(target_jax="0.7.0") == ["removed-api"]
     assert rules_found(target_jax="0.7.0", ignore=("legacy",)) == []
     count = len(entries())
-    monkeypatch.setattr(surveys, "own_code", lambda: "a later isomod")
+    monkeypatch.setattr(findings, "own_code", lambda: "a later isomod")
     rules_found(target_jax="0.7.0")
     assert len(entries()) == count + 1
 

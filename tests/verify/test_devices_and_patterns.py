@@ -45,7 +45,7 @@ def test_patterns_are_judged_one_by_one_and_say_that_the_site_did_not_run():
 
     def pattern(after):
         program = "def cases():\n    return [lambda: {}]\n"
-        return Pattern(label="a stand-in", before=program.format(1.5), after=program.format(after))
+        return Pattern(label="a pattern", before=program.format(1.5), after=program.format(after))
 
     right = plant("model(1)", "model(+1)", pattern=pattern("3 / 2"))
     wrong = plant("model(2)", "model(+2)", pattern=pattern("3 / 4"))

@@ -21,7 +21,7 @@ from isomod.changes.programs import Programs
 from isomod.project.scratch import scratch_folder
 from isomod.results import Verdict, Verification
 from isomod.verify.interpreter import describe_interpreter, find_interpreter
-from isomod.verify.rig import Rig
+from isomod.verify.run_environment import RunEnvironment
 from isomod.verify.runner import Runner
 from isomod.verify.workspace import Files
 
@@ -50,8 +50,11 @@ def compare_versions(
 
         @functools.cache
         def search() -> ChangeSearch:
-            rig = _rig(pairing, spans_devices=bool(judge.spanning_devices))
-            runners = Runner(pairing.old, rig, folder), Runner(pairing.new, rig, folder)
+            environment = _run_environment(pairing, spans_devices=bool(judge.spanning_devices))
+            runners = (
+                Runner(pairing.old, environment, folder),
+                Runner(pairing.new, environment, folder),
+            )
             programs = Programs(pairing, prints)
             found = ChangeSearch(pairing, runners, old_files or {}, programs, judge, progress)
             found.settle(runnable)
@@ -91,11 +94,11 @@ def _own_attributes(pairing: Pairing, changes: Collection[Change]) -> Iterator[s
                     yield node.attr
 
 
-def _rig(pairing: Pairing, *, spans_devices: bool) -> Rig:
+def _run_environment(pairing: Pairing, *, spans_devices: bool) -> RunEnvironment:
     settings = pairing.new.settings
     python = find_interpreter(pairing.new.root, settings)
     old = settings.before_python and describe_interpreter(settings.before_python, settings)
-    return Rig(old or python, python, spans_devices and python.accelerators < 2)
+    return RunEnvironment(old or python, python, spans_devices and python.accelerators < 2)
 
 
 def _outcome(claim: Claim, search: Callable[[], ChangeSearch]) -> Judged:

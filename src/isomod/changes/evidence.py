@@ -41,7 +41,7 @@ class ChangeSearch(Search[Site]):
         self._pairing, self._runners, self._old_files = pairing, runners, old_files
         self._programs, self._judge, self._probes = programs, judge, judge.probes
         self._numbers = {site: number for number, site in self._probes.sites.items()}
-        self._uses_tests = not self._settings.run and self._rig.before.has_pytest
+        self._uses_tests = not self._settings.run and self._environment.before.has_pytest
         self._trials: dict[Site, Iterator[Trial]] = {}
         self._covered: set[Line] = set()
         # Of each command that has been tried, why it gave no verdict on a site.

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from msgspec import structs
 
 from isomod.analysis.model.codebase import Codebase
+from isomod.engine.findings import findings_by_project
 from isomod.engine.rules import selected_rules
-from isomod.engine.surveys import surveys
 from isomod.engine.targets import Targets
 from isomod.project.environment import environment_of, parse_version
 from isomod.project.patch import display_path
@@ -27,10 +27,10 @@ def upgrade_notices(projects: Sequence[Codebase]) -> Iterator[str]:
         is_wanted = any(rule.name == _UPGRADES for rule in selected_rules(project.settings))
         if is_wanted and parse_version(found.target) < parse_version(found.jax):
             newer = structs.replace(project.settings, target_jax=found.jax, select=(_UPGRADES,))
-            (survey,) = surveys(
+            (checked,) = findings_by_project(
                 Targets([Codebase(project.root, project.checked, newer)], []), newer
             )
-            if number := len(survey.findings):
+            if number := len(checked.findings):
                 yield (
                     f"{display_path(found.pinned_in)} pins JAX {found.target}; --target-jax "
                     f"{found.jax} would find {number} {'uses' if number > 1 else 'use'} of removed "

@@ -27,7 +27,7 @@ from isomod.results import FileError, Finding, Verification
 from isomod.rewrite import Declined, Rewrite
 from isomod.verify.interpreter import Interpreter, describe_interpreter, find_interpreter
 from isomod.verify.reads import Reads
-from isomod.verify.rig import Rig
+from isomod.verify.run_environment import RunEnvironment
 from isomod.verify.runner import Runner
 from isomod.verify.verifier import Verifier
 
@@ -84,9 +84,9 @@ class Fixer(Rounds[Codebase, Match[object], Rewrite]):
         rewrites = [proposal.rewrite for proposal in proposals]
         codemods = (codemod_of(rule_named(proposal.finding.rule)) for proposal in proposals)
         checks = dict.fromkeys(found.CHECK for found in codemods if hasattr(found, "CHECK"))
-        rig, memory = Rig.choose(rewrites, *self._interpreters), self._memory
-        self._has_virtual_devices |= rig.has_virtual_devices
-        runner = Runner(self._current, rig, self._folder, memory.reads if memory else None)
+        environment, memory = RunEnvironment.choose(rewrites, *self._interpreters), self._memory
+        self._has_virtual_devices |= environment.has_virtual_devices
+        runner = Runner(self._current, environment, self._folder, memory.reads if memory else None)
         draw = functools.partial(render, self._current)
         verifier = Verifier(runner, draw, rewrites, list(checks), self._progress)
         texts = sorted((path, source.text) for path, source in self._current.overlay.items())
@@ -95,10 +95,10 @@ class Fixer(Rounds[Codebase, Match[object], Rewrite]):
 
     def launcher(self) -> Launcher:
         python, memory, project = self._interpreters[0], self._memory, self._original
-        rig = Rig(python, python, self._has_virtual_devices)
-        runner = Runner(project, rig, self._folder, memory.reads if memory else None)
+        environment = RunEnvironment(python, python, self._has_virtual_devices)
+        runner = Runner(project, environment, self._folder, memory.reads if memory else None)
         run = functools.partial(runner.run_whole, project.checked)
-        return Launcher(run, project.root, (project.root, rig.has_virtual_devices), memory)
+        return Launcher(run, project.root, (project.root, environment.has_virtual_devices), memory)
 
     @functools.cached_property
     def _memory(self) -> Memory | None:

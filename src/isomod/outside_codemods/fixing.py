@@ -19,7 +19,7 @@ from isomod.project.source import Source, UnreadableSource
 from isomod.project.writes import write_all
 from isomod.results import Change, FileError, Finding, Fix, Report, Severity, Verification
 from isomod.verify.interpreter import find_interpreter
-from isomod.verify.rig import Rig
+from isomod.verify.run_environment import RunEnvironment
 from isomod.verify.runner import Runner
 
 
@@ -65,7 +65,7 @@ def fix_with(
 
 def _launcher(project: Codebase, folder: Path) -> Launcher:
     python = find_interpreter(project.root, project.settings)
-    runner = Runner(project, Rig(python, python, has_virtual_devices=False), folder)
+    runner = Runner(project, RunEnvironment(python, python, has_virtual_devices=False), folder)
     return Launcher(
         functools.partial(runner.run_whole, project.checked), project.root, project.root
     )

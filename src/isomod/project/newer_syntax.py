@@ -1,6 +1,6 @@
 """Reads the syntax of Python 3.12 to 3.14 on an older Python.
 
-LibCST finds each new construct. It is blanked, which moves nothing, and a stand-in that older
+LibCST finds each new construct. It is blanked, which moves nothing, and a placeholder that older
 Pythons know takes its place in the tree.
 """
 
@@ -17,7 +17,7 @@ _Position = tuple[int, int]
 _Field = cst.FormattedStringExpression | cst.TemplatedStringExpression
 
 
-def with_stand_ins(text: str) -> ast.Module | None:
+def with_placeholders(text: str) -> ast.Module | None:
     """None if no newer Python would take the text either."""
     text = re.sub(r"\r\n?", "\n", text)
     try:
@@ -25,7 +25,7 @@ def with_stand_ins(text: str) -> ast.Module | None:
         tree = ast.parse("\n".join(line.decode() for line in finder.blanked))
     except (cst.ParserSyntaxError, cst.CSTValidationError, SyntaxError):
         return None
-    _Grafting(finder.stand_ins).visit(tree)
+    _Grafting(finder.placeholders).visit(tree)
     return tree
 
 
@@ -36,12 +36,12 @@ def comments_in(text: str) -> list[tuple[int, str]]:
 
 
 class _Finder(cst.CSTVisitor):
-    """`stand_ins` says what to make of the node that starts at a position in the blanked text."""
+    """`placeholders` says what to make of the node at each position in the blanked text."""
 
     def __init__(self, text: str) -> None:
         self._lines = text.split("\n")
         self.blanked = [bytearray(line.encode()) for line in self._lines]
-        self.stand_ins: dict[tuple[type, _Position], Callable[[ast.AST], ast.AST]] = {}
+        self.placeholders: dict[tuple[type, _Position], Callable[[ast.AST], ast.AST]] = {}
         wrapper = MetadataWrapper(cst.parse_module(text), unsafe_skip_copy=True)
         self._positions = wrapper.resolve(PositionProvider)
         self._module = wrapper.module
@@ -94,20 +94,22 @@ class _Finder(cst.CSTVisitor):
         (first, _), (last, _) = self._blank(parameters)
         for line in self.blanked[first - 1 : last - 1]:
             line += b"\\"
-        self.stand_ins[ast.stmt, self._span(node)[0]] = marked
+        self.placeholders[ast.stmt, self._span(node)[0]] = marked
 
-    def _replace(self, node: cst.CSTNode, stand_in: ast.AST, *, is_spelt: bool = True) -> None:
+    def _replace(self, node: cst.CSTNode, placeholder: ast.AST, *, is_spelt: bool = True) -> None:
         start, end = self._blank(node)
         self.blanked[start[0] - 1][start[1]] = ord("[")
         self.blanked[end[0] - 1][end[1] - 1] = ord("]")
-        for part in ast.walk(stand_in):
-            if part is stand_in or not hasattr(part, "lineno"):
+        for part in ast.walk(placeholder):
+            if part is placeholder or not hasattr(part, "lineno"):
                 names = ("lineno", "col_offset", "end_lineno", "end_col_offset")
                 vars(part).update(zip(names, (*start, *end), strict=True))
-        is_statement = isinstance(stand_in, ast.stmt)
+        is_statement = isinstance(placeholder, ast.stmt)
         if is_spelt:
-            setattr(stand_in, SPELLING, ("{}" if is_statement else "({})").format(self._code(node)))
-        self.stand_ins[ast.stmt if is_statement else ast.List, start] = lambda _: stand_in
+            setattr(
+                placeholder, SPELLING, ("{}" if is_statement else "({})").format(self._code(node))
+            )
+        self.placeholders[ast.stmt if is_statement else ast.List, start] = lambda _: placeholder
 
     def _expression(self, node: cst.CSTNode) -> ast.expr:
         (line, column), _ = self._span(node)
@@ -148,13 +150,13 @@ class _WithoutFields(cst.CSTTransformer):
 
 
 class _Grafting(ast.NodeTransformer):
-    def __init__(self, stand_ins: dict[tuple[type, _Position], Callable[[ast.AST], ast.AST]]):
-        self._stand_ins = stand_ins
+    def __init__(self, placeholders: dict[tuple[type, _Position], Callable[[ast.AST], ast.AST]]):
+        self._placeholders = placeholders
 
     def visit(self, node: ast.AST) -> ast.AST:
         if isinstance(node, ast.stmt | ast.List):
             kind = ast.List if isinstance(node, ast.List) else ast.stmt
-            if change := self._stand_ins.get((kind, (node.lineno, node.col_offset))):
+            if change := self._placeholders.get((kind, (node.lineno, node.col_offset))):
                 node = change(node)
         return self.generic_visit(node)
 

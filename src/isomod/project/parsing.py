@@ -5,7 +5,7 @@ import io
 import tokenize
 import warnings
 
-# The attribute that holds a stand-in's own text, or a definition's type parameters.
+# The attribute that holds a placeholder's own text, or a definition's type parameters.
 SPELLING = "isomod_spelling"
 
 
@@ -17,9 +17,9 @@ def parse(text: str) -> ast.Module:
             return ast.parse(text)
         except SyntaxError:
             # Imported here, since LibCST is slow to load.
-            from isomod.project.newer_syntax import with_stand_ins
+            from isomod.project.newer_syntax import with_placeholders
 
-            if (tree := with_stand_ins(text)) is None:
+            if (tree := with_placeholders(text)) is None:
                 raise
             return tree
 
@@ -32,7 +32,7 @@ def parse_expression(code: str) -> ast.expr:
 
 
 def runnable_code(tree: ast.AST) -> str:
-    """Changes the tree, by putting back what stand-ins stood for."""
+    """Changes the tree, by putting back what placeholders stood for."""
     return ast.unparse(_Respelling().visit(tree))
 
 

@@ -1,4 +1,4 @@
-"""Evidence `pattern`: a rewrite's stand-in programs are compared in place of its site."""
+"""Evidence `pattern`: a rewrite's pattern programs are compared in place of its site."""
 
 import functools
 from collections.abc import Callable
@@ -35,19 +35,19 @@ def verify_patterns(
     runner: Runner, rewrites: Numbered, progress: Callable[[str], None]
 ) -> dict[int, Verification]:
     """Equal patterns run once, and those that need the same files share a process."""
-    stand_ins = {
+    patterns = {
         rewrite.pattern: Demands(spans_devices=rewrite.spans_devices)
         for rewrite in rewrites.values()
         if rewrite.pattern
     }
     results: dict[Pattern | None, Verification] = {}
-    for files in dict.fromkeys(pattern.files for pattern in stand_ins):
-        batch = {pattern: found for pattern, found in stand_ins.items() if pattern.files == files}
+    for files in dict.fromkeys(pattern.files for pattern in patterns):
+        batch = {pattern: found for pattern, found in patterns.items() if pattern.files == files}
         progress(f"running patterns in place of sites that cannot run ({len(batch)})")
         for pattern, result in _compare(runner, batch).items():
             if not result.passed and len(batch) > 1:
                 result = _compare(runner, {pattern: batch[pattern]})[pattern]
-            # A stand-in's cost says nothing about the site's.
+            # A pattern's cost says nothing about the site's.
             results[pattern] = replace(
                 result,
                 verdict=Verdict.PATTERN_ONLY if result.passed else result.verdict,

@@ -17,7 +17,7 @@ from isomod.verify.interpreter import Interpreter, child_environment
 from isomod.verify.outcome.finished import Finished, Mode, finished
 from isomod.verify.process import Exit, Limits
 from isomod.verify.reads import Reads
-from isomod.verify.rig import Rig
+from isomod.verify.run_environment import RunEnvironment
 from isomod.verify.runs import Leaf, Run
 from isomod.verify.runtime.substitution import run_name
 from isomod.verify.setup import Setup
@@ -58,10 +58,14 @@ class Runner:
     """`reads` gains the files that each run reads."""
 
     def __init__(
-        self, codebase: Codebase, rig: Rig, folder: Path, reads: Reads | None = None
+        self,
+        codebase: Codebase,
+        environment: RunEnvironment,
+        folder: Path,
+        reads: Reads | None = None,
     ) -> None:
         self.codebase = codebase
-        self.rig = rig
+        self.environment = environment
         self._folder, self._reads = folder, reads
 
     def run(
@@ -79,7 +83,7 @@ class Runner:
         files, snippets = staged_files(side, program, workspace.support)
         launch = _Launch(
             workspace=workspace,
-            python=self.rig.after if side.is_after else self.rig.before,
+            python=self.environment.after if side.is_after else self.environment.before,
             command=f"exec python -c {shlex.quote(_DRIVER)}" if program else str(trial.action),
             files=files,
             import_roots=self._import_roots([*side.sites, *([program.path] if program else [])]),
@@ -112,7 +116,7 @@ class Runner:
             texts[f"{name}.py"] = pattern.after if is_after else pattern.before
         launch = _Launch(
             workspace=self._workspace(root, root),
-            python=self.rig.after,
+            python=self.environment.after,
             command=f"exec python -m {RUNTIME_PACKAGE}.patterns",
             files={root / path: text.encode() for path, text in texts.items()},
             import_roots=[root],
@@ -128,7 +132,7 @@ class Runner:
         clock = {workspace.support / "sitecustomize.py": f"import {RUNTIME_PACKAGE}.clock"}
         launch = _Launch(
             workspace=workspace,
-            python=self.rig.after,
+            python=self.environment.after,
             command=command,
             files=files,
             import_roots=self._import_roots(sites),
@@ -185,7 +189,7 @@ class Runner:
         plugins = filter(None, [f"{RUNTIME_PACKAGE}.seeding", environment.get("PYTEST_PLUGINS")])
         return {
             **environment,
-            **self.rig.variables(devices),
+            **self.environment.variables(devices),
             **(deterministic_variables(environment) if launch.is_deterministic else {}),
             **({"JAX_ENABLE_X64": "1"} if launch.wide else {}),
             **launch.variables,

@@ -53,7 +53,7 @@ class Search(ABC, Generic[SubjectT]):
 
     def __init__(self, runner: Runner, progress: Callable[[str], None]) -> None:
         self._runner, self._progress = runner, progress
-        self._settings, self._rig = runner.codebase.settings, runner.rig
+        self._settings, self._environment = runner.codebase.settings, runner.environment
         self._results: dict[SubjectT, list[Verification]] = defaultdict(list)
         self._obstacles: dict[SubjectT, list[str]] = defaultdict(list)
         self._unrepeatable: set[SubjectT] = set()
@@ -75,7 +75,7 @@ class Search(ABC, Generic[SubjectT]):
             return
         self._progress(f"running the original with {found.label}")
         make = self._original_side(found, subjects)
-        original = Original(make, crosses_versions=self._rig.crosses_versions)
+        original = Original(make, crosses_versions=self._environment.crosses_versions)
         if original.run.has_failed and found.action in self._settings.run:
             self._progress(Alert(f"on the original code, {found.label} {original.run.trouble}"))
         self._unrepeatable.clear()
@@ -101,7 +101,7 @@ class Search(ABC, Generic[SubjectT]):
     def _note(self, subject: SubjectT, result: Verification) -> bool:
         """Whether the result counts. An unverified subject stays open for other evidence."""
         wanted, ran_on = self._settings.device, result.device
-        if wanted and ran_on and wanted not in ran_on and not self._rig.has_virtual_devices:
+        if wanted and ran_on and wanted not in ran_on and not self._environment.has_virtual_devices:
             self._obstacles[subject].append(f"the code moved itself from the {wanted} to {ran_on}")
             return False
         if result.verdict is Verdict.UNVERIFIED:
@@ -118,7 +118,9 @@ class Search(ABC, Generic[SubjectT]):
 
     def _environment_notes(self, *, is_pattern: bool = False) -> list[str]:
         stubs = ", ".join(f"`{name}`" for name in self._settings.stub_imports)
-        return self._rig.notes(is_pattern) + ([f"stubs stood in for {stubs}"] if stubs else [])
+        return self._environment.notes(is_pattern) + (
+            [f"stubs stood in for {stubs}"] if stubs else []
+        )
 
 
 def unverified_for(obstacles: list[str], prefix: str = "") -> Verification:

@@ -9,12 +9,12 @@ from isomod.errors import IsomodError
 from isomod.project.revision import Revision
 from isomod.results import Evidence, Verdict, Verification
 from isomod.rewrite import Rewrite
+from isomod.verify.checks import Check, CheckContext
 from isomod.verify.coverage import Demands, shortfall
 from isomod.verify.inputs.entries import Entry, entry_of
 from isomod.verify.inputs.examples import trials_from_examples
 from isomod.verify.inputs.generated import trials_from_search
 from isomod.verify.inputs.tests import trials_from_tests
-from isomod.verify.inquiry import Check, Inquiry
 from isomod.verify.instrument import Unobservable
 from isomod.verify.judge import judge
 from isomod.verify.patterns import failure_at_site, verify_patterns
@@ -114,7 +114,7 @@ class Verifier(Search[int]):
     def _runnable(self) -> dict[int, Rewrite]:
         runnable = {}
         for number, rewrite in self._rewrites.items():
-            if rewrite.needs_old_jax and not self._rig.crosses_versions:
+            if rewrite.needs_old_jax and not self._environment.crosses_versions:
                 self._obstacles[number].append("the original runs only with --before-python")
             else:
                 runnable[number] = rewrite
@@ -126,7 +126,7 @@ class Verifier(Search[int]):
         everything = list(self._rewrites.values())
         for trial in self._commands():
             known = [o.run for t, o in self._originals.items() if t.action == trial.action]
-            has_passed = known and not self._rig.crosses_versions and not known[0].trouble
+            has_passed = known and not self._environment.crosses_versions and not known[0].trouble
             doubted = {} if has_passed else dict(left)
             if not doubted:
                 continue
@@ -146,9 +146,9 @@ class Verifier(Search[int]):
         refusals: list[str] = []
         if not self._settings.run:
             tests = trials_from_tests(entry)
-            if tests and not self._rig.before.has_pytest:
+            if tests and not self._environment.before.has_pytest:
                 refusals.append("the project's tests were not run, because pytest is not installed")
-            yield from tests if self._rig.before.has_pytest else ()
+            yield from tests if self._environment.before.has_pytest else ()
         yield from trials_from_examples(entry, refusals)
         if any(not rewrite.assumptions for rewrite in self._open(group).values()):
             yield from trials_from_search(entry, refusals)
@@ -190,7 +190,7 @@ class Verifier(Search[int]):
 
     def _settle(self, trial: Trial, group: Numbered, split_on: tuple[Verdict, ...]) -> None:
         # On the new JAX, one removed name that is left in place stops every other fix from running.
-        is_indivisible = self._rig.crosses_versions
+        is_indivisible = self._environment.crosses_versions
         results = self._judge(trial, group, list(self._rewrites if is_indivisible else group))
         has_failure = any(result.verdict in split_on for result in results.values())
         if has_failure and len(group) > 1 and not is_indivisible:
@@ -215,7 +215,7 @@ class Verifier(Search[int]):
             runs = self._originals[trial].against(functools.partial(run, applied, setup))
             for check in self._checks:
                 runs = check.aligned(runs, observed)
-            inquiry = Inquiry(
+            context = CheckContext(
                 trial=trial,
                 rewrites=observed,
                 unapplied=tuple(found for n, found in self._rewrites.items() if n not in chosen),
@@ -225,9 +225,9 @@ class Verifier(Search[int]):
                 rewritten=functools.partial(run, applied),
                 is_recheck=is_recheck,
             )
-            results = judge(trial, inquiry.demands, runs)
+            results = judge(trial, context.demands, runs)
             for check in self._checks:
-                results = check.amended(results, inquiry)
+                results = check.amended(results, context)
         except Unobservable as error:
             return dict.fromkeys(
                 observed, Verification(verdict=Verdict.UNVERIFIED, reason=str(error))
@@ -268,5 +268,5 @@ class Verifier(Search[int]):
             return unverified_for(self._obstacles[number])
         result = self._results[number][0]
         notes = self._environment_notes(is_pattern=result.evidence is Evidence.PATTERN)
-        version = result.jax_version or self._rig.after.jax_version
+        version = result.jax_version or self._environment.after.jax_version
         return replace(result, notes=(*result.notes, *notes), jax_version=version)

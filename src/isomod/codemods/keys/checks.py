@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from isomod.codemods.keys.probes import KeyRun, key_setup
 from isomod.results import Evidence, Verdict, Verification
 from isomod.rewrite import Rewrite
+from isomod.verify.checks import Check, CheckContext, Results, refuted, unverified
 from isomod.verify.compare import Aspect, compare
 from isomod.verify.coverage import unreached_change
-from isomod.verify.inquiry import Check, Inquiry, Results, refuted, unverified
 from isomod.verify.judge import Runs
 from isomod.verify.runs import Run
 from isomod.verify.setup import Setup
@@ -31,20 +31,20 @@ class _KeyCheck(Check):
     def prepared(self, setup: Setup, observed: Numbered, under_way: Collection[Rewrite]) -> Setup:
         return replace(setup, probes=(*key_setup(KeyRun.REPLAY).probes, *setup.probes))
 
-    def amended(self, results: Results, inquiry: Inquiry) -> Results:
-        return _check_keys(results, inquiry)
+    def amended(self, results: Results, context: CheckContext) -> Results:
+        return _check_keys(results, context)
 
 
 KEY_CHECK = _KeyCheck()
 
 
-def _check_keys(results: Results, inquiry: Inquiry) -> Results:
-    rewrites, runs = inquiry.rewrites, inquiry.runs
+def _check_keys(results: Results, context: CheckContext) -> Results:
+    rewrites, runs = context.rewrites, context.runs
     more = KeyRuns(
-        original=functools.cache(lambda purpose: inquiry.original(key_setup(purpose))),
-        rewritten=functools.cache(lambda purpose: inquiry.rewritten(key_setup(purpose))),
+        original=functools.cache(lambda purpose: context.original(key_setup(purpose))),
+        rewritten=functools.cache(lambda purpose: context.rewritten(key_setup(purpose))),
     )
-    if inquiry.is_recheck:
+    if context.is_recheck:
         return _recheck(results, rewrites, more)
     checked = dict(results)
     for number, result in results.items():

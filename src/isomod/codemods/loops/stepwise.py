@@ -6,9 +6,9 @@ from dataclasses import replace
 from isomod.analysis.model.names import qualified_name
 from isomod.results import Verdict
 from isomod.rewrite import Rewrite
+from isomod.verify.checks import Check, CheckContext, Results
 from isomod.verify.compare import compare
 from isomod.verify.costs import costs
-from isomod.verify.inquiry import Check, Inquiry, Results
 from isomod.verify.instrument import overlaps
 from isomod.verify.judge import judge
 from isomod.verify.sides import Numbered, Side, region_key
@@ -37,16 +37,16 @@ def _add_step_probes(side: Side, rewrites: Numbered, _applied: list[Rewrite]) ->
 
 
 class _StepCheck(Check):
-    def amended(self, results: Results, inquiry: Inquiry) -> Results:
-        return _check_steps(results, inquiry)
+    def amended(self, results: Results, context: CheckContext) -> Results:
+        return _check_steps(results, context)
 
 
 STEP_CHECK = _StepCheck()
 
 
-def _check_steps(results: Results, inquiry: Inquiry) -> Results:
+def _check_steps(results: Results, context: CheckContext) -> Results:
     """Passes a recurrence if its replay matches the original and each single step is rounding."""
-    trial, rewrites, runs, setup = inquiry.trial, inquiry.rewrites, inquiry.runs, inquiry.setup
+    trial, rewrites, runs, setup = context.trial, context.rewrites, context.runs, context.setup
     drifted = [
         number
         for number, result in results.items()
@@ -54,12 +54,12 @@ def _check_steps(results: Results, inquiry: Inquiry) -> Results:
     ]
     if not drifted:
         return results
-    run = inquiry.rewritten(replace(setup, probes=(*setup.probes, _add_step_probes)))
+    run = context.rewritten(replace(setup, probes=(*setup.probes, _add_step_probes)))
     # A wide run of the real `scan` says nothing about the replay, which must match as it is.
     as_it_is = replace(
         runs, after=run, wide=lambda: (runs.before, run), after_from_same_inputs=None
     )
-    replayed = judge(trial, inquiry.demands, as_it_is)
+    replayed = judge(trial, context.demands, as_it_is)
     pairs, settled = compare(runs.before, runs.after, rewrites).pairs, dict(results)
     for number in drifted:
         facts = [fact.split()[-2:] for fact in run.facts if fact.startswith(f"{_fact(number)} ")]

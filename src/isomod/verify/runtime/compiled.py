@@ -14,8 +14,8 @@ from typing import Any
 from . import journal, outward
 from .observation import ENCLOSING_RESULT, Observation, named_arguments, tracing_listeners
 from .snapshot import is_abstract
-from .stand_ins import standing_in
 from .substitution import swapped, swaps_for
+from .wrappers import wrapped
 
 COMPILED = " compiled"
 
@@ -24,14 +24,14 @@ def watch(jax: Any) -> None:
     """Also where the project's modules have taken `jit`, or made a compiled function, already."""
     tracing_listeners.append(_enclose)
     compiled_type = type(jax.jit(abs))
-    stand_ins = {id(getattr(jax, name)): _compiler(getattr(jax, name)) for name in ("jit", "pmap")}
+    wrappers = {id(getattr(jax, name)): _compiler(getattr(jax, name)) for name in ("jit", "pmap")}
     own = [m for m in list(sys.modules.values()) if _is_own(m)]
     for module in (jax, *own):
         for name, value in list(vars(module).items()):
-            if id(value) in stand_ins:
-                setattr(module, name, stand_ins[id(value)])
+            if id(value) in wrappers:
+                setattr(module, name, wrappers[id(value)])
             elif type(value) is compiled_type and module is not jax:
-                setattr(module, name, stand_ins.setdefault(id(value), _watched(value)))
+                setattr(module, name, wrappers.setdefault(id(value), _watched(value)))
 
 
 def _is_own(module: Any) -> bool:
@@ -52,7 +52,7 @@ def _compiler(real: Callable[..., Any]) -> Callable[..., Any]:
 
 def _watched(function: Any) -> Any:
     sites: set[str] = set()
-    return standing_in(function, lambda *args, **kwargs: _call(function, sites, args, kwargs))
+    return wrapped(function, lambda *args, **kwargs: _call(function, sites, args, kwargs))
 
 
 def _call(function: Any, sites: set[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

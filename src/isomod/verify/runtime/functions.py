@@ -21,8 +21,8 @@ from .held_code import held_code
 from .observation import Observation
 from .progress import Progress, current_episode, next_run, untimed
 from .snapshot import is_function, snapshot_of
-from .stand_ins import standing_in
 from .substitution import swapped, swaps_for
+from .wrappers import wrapped
 
 _RESULT = "the return value"
 _MAX_OUTSIDE_CALLS = 20
@@ -86,7 +86,7 @@ def observed(site: int, suffix: str = "", hits: Counter[int] | None = None) -> C
                 outputs.update({name: variables.get(name) for name in plan.get("state", ())})
             return _followed(site, suffix, result)
 
-        return standing_in(function, call)
+        return wrapped(function, call)
 
     return decorate
 

@@ -13,8 +13,8 @@ from typing import Any
 from . import extremes, journal, keys, references, replays, startup
 from .observation import Observation, named_arguments
 from .snapshot import is_function, snapshot_of
-from .stand_ins import standing_in
 from .substitution import swap_variables, swapped, swaps_for
+from .wrappers import wrapped
 
 startup.prepare_jax()
 
@@ -88,7 +88,7 @@ def watched(key: str, function: Any) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
         return observed_call(key, function, args, kwargs)
 
-    return standing_in(function, call)
+    return wrapped(function, call)
 
 
 def entry(function: Any) -> Any:
@@ -99,7 +99,7 @@ def entry(function: Any) -> Any:
             listener(function, args, kwargs)
         return function(*args, **kwargs)
 
-    return standing_in(function, call)
+    return wrapped(function, call)
 
 
 def replayable(name: str, owners: Sequence[int]) -> Callable[[Any], Any]:
@@ -110,7 +110,7 @@ def replayable(name: str, owners: Sequence[int]) -> Callable[[Any], Any]:
             replays.remember(name, owners, function, args, kwargs)
             return function(*args, **kwargs)
 
-        return standing_in(function, call)
+        return wrapped(function, call)
 
     return decorate
 

@@ -1,4 +1,4 @@
-"""Stand-ins for modules named by `--stub-import`."""
+"""Stubs that replace the modules named by `--stub-import`."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from isomod.codemods.repairs.references.eager import check_eager
 from isomod.codemods.repairs.references.extremes import check_extremes
 from isomod.codemods.repairs.references.probes import reference_setup, runs_eagerly
 from isomod.rewrite import Rewrite
-from isomod.verify.inquiry import Check, Inquiry, Results
+from isomod.verify.checks import Check, CheckContext, Results
 from isomod.verify.judge import Runs
 from isomod.verify.setup import Setup
 from isomod.verify.sides import Numbered
@@ -28,8 +28,8 @@ class _ReferenceCheck(Check):
             return runs
         return runs.amended(functools.partial(aligned, rewrites=observed))
 
-    def amended(self, results: Results, inquiry: Inquiry) -> Results:
-        return check_extremes(check_eager(results, inquiry), inquiry)
+    def amended(self, results: Results, context: CheckContext) -> Results:
+        return check_extremes(check_eager(results, context), context)
 
 
 REFERENCE_CHECK = _ReferenceCheck()

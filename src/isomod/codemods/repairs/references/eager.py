@@ -8,8 +8,8 @@ from isomod.codemods.repairs.references.alignment import aligned
 from isomod.codemods.repairs.references.probes import runs_eagerly
 from isomod.results import Verification
 from isomod.rewrite import Eager, InPlace, Rewrite
+from isomod.verify.checks import CheckContext, Results, against, refuted, unverified
 from isomod.verify.compare import compare
-from isomod.verify.inquiry import Inquiry, Results, against, refuted, unverified
 from isomod.verify.runs import Record, Run
 from isomod.verify.runtime.observation import ABSTRACT
 from isomod.verify.runtime.progress import Variation
@@ -21,17 +21,17 @@ from isomod.verify.sides import region_key
 _COMPILED_ERROR = 1e-2
 
 
-def check_eager(results: Results, inquiry: Inquiry) -> Results:
+def check_eager(results: Results, context: CheckContext) -> Results:
     # A function works under jit only once all of its faults are repaired.
-    others = tuple(filter(runs_eagerly, inquiry.unapplied))
-    setup = Setup(config=inquiry.setup.config, also_applied=others)
-    compiled = functools.cache(lambda: inquiry.rewritten(setup))
+    others = tuple(filter(runs_eagerly, context.unapplied))
+    setup = Setup(config=context.setup.config, also_applied=others)
+    compiled = functools.cache(lambda: context.rewritten(setup))
     checked = dict(results)
     for number, result in results.items():
-        rewrite = inquiry.rewrites[number]
+        rewrite = context.rewrites[number]
         if runs_eagerly(rewrite):
-            if result.passed and not inquiry.is_recheck:
-                result = _checked(number, result, inquiry, compiled, is_alone=not others)
+            if result.passed and not context.is_recheck:
+                result = _checked(number, result, context, compiled, is_alone=not others)
             checked[number] = against(_reference_of(rewrite), result)
     return checked
 
@@ -46,12 +46,12 @@ def _reference_of(rewrite: Rewrite) -> str:
 def _checked(
     number: int,
     result: Verification,
-    inquiry: Inquiry,
+    context: CheckContext,
     compiled: Callable[[], Run],
     *,
     is_alone: bool,
 ) -> Verification:
-    rewrite, reference = inquiry.rewrites[number], inquiry.runs.before
+    rewrite, reference = context.rewrites[number], context.runs.before
     site = [old for old in _site_records(number, reference) if not old.error]
     notes = []
     if isinstance(rewrite.reference, InPlace) and NOT_OVERWRITTEN in reference.facts:
@@ -65,7 +65,7 @@ def _checked(
             "every branch was taken, "
             + ("also under a gradient" if is_differentiated else "but not each under a gradient")
         )
-    expected, run = aligned(reference, compiled(), inquiry.rewrites)
+    expected, run = aligned(reference, compiled(), context.rewrites)
     if failure := _failure_to_trace(number, rewrite, result, site, run):
         return failure
     if difference := _compiled_difference(number, expected, run):

@@ -8,22 +8,22 @@ import numpy as np
 from isomod.codemods.repairs.references.probes import formula_key
 from isomod.results import Verification
 from isomod.rewrite import Stable
-from isomod.verify.inquiry import Inquiry, Results, against, refuted, unverified
+from isomod.verify.checks import CheckContext, Results, against, refuted, unverified
 from isomod.verify.judge import Runs
 
 # Operands of a few hundred have float32 steps of 3e-5.
 _TOLERANCE = 1e-3
 
 
-def check_extremes(results: Results, inquiry: Inquiry) -> Results:
+def check_extremes(results: Results, context: CheckContext) -> Results:
     checked = dict(results)
     for number, result in results.items():
-        reference = inquiry.rewrites[number].reference
+        reference = context.rewrites[number].reference
         if not isinstance(reference, Stable):
             continue
         for position in range(len(reference.formulas)):
             if result.passed:
-                result = _failure(formula_key(number, position), result, inquiry.runs) or result
+                result = _failure(formula_key(number, position), result, context.runs) or result
         if result.passed:
             note = (
                 "on extreme operands, where the original is not finite, values and gradients are "

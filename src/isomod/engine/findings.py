@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from isomod.cuda_rewrites.reading.project import CppProject
 
 
-class Survey(msgspec.Struct):
+class ProjectFindings(msgspec.Struct):
     """Without a footprint, it cannot be reused."""
 
     findings: list[Finding]
@@ -28,12 +28,14 @@ class Survey(msgspec.Struct):
     footprint: Footprint | None = None
 
 
-def surveys(projects: Targets, settings: Settings, jobs: int = 1) -> list[Survey]:
+def findings_by_project(
+    projects: Targets, settings: Settings, jobs: int = 1
+) -> list[ProjectFindings]:
     """The unit is a project, since a change in any file can make another file's code traced."""
     rules, cuda_rules = rules_by_language(settings)
     # What a third party's rule reads cannot be known.
     is_stored = settings.cache and not any(rule.name in installed_rules() for rule in rules)
-    cache = Cache("findings-1", Survey, is_stored=is_stored)
+    cache = Cache("findings-1", ProjectFindings, is_stored=is_stored)
     done, due = [], []
     for project in sorted(projects.python, key=lambda project: -len(project.checked)):
         key = own_code(), project.root, project.checked, [rule.name for rule in rules]
@@ -42,7 +44,7 @@ def surveys(projects: Targets, settings: Settings, jobs: int = 1) -> list[Survey
             done.append(known)
         else:
             due.append((key, functools.partial(_of_python, project, rules)))
-    tasks: list[Callable[[], Survey]] = [task for _, task in due]
+    tasks: list[Callable[[], ProjectFindings]] = [task for _, task in due]
     tasks += [functools.partial(_of_cpp, project, cuda_rules) for project in projects.cuda]
     if jobs > 1 and len(tasks) > 1:
         from isomod.engine.workers import run_all
@@ -52,22 +54,22 @@ def surveys(projects: Targets, settings: Settings, jobs: int = 1) -> list[Survey
         made = run_all(tasks, jobs)
     else:
         made = [task() for task in tasks]
-    for (key, _), survey in zip(due, made, strict=False):
-        if not any(error.is_crash for error in survey.errors):
-            cache.put(key, survey)
+    for (key, _), checked in zip(due, made, strict=False):
+        if not any(error.is_crash for error in checked.errors):
+            cache.put(key, checked)
     return done + made
 
 
-def _of_python(project: Codebase, rules: Sequence[Rule]) -> Survey:
+def _of_python(project: Codebase, rules: Sequence[Rule]) -> ProjectFindings:
     errors: list[FileError] = []
     findings = [
         checking.finding(rule, match, match.module.source, match.module.span(match.node).start)
         for rule, match in checking.matches(project, rules, errors)
     ]
-    return Survey(findings, errors, project.footprint)
+    return ProjectFindings(findings, errors, project.footprint)
 
 
-def _of_cpp(project: "CppProject", rules: Sequence[Rule]) -> Survey:
+def _of_cpp(project: "CppProject", rules: Sequence[Rule]) -> ProjectFindings:
     from isomod.engine import cuda_checking
 
     errors: list[FileError] = []
@@ -75,4 +77,4 @@ def _of_cpp(project: "CppProject", rules: Sequence[Rule]) -> Survey:
         cuda_checking.finding(rule, match, match.unit.file.source, match.start)
         for rule, match in cuda_checking.matches(project, rules, errors)
     ]
-    return Survey(findings, errors)
+    return ProjectFindings(findings, errors)

@@ -12,7 +12,7 @@ _PARTITIONABLE = "JAX_THREEFRY_PARTITIONABLE"
 
 
 @dataclass(frozen=True)
-class Rig:
+class RunEnvironment:
     before: Interpreter
     after: Interpreter
     has_virtual_devices: bool
@@ -20,7 +20,7 @@ class Rig:
     @classmethod
     def choose(
         cls, rewrites: Sequence[Rewrite], python: Interpreter, old_python: Interpreter | None
-    ) -> "Rig":
+    ) -> "RunEnvironment":
         is_migration = any(rewrite.needs_old_jax for rewrite in rewrites)
         return cls(
             before=old_python if old_python and is_migration else python,

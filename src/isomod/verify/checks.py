@@ -16,7 +16,7 @@ Results = dict[int, Verification]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Inquiry:
+class CheckContext:
     """One comparison, whose `runs` were made with `setup`, and the means to run its trial again.
 
     `unapplied` are the other rewrites under way. A recheck is of rewrites that have each passed.
@@ -49,7 +49,7 @@ class Check:
     def aligned(self, runs: Runs, observed: Numbered) -> Runs:
         return runs
 
-    def amended(self, results: Results, inquiry: Inquiry) -> Results:
+    def amended(self, results: Results, context: CheckContext) -> Results:
         return results
 
 

@@ -9,7 +9,7 @@ from types import MethodType
 from typing import Any
 
 
-def standing_in(function: Any, call: Callable[..., Any]) -> Any:
+def wrapped(function: Any, call: Callable[..., Any]) -> Any:
     # Flax and others treat a method specially only if it is a real function.
     if inspect.isfunction(function):
         return functools.wraps(function)(call)
