@@ -47,6 +47,41 @@ def test_printed_numbers(case):
     assert outcome_of("c", runs(before), runs(after)).result == result
 
 
+@named(
+    absl=(
+        "I1230 01:02:03.456789 1234 train.py:88] {}",
+        "I1231 11:12:13.000001   77 train.py:91] {}",
+    ),
+    logging=("2025-01-02 01:02:03,456 INFO a.py:8: {}", "2025-01-03 02:03:04,001 INFO a.py:9: {}"),
+    in_brackets=("[INFO|run/a.py:8] {}", "[INFO|run/a.py:12] {}"),
+    rich=("[01/02/25 01:02:03] INFO {}   a.py:8", "                    INFO {}   a.py:9"),
+    with_a_column=("a.py:8:4 {}", "a.py:9:12 {}"),
+)
+def test_a_log_line_is_compared_without_its_time_and_location(case):
+    before, after = case
+    original = runs(before.format("step 1, loss 0.30"))
+    same = outcome_of("c", original, runs(after.format("step 1, loss 0.30")))
+    assert (same.result, same.printed_numbers, same.notes) == ("same", 2, ())
+    moved = outcome_of("c", original, runs(after.format("step 1, loss 0.70")))
+    assert "was 0.3 and is now 0.7" in moved.difference
+
+
+def test_a_hash_sign_hides_no_line():
+    assert outcome_of("c", runs("# 1\n2 3.0"), runs("# 1\n2 4.0")).result == "differs"
+
+
+@named(
+    a_warning=("a.py:3: UserWarning: 2 left\na.py:5: UserWarning: 2 left", "", "warnings"),
+    xla=("E0000 00:00:17.5 12 alarm.cc:65] folding takes > 1s", "", "XLA's log"),
+    redrawn=("loss 0.9\rloss 0.1", "loss 0.5\rloss 0.1", "only the last state"),
+    one_side=("loss 0.9", "", "only one side"),
+)
+def test_what_is_left_out_is_named(case):
+    before, after, note = case
+    outcome = outcome_of("c", runs(before), runs(after))
+    assert outcome.result == "same" and note in " ".join(outcome.notes)
+
+
 def test_a_time_is_left_out_but_not_the_loss_beside_it():
     before = runs("loss 0.50 in 0.2s", fast_clock="loss 0.50 in 27.4s")
     assert outcome_of("c", before, runs("loss 0.50 in 0.0s")).result == "same"
@@ -91,6 +126,24 @@ def test_saved_arrays_are_read(case):
     assert found.ravel().tolist() == ARRAY.ravel().tolist()
 
 
+def saving(content):
+    (path := Path(str(hash(content)))).write_bytes(content)
+    return lambda mode: Finished(Exit(Ending.EXITED, 0, ""), "", {"saved": path})
+
+
+@named(pickle=pickle.dumps, msgpack=msgspec.msgpack.encode)
+def test_integers_beside_saved_floats_are_compared(case):
+    before = saving(case({"loss": 0.5, "step": 3, "sizes": [1, 2]}))
+    for changed in ({"step": 4, "sizes": [1, 2]}, {"step": 3, "sizes": [1, 5]}):
+        assert outcome_of("c", before, saving(case({"loss": 0.5, **changed}))).result == "differs"
+
+
+def test_an_array_of_an_unknown_type_is_named():
+    content = saved_by(lambda file: np.savez(file, w=ARRAY, half=ARRAY.astype(jnp.bfloat16)))
+    outcome = outcome_of("c", saving(content), saving(content))
+    assert (outcome.saved_arrays, outcome.notes) == (1, ("isomod cannot read `half` in `saved`",))
+
+
 def test_reading_a_pickle_runs_none_of_it():
     class Touches:
         def __reduce__(self):
@@ -127,7 +180,7 @@ TRAINING = """
     began, total = time.perf_counter(), 0.0
     for step in range(1, 4):
         total += jax.jit(lambda v: v * 2)(step)
-    print(f"total {float(total)} in {time.perf_counter() - began:.1f}s")
+    print(f"total {float(total)} in {time.perf_counter() - began:.6f}s")
     np.save(sys.argv[1], np.array([total, EXTRA]))
 """
 

@@ -16,7 +16,7 @@ from isomod.results import Alert, Verdict, Verification
 from isomod.verify.inputs.entries import Entry, definitions
 from isomod.verify.inputs.tests import trials_from_tests
 from isomod.verify.runner import Runner
-from isomod.verify.runs import Run
+from isomod.verify.runs import Run, error_of
 from isomod.verify.search import MakesRuns, Original, Search, unverified_for
 from isomod.verify.setup import Setup
 from isomod.verify.trial import Program, Trial
@@ -65,9 +65,9 @@ class ChangeSearch(Search[Site]):
     def failures(self) -> Iterator[str]:
         for trial in self._commands():
             run, is_new = self._latest[trial.action]
-            if run.has_failed and not is_new:
+            if error_of(run.exit) and not is_new:
                 run = self._run(trial, Probes({}, (), ()), True)
-            if run.has_failed:
+            if error_of(run.exit):
                 self._progress(Alert(f"on the new version, {trial.label} {run.trouble}"))
                 yield f"{trial.label} {run.trouble}"
 

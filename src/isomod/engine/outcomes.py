@@ -9,8 +9,9 @@ from typing import Generic, TypeVar
 from isomod.engine.memory import Entry, Memory
 from isomod.project.cache import digest
 from isomod.results import Alert, Evidence, Outcome, Result, Verdict, Verification
-from isomod.verify.outcome.comparing import error_of, outcome_of
+from isomod.verify.outcome.comparing import outcome_of
 from isomod.verify.outcome.finished import Finished, Mode
+from isomod.verify.runs import error_of
 
 # A rewrite's number, or a file that a codemod edits.
 PartT = TypeVar("PartT")
@@ -130,7 +131,7 @@ class Outcomes:
             near = (launcher.root, Path.cwd())
             seen = {p: text for p, text in contents.items() if any(map(p.is_relative_to, near))}
             run = self._runs[key] = launcher.run(command, seen, mode)
-            if mode is Mode.PLAIN and (error := error_of(run)):
+            if mode is Mode.PLAIN and (error := error_of(run.exit)):
                 self._progress(Alert(f"on the {side} code, `{command}` {error}"))
         return self._runs[key]
 

@@ -107,11 +107,6 @@ class Run:
         return trouble_of(self.exit)
 
     @property
-    def has_failed(self) -> bool:
-        """A training script may well reach the time limit."""
-        return bool(self.trouble) and self.exit.ending is not Ending.TIMED_OUT
-
-    @property
     def failure(self) -> str | None:
         """The first error that the driver caught in an example or a made-up call, quoted."""
         message = self.messages.get("failure", {}).get("message")
@@ -129,6 +124,12 @@ def trouble_of(exit: Exit) -> str | None:
         return f"was killed by signal {abs(exit.status) % 128}"
     hint = permission_hint(exit, exit.output[-_END_OF_OUTPUT:])
     return f"failed with `{last_error(exit.output)}`{hint}"
+
+
+def error_of(exit: Exit, original: Exit | None = None) -> str | None:
+    """Like `trouble_of`, but the time limit is no error unless the original finished within it."""
+    had_finished = original and original.ending is Ending.EXITED and not original.status
+    return None if exit.ending is Ending.TIMED_OUT and not had_finished else trouble_of(exit)
 
 
 def _record(entry: dict[str, Any], process: int, store: Path) -> Record:

@@ -13,7 +13,7 @@ from isomod.results import Alert, Evidence, Verdict, Verification
 from isomod.verify.accelerators import DETERMINISTIC_NOTE, ran_on_gpu, with_tf32_hint
 from isomod.verify.judge import Runs, Unrepeatable
 from isomod.verify.runner import Runner
-from isomod.verify.runs import Run
+from isomod.verify.runs import Run, error_of
 from isomod.verify.trial import Program, Trial
 
 # A rewrite's number, or a changed function.
@@ -76,7 +76,7 @@ class Search(ABC, Generic[SubjectT]):
         self._progress(f"running the original with {found.label}")
         make = self._original_side(found, subjects)
         original = Original(make, crosses_versions=self._environment.crosses_versions)
-        if original.run.has_failed and found.action in self._settings.run:
+        if error_of(original.run.exit) and found.action in self._settings.run:
             self._progress(Alert(f"on the original code, {found.label} {original.run.trouble}"))
         self._unrepeatable.clear()
         self._compare(found, subjects, original)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 _Arrays = Iterator[tuple[str, NDArray[Any]]]
 # Both sides are held in memory, several times over.
 _LARGEST_FILE = 500_000_000
-_SAFETENSORS_TYPES = {"F": "float", "BF": "bfloat", "I": "int", "U": "uint"}
+_SAFETENSORS_TYPES = {"F": "float", "BF": "bfloat", "I": "int", "U": "uint", "BOOL": "bool"}
 # Flax's codes for an array and for a NumPy scalar.
 _MSGPACK_ARRAYS = (1, 3)
 
@@ -26,7 +26,7 @@ def arrays_in(path: Path) -> dict[str, NDArray[Any]] | None:
     for read in (_numpy, _pickled, _safetensors, _msgpack):
         # Each reader has its own errors for a file that is not its kind.
         try:
-            arrays = {name: array for name, array in read(content) if array.dtype.kind in "biufc"}
+            arrays = dict(read(content))
         except Exception:
             continue
         if arrays:
@@ -84,14 +84,16 @@ def _numbers_in(value: Any, seen: set[int]) -> Iterator[NDArray[Any]]:
     if isinstance(value, float):
         yield np.array(value)
     parts = value.parts if isinstance(value, _Made) else value
-    parts = list(parts.values()) if isinstance(parts, dict) else parts
+    if isinstance(parts, dict):
+        # Integers in tuples are left alone: NumPy pickles its own versions and flags so.
+        parts = [[part] if type(part) is int else part for part in parts.values()]
     if not isinstance(parts, list | tuple) or id(value) in seen:
         return
     dtype = next((part.parts[0] for part in parts if type(part).__name__ == "dtype"), None)
     data = next((part for part in parts if isinstance(part, bytes | bytearray)), None)
     if dtype and data is not None:
         yield _array(data, getattr(dtype, "__name__", dtype))
-    elif parts and all(isinstance(part, float) for part in parts):
+    elif parts and all(isinstance(p, int | float if type(value) is list else float) for p in parts):
         yield np.array(parts)
     else:
         for part in parts:
@@ -106,6 +108,8 @@ def _safetensors(content: bytes) -> _Arrays:
             first, last = (start + offset for offset in entry["data_offsets"])
             dtype = entry["dtype"].replace(kind, _SAFETENSORS_TYPES[kind])
             yield f"`{name}`", _array(content[first:last], dtype).reshape(entry["shape"])
+        elif kind:
+            yield f"`{name}`", np.zeros(0, np.void)
 
 
 def _msgpack(content: bytes) -> _Arrays:
@@ -113,6 +117,10 @@ def _msgpack(content: bytes) -> _Arrays:
     for name, value in pending:
         if isinstance(value, dict):
             pending += [(f"{name}/{key}".lstrip("/"), child) for key, child in value.items()]
+        elif isinstance(value, list):
+            pending += [(f"{name}/{index}", child) for index, child in enumerate(value)]
+        elif isinstance(value, int | float) and name:
+            yield f"`{name}`", np.array(value)
         elif isinstance(value, msgspec.msgpack.Ext) and value.code in _MSGPACK_ARRAYS:
             shape, dtype, data = msgspec.msgpack.decode(value.data)
             yield f"`{name}`", _array(data, dtype).reshape(shape)

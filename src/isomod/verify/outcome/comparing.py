@@ -12,13 +12,14 @@ from isomod.verify.gaps import finite_parts
 from isomod.verify.outcome.finished import Finished, Mode
 from isomod.verify.outcome.series import Results, Series, results_of
 from isomod.verify.process import Ending
-from isomod.verify.runs import trouble_of
+from isomod.verify.runs import error_of
 from isomod.verify.runtime.values import errors_of
 
 # Whole programs add up the rounding of many steps. The sites themselves are held to far less.
 _SURELY_ROUNDING = 1e-4
 _SHRUNK = 1e-2
 _FILES_NAMED = 3
+_CUT_NOTE = "it was stopped at the time limit: its start was compared, and saved arrays were not"
 
 Runs = Callable[[Mode], Finished]
 _Name = tuple[str, str]
@@ -36,7 +37,7 @@ class _Mismatch:
 def outcome_of(command: str, before: Runs, after: Runs) -> Outcome:
     old, new = before(Mode.PLAIN), after(Mode.PLAIN)
     is_cut = Ending.TIMED_OUT in (old.exit.ending, new.exit.ending)
-    old_error, new_error = error_of(old), error_of(new, old)
+    old_error, new_error = error_of(old.exit), error_of(new.exit, old.exit)
     outcome = Outcome(
         command=command,
         result=Result.FAILS if new_error else Result.MENDED if old_error else Result.SAME,
@@ -44,8 +45,7 @@ def outcome_of(command: str, before: Runs, after: Runs) -> Outcome:
         status_after=_status(new),
         error_before=old_error,
         error_after=new_error,
-        notes=("it was stopped at the time limit, and its start was compared",)
-        * (is_cut and not new_error),
+        notes=(_CUT_NOTE,) * (is_cut and not new_error),
     )
     if bool(old_error) != bool(new_error) or new is old:
         return outcome
@@ -59,19 +59,12 @@ def _status(run: Finished) -> int | None:
     return run.exit.status if run.exit.ending is Ending.EXITED else None
 
 
-def error_of(run: Finished, original: Finished | None = None) -> str | None:
-    """A training script may well reach the time limit, unless the original finished within it."""
-    had_finished = original and original.exit.ending is Ending.EXITED and not original.exit.status
-    is_excused = run.exit.ending is Ending.TIMED_OUT and not had_finished
-    return None if is_excused else trouble_of(run.exit)
-
-
 def _with_numbers(outcome: Outcome, before: Runs, after: Runs, is_cut: bool) -> Outcome:
     old, new = results_of(before(Mode.PLAIN)), results_of(after(Mode.PLAIN))
     if is_cut:
         # Which checkpoint was saved last depends on the speed.
         old, new = (
-            Results({n: s for n, s in r.series.items() if s.units is not None}, [])
+            replace(r, series={n: s for n, s in r.series.items() if s.units is not None})
             for r in (old, new)
         )
     varying: dict[_Name, NDArray[Any]] = {}
@@ -199,9 +192,11 @@ def _beyond_rounding(
 
 
 def _limits(old: Results, new: Results, varying: dict[_Name, NDArray[Any]]) -> list[str]:
+    unread = list(dict.fromkeys([*old.unread, *new.unread]))
+    more = f" and {len(unread) - _FILES_NAMED} more" if len(unread) > _FILES_NAMED else ""
     cases = {
         "numbers that vary between runs of the original, such as times, were left out": varying,
-        "lines that only one side prints were left out": old.series.keys() != new.series.keys(),
-        f"isomod cannot read {', '.join(old.unread[:_FILES_NAMED])}": old.unread,
+        "what only one side prints or saves was left out": old.series.keys() != new.series.keys(),
+        f"isomod cannot read {', '.join(unread[:_FILES_NAMED])}{more}": unread,
     }
-    return [note for note, applies in cases.items() if applies]
+    return [note for note, applies in cases.items() if applies] + sorted(old.notes | new.notes)

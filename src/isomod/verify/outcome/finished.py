@@ -28,15 +28,16 @@ class Finished:
     exit: Exit
     printed: str
     saved: dict[str, Path]
+    is_truncated: bool = False
 
 
 def finished(workspace: Workspace, exit: Exit, scratch: Path) -> Finished:
     with workspace.log.open(encoding="utf-8", errors="replace", newline="") as log:
-        printed = log.read(_MOST_PRINTED_BYTES)
+        printed, is_truncated = log.read(_MOST_PRINTED_BYTES), bool(log.read(1))
     kept, saved = Path(tempfile.mkdtemp(dir=scratch)), dict[str, Path]()
     for name, path in sorted(workspace.written()):
         if _NOT_RESULTS.isdisjoint(Path(name).parts):
             saved[name] = kept / str(len(saved))
             # What the user opened with --allow-write stays where it is.
             (shutil.move if path.is_relative_to(scratch) else shutil.copyfile)(path, saved[name])
-    return Finished(exit, printed, saved)
+    return Finished(exit, printed, saved, is_truncated)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,15 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _TRUTHS = {"true": "1", "false": "0"}
-# Lines move with a rewrite, and the code that a traceback quotes is no result.
-_ABOUT_CODE = re.compile(r"\.(py|cc|ipynb)(:|\", line )\d+")
+_CITES_CODE = re.compile(r"\.(py|cc|ipynb)(:|\", line )\d+")
+# Line numbers move with a rewrite, so they are no result.
+_LOCATION = re.compile(rf"(?<![\w./-])[\w./-]*{_CITES_CODE.pattern}(:\d+\b(?!\.))?")
+# As absl writes it, with a thread's number, or as `logging` and Rich do.
+_TIME_STAMP = re.compile(
+    r"[IWEF]\d{4} [\d:.]+ +\d+ |\[?(\d+[-/]\d\d[-/]\d+[ T])?\d\d:\d\d:\d\d([.,]\d+)?\]?"
+)
+# How often these come depends on how the code is written and compiled.
+_WARNING = re.compile(r"\.(py|ipynb):\d+: \w*Warning: |\.cc:\d+\] ")
 # The end of pytest's last line. Its time would otherwise cost a run to explain, and warnings go.
 _PYTEST_ASIDES = re.compile(
     r"(?:(?<=passed)|(?<=failed)|(?<=skipped)|(?<=deselected))"
@@ -45,16 +52,20 @@ class Series:
     units: NDArray[Any] | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Results:
-    """`unread` are the saved files whose format isomod does not know."""
+    """`unread` are saved files and arrays of unknown formats. `notes` say what else is left out."""
 
-    series: dict[tuple[str, str], Series]
-    unread: list[str]
+    series: dict[tuple[str, str], Series] = field(default_factory=dict)
+    unread: list[str] = field(default_factory=list)
+    notes: set[str] = field(default_factory=set)
 
 
 def results_of(run: Finished) -> Results:
-    series, unread = _lines("the output", "the output", run.printed), []
+    results = Results()
+    if run.is_truncated:
+        results.notes.add("the output was too long, and only its start was compared")
+    _add_lines(results, "the output", "the output", run.printed)
     seen: dict[str, int] = defaultdict(int)
     for name, path in run.saved.items():
         # A name may hold the time, or be made up at random.
@@ -63,12 +74,15 @@ def results_of(run: Finished) -> Results:
         place, shown = f"{pattern} {seen[pattern]}", f"`{display_path(Path(name))}`"
         if (arrays := arrays_in(path)) is not None:
             for inner, array in arrays.items():
-                series[place, inner] = Series(f"{inner} in {shown}", array)
+                if array.dtype.kind in "biufc":
+                    results.series[place, inner] = Series(f"{inner} in {shown}", array)
+                else:
+                    results.unread.append(f"{inner} in {shown}")
         elif (text := _text_of(path)) is not None:
-            series |= _lines(place, shown, text)
+            _add_lines(results, place, shown, text)
         else:
-            unread.append(shown)
-    return Results(series, unread)
+            results.unread.append(shown)
+    return results
 
 
 def _text_of(path: Path) -> str | None:
@@ -78,24 +92,36 @@ def _text_of(path: Path) -> str | None:
     return None if b"\0" in content else content.decode(errors="replace")
 
 
-def _lines(place: str, shown: str, text: str) -> dict[tuple[str, str], Series]:
-    rows: dict[str, list[list[str]]] = defaultdict(list)
-    for line in _WRAPPED.sub(" ", _COLOUR.sub("", text)).split("\n"):
+def _add_lines(results: Results, place: str, shown: str, text: str) -> None:
+    rows: dict[tuple[str, int], list[list[str]]] = defaultdict(list)
+    for whole in _WRAPPED.sub(" ", _COLOUR.sub("", text)).split("\n"):
         # A progress bar redraws its line as often as time allows.
-        line = _PYTEST_ASIDES.sub("", line.rstrip("\r").rpartition("\r")[2])
-        if not _ABOUT_CODE.search(line) and (numbers := _NUMBER.findall(line)):
-            skeleton = " ".join(_NUMBER.sub("#", line).split())
-            skeleton = re.sub(r"(?<=\[) | (?=[\],])|(?<==)=+", "", skeleton)
-            rows[skeleton].append([_TRUTHS.get(number.lower(), number) for number in numbers])
-    return {
-        (place, skeleton): Series(
+        overwritten, _, line = whole.rstrip("\r").rpartition("\r")
+        if _NUMBER.search(overwritten):
+            results.notes.add("of a line that is drawn again, only the last state was compared")
+        message = _without_log_prefix(_PYTEST_ASIDES.sub("", line))
+        if not (numbers := _NUMBER.findall(message)):
+            continue
+        if _WARNING.search(line):
+            results.notes.add("numbers in Python's warnings and in XLA's log were left out")
+            continue
+        skeleton = " ".join(_NUMBER.sub("#", message).split())
+        skeleton = re.sub(r"(?<=\[) | (?=[\],])|(?<==)=+", "", skeleton)
+        rows[skeleton, len(numbers)].append([_TRUTHS.get(n.lower(), n) for n in numbers])
+    for (skeleton, width), found in rows.items():
+        results.series[place, f"{skeleton} {width}"] = Series(
             f"`{skeleton[:_LONGEST_LABEL]}` in {shown}",
-            np.array([[float(number) for number in row] for row in same]),
-            np.array([[_unit(number) for number in row] for row in same]),
+            np.array([[float(number) for number in row] for row in found]),
+            np.array([[_unit(number) for number in row] for row in found]),
         )
-        for skeleton, found in rows.items()
-        if (same := [row for row in found if len(row) == len(found[0])])
-    }
+
+
+def _without_log_prefix(line: str) -> str:
+    """Drops each `file.py:12`, and the time stamp before the first."""
+    if (cited := _CITES_CODE.search(line)) is None:
+        return line
+    start = _TIME_STAMP.sub("", line[: cited.start()], count=1)
+    return _LOCATION.sub("", start + line[cited.start() :]).lstrip(" ]:")
 
 
 def _unit(number: str) -> float:
