@@ -41,7 +41,7 @@ def define_class(frame: Frame, node: ast.ClassDef) -> Cls:
             marks.add(value.name if isinstance(value, Library) else value.by)
     body = Frame(program, frame.module, frame.module.scopes.opened_by[node], frame, None)
     body.cls = Cls(node, body, tuple(ancestors), frozenset(marks))
-    program.execute(body, node.body)
+    body.statements.run(node.body)
     program.defined_class(body.cls)
     return body.cls
 

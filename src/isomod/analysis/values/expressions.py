@@ -31,7 +31,6 @@ from isomod.analysis.values.domain import (
 )
 from isomod.analysis.values.frames import Frame
 from isomod.analysis.values.operators import arithmetic, comparison
-from isomod.analysis.values.statements import assign
 from isomod.analysis.values.variables import namespace_member, read, write
 
 _KINDS: dict[type, type] = {
@@ -141,14 +140,7 @@ def _dict(frame: Frame, node: ast.Dict) -> Value:
 def _comprehension(frame: Frame, node: Comprehension) -> Value:
     before = frame.variables
     frame.variables = dict(before)
-    for generator in node.generators:
-        assign(frame, generator.target, containers.element(evaluate(frame, generator.iter)))
-        for test in generator.ifs:
-            evaluate(frame, test)
-            guards.assume(frame, test, True)
-    if isinstance(node, ast.DictComp):
-        evaluate(frame, node.key)
-    item = evaluate(frame, node.value if isinstance(node, ast.DictComp) else node.elt)
+    item = frame.statements.comprehension(node)
     frame.variables = frame.variables | before
     return many(_KINDS[type(node)], item, frame.depth)
 
@@ -189,14 +181,9 @@ def _boolean(frame: Frame, node: ast.BoolOp) -> Value:
 
 
 def _conditional(frame: Frame, node: ast.IfExp) -> Value:
-    before, results = frame.variables, []
+    before = frame.variables
     with frame.blinded(guards.asks_about_tracing(frame, node.test)):
-        known = guards.truth(evaluate(frame, node.test))
-        for holds, part in ((True, node.body), (False, node.orelse)):
-            if known in (None, holds):
-                frame.variables = dict(before)
-                guards.assume(frame, node.test, holds)
-                results.append(evaluate(frame, part))
+        results = frame.statements.conditional(node)
     frame.variables = before
     return reduce(join, results)
 
@@ -209,7 +196,7 @@ def _lambda(frame: Frame, node: ast.Lambda) -> Value:
 
 def _named(frame: Frame, node: ast.NamedExpr) -> Value:
     value = evaluate(frame, node.value)
-    assign(frame, node.target, value)
+    frame.statements.assign(node.target, value)
     return value
 
 

@@ -94,10 +94,11 @@ class Frame:
     trace: Trace | None
     variables: Variables = field(default_factory=dict)
     exits: list[tuple[Value, Variables]] = field(default_factory=list)
-    jumps: list[Variables] = field(default_factory=list)
     is_blind: bool = False
-    repeats: int = 0
     cls: Cls | None = None
+
+    def __post_init__(self) -> None:
+        self.statements = self.program.statements(self)
 
     @property
     def level(self) -> Level:

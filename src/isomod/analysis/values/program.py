@@ -8,7 +8,8 @@ from functools import reduce
 
 from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Function, Module
-from isomod.analysis.values import calls, classes, expressions, statements
+from isomod.analysis.model.syntax import FunctionNode, body_of
+from isomod.analysis.values import calls, classes, expressions
 from isomod.analysis.values.domain import (
     ANY_ARGUMENTS,
     NONE,
@@ -28,7 +29,8 @@ from isomod.analysis.values.domain import (
     parts,
 )
 from isomod.analysis.values.frames import Edge, Frame, Trace, merged
-from isomod.analysis.values.signatures import bind, signature_of
+from isomod.analysis.values.signatures import parameter_values, signature_of
+from isomod.analysis.values.statements import Statements
 
 Sighting = tuple[Value, Trace | None, Frame]
 
@@ -49,8 +51,8 @@ class Program:
     """Code is run from its callers where they are in sight, and otherwise on unknown arguments."""
 
     evaluate = staticmethod(expressions.evaluate)
-    execute = staticmethod(statements.execute)
     call = staticmethod(calls.call)
+    statements = Statements
 
     def __init__(self, codebase: Codebase) -> None:
         self.seen: dict[ast.AST, list[Sighting]] = defaultdict(list)
@@ -141,7 +143,7 @@ class Program:
         function, scope = closure.function, closure.function.scope
         trace = trace and replace(trace, path=(*trace.path, function))
         frame = Frame(self, function.module, scope, closure.frame, trace)
-        for parameter, value in bind(closure, given, depth).items():
+        for parameter, value in parameter_values(closure, given, depth).items():
             value = classes.as_annotated(closure.frame, value, parameter.annotation, depth)
             frame.variables[scope, parameter.arg] = frame.note(parameter, value)
         self._execute(frame, function.node)
@@ -153,13 +155,11 @@ class Program:
         is_stub = result == NONE and closure.frame.cls is not None
         return Outcome(UNKNOWN if is_stub else result, next(iter(frame.variables.values()), None))
 
-    def _execute(self, frame: Frame, node: ast.AST) -> None:
+    def _execute(self, frame: Frame, node: ast.Module | FunctionNode) -> None:
         self._stack.append(node)
         try:
-            if isinstance(node, ast.Lambda):
-                frame.exits.append((self.evaluate(frame, node.body), frame.variables))
-            elif self.execute(frame, getattr(node, "body", [])):
-                frame.exits.append((NONE, frame.variables))
+            if frame.statements.run(node.body if isinstance(node, ast.Module) else body_of(node)):
+                frame.statements.leave(None)
         except RecursionError:
             frame.exits.clear()  # Generated code can nest deeper than Python's stack.
         finally:

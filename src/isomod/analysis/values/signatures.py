@@ -1,8 +1,9 @@
-"""How a call's arguments meet a function's parameters."""
+"""The parameters of a callable, and the values that a call gives them."""
 
 import ast
 from dataclasses import dataclass
 
+from isomod.analysis.model.arguments import bind
 from isomod.analysis.model.module import Function
 from isomod.analysis.model.syntax import parameter_defaults, positional_parameters
 from isomod.analysis.values.classes import member
@@ -58,16 +59,15 @@ def signature_of(callee: Value) -> Signature | None:
     return None
 
 
-def bind(closure: Closure, given: Arguments, depth: int) -> dict[ast.arg, Value]:
+def parameter_values(closure: Closure, given: Arguments, depth: int) -> dict[ast.arg, Value]:
     node = closure.function.node
-    positional, defaults = positional_parameters(node), parameter_defaults(node)
-    bound = dict(zip(positional, given.positional, strict=False))
-    named = dict(given.keywords)
-    for parameter in [*positional[len(bound) :], *node.args.kwonlyargs]:
+    passed, extra, named = bind(node, given.positional, given.keywords)
+    bound, defaults = {}, parameter_defaults(node)
+    for parameter, value in passed.items():
         default = defaults.get(parameter.arg)
-        if parameter.arg in named:
-            bound[parameter] = named.pop(parameter.arg)
-        elif given.rest and parameter in positional:
+        if value is not None:
+            bound[parameter] = value
+        elif given.rest and parameter not in node.args.kwonlyargs:
             is_sure = default is None and not (given.is_open and isinstance(given.rest, Const))
             bound[parameter] = given.rest if is_sure or given.rest is OUTER else UNKNOWN
         elif default is None or given.is_open:
@@ -75,7 +75,6 @@ def bind(closure: Closure, given: Arguments, depth: int) -> dict[ast.arg, Value]
         else:
             bound[parameter] = closure.frame.program.evaluate(closure.frame, default)
     if node.args.vararg:
-        extra = given.positional[len(positional) :]
         if given.rest is None:
             bound[node.args.vararg] = sequence(tuple, extra, depth)
         else:
