@@ -240,6 +240,8 @@ class Interpreter(ABC, Generic[Value, State]):
         before, jumps, breaks = self.conditions, self._jumps, []
         is_deep = sum(not outer.is_first for outer in self.passes) >= self.max_second_passes
         for is_first in (True,) if is_deep else (True, False):
+            current: Pass[State] = Pass(node, is_first)
+            self.passes.append(current)
             self.conditions = before if is_first else (*before, (node, True))
             if isinstance(node, ast.While):
                 self.decide(node.test)
@@ -247,8 +249,6 @@ class Interpreter(ABC, Generic[Value, State]):
             self.conditions = (*before, (node, True))
             for target, iterable in items:
                 self.assign(target, self.element(iterable))
-            current: Pass[State] = Pass(node, is_first)
-            self.passes.append(current)
             ends = [self.save()] if self.run(node.body) else []
             ends += current.continues
             self.passes.pop()
