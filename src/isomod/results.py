@@ -74,7 +74,10 @@ class Cost:
 
 @dataclass(frozen=True, kw_only=True)
 class Verification:
-    """What running the code before and after a rewrite showed."""
+    """What running the code before and after a rewrite showed.
+
+    `next_step` says what the user can do to get an unverified rewrite verified.
+    """
 
     verdict: Verdict
     evidence: Evidence | None = None
@@ -89,6 +92,7 @@ class Verification:
     after: Cost | None = None
     slower: bool = False
     notes: tuple[str, ...] = ()
+    next_step: str | None = None
 
     @property
     def passed(self) -> bool:
@@ -134,6 +138,7 @@ class Fix:
     """A rewrite and its fate.
 
     An `accepted` rewrite is part of the patch. It is `applied` once the patch has been written.
+    If it is `held_back`, `next_step` says what would let it through.
     Its `replacements` also make the number of other rewrites that it `carries`, which cannot be
     made apart from it and have none of their own.
     """
@@ -144,6 +149,7 @@ class Fix:
     assumptions: tuple[str, ...]
     verification: Verification
     held_back: str | None = None
+    next_step: str | None = None
     applied: bool = False
     replacements: tuple[Replacement, ...] = ()
     carries: int = 0
@@ -159,7 +165,7 @@ class Finding:
 
     `message` says what goes wrong, `trigger` in which execution, `traced_by` how the code comes to
     be traced where that is not local, and `advice` what to do. `width` counts the characters that
-    the code takes on its first line.
+    the code takes on its first line. `next_step` says what would let a declined fix be made.
 
     In a notebook, `cell` counts cells of every kind from 1, `line` counts within that cell, and
     `json_line` is the line of the `.ipynb` file that holds it.
@@ -178,6 +184,7 @@ class Finding:
     advice: str | None = None
     fix: Fix | None = None
     declined: str | None = None
+    next_step: str | None = None
     cell: int | None = None
     json_line: int | None = None
 

@@ -7,6 +7,10 @@ from pathlib import Path
 class Declined(Exception):
     """A precondition does not hold. The message tells the user which."""
 
+    def __init__(self, reason: str, next_step: str | None = None) -> None:
+        super().__init__(reason)
+        self.next_step = next_step
+
 
 @dataclass(frozen=True)
 class Span:

@@ -82,6 +82,12 @@ def test_annotations_give_generated_shapes():
     assert result.inputs == ("x: float32[4,7]",)
 
 
+def test_an_annotated_array_that_is_looped_over_is_no_list():
+    write("import jax\ndef f(rows: jax.Array):\n    return sum(row for row in rows) * 2\n")
+    result = verify(plant("sum(row for row in rows)", "rows.sum(0)"))
+    assert result.passed and result.inputs[0].startswith("rows: float32")
+
+
 def test_code_that_writes_files_gets_made_up_inputs_and_leaves_no_file(tmp_path):
     write(f"def f(x):\n    open({str(tmp_path / 'file')!r}, 'w').close()\n    return x * 2\n")
     assert verify(plant("x * 2", "x + x")).evidence is Evidence.GENERATED
@@ -120,8 +126,8 @@ def test_unseeded_inputs_are_unverified():
 @pytest.mark.parametrize(
     ("name", "new", "verdict"),
     [
-        ("train/sps", "x + x", Verdict.IDENTICAL),
-        ("train/sps", "x * 3", Verdict.DIFFERS),
+        ("train/walltime", "x + x", Verdict.IDENTICAL),
+        ("train/walltime", "x * 3", Verdict.DIFFERS),
         ("train/loss", "x + x", Verdict.UNVERIFIED),
     ],
 )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from isomod.verify.compare import compare
 from isomod.verify.runs import Leaf, Record, Run
 from isomod.verify.runtime.held_code import NESTED, UNSEEN
+from isomod.verify.runtime.progress import EXCEPTION
 
 Identity = tuple[str, str, int]
 
@@ -111,7 +112,7 @@ def _records(run: Run) -> Iterator[Record]:
 
 def _is_library_error(record: Record) -> bool:
     """The runtime keeps the message only of an exception that the project's own code raised."""
-    return bool(record.error) and "(" not in record.outputs["the exception"]["text"]
+    return bool(record.error) and "(" not in record.outputs[EXCEPTION]["text"]
 
 
 def _is_same_call(old: Record, new: Record, run: Run) -> bool:

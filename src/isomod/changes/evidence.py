@@ -78,7 +78,9 @@ class ChangeSearch(Search[Site]):
                 return replace(wrong, reason=_through(claim, site) + str(wrong.reason))
         for site in claim.sites:
             if not self._results[site]:
-                return unverified_for(self._obstacles[site], _through(claim, site))
+                return unverified_for(
+                    self._obstacles[site], self._steps[site], _through(claim, site)
+                )
         if missing := self._missing(claim):
             return unverified_for([f"no compared call {missing[0].need}"])
         passes = [found for site in sites for found in self._results[site] if found.passed]

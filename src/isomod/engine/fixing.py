@@ -78,7 +78,7 @@ class Fixer(Rounds[Codebase, Match[object], Rewrite]):
         try:
             return propose(self._current, rule, match, found, reserved)
         except Declined as reason:
-            raise Declined(in_cells(match.module, str(reason))) from reason
+            raise Declined(in_cells(match.module, str(reason)), reason.next_step) from reason
 
     def _verifier(self, proposals: Sequence[Proposal[Rewrite]]) -> BatchVerifier:
         rewrites = [proposal.rewrite for proposal in proposals]

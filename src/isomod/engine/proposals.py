@@ -10,6 +10,7 @@ from isomod.codemods.editing.editor import Editor, Reservations
 from isomod.codemods.editing.render import render_checked
 from isomod.cuda_rewrites.rewrite import CppRewrite
 from isomod.engine.citations import in_cells
+from isomod.engine.gate import Objection
 from isomod.engine.rules import Rule, codemod_of
 from isomod.matchers import Match
 from isomod.project.patch import display_path, preview
@@ -31,14 +32,15 @@ class Proposal(Generic[RewriteT]):
     replacements: tuple[Replacement, ...] = ()
     reserved: Reservations = field(default_factory=dict)
 
-    def fix(self, verification: Verification, held_back: str | None) -> Fix:
+    def fix(self, verification: Verification, objection: Objection | None) -> Fix:
         return Fix(
             diff=self.diff,
             explanation=self.rewrite.explanation,
             measure_next=self.rewrite.measure_next,
             assumptions=self.rewrite.assumptions,
             verification=verification,
-            held_back=held_back,
+            held_back=objection.reason if objection else None,
+            next_step=objection.next_step if objection else None,
             replacements=self.replacements,
         )
 

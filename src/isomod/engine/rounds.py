@@ -10,7 +10,7 @@ from typing import Generic, Protocol, TypeVar
 from isomod.analysis.model.codebase import Codebase
 from isomod.cuda_rewrites.reading.project import CppProject
 from isomod.engine.checking import crash
-from isomod.engine.gate import objection
+from isomod.engine.gate import Objection, objection
 from isomod.engine.outcomes import Candidates, Contents, Launcher, Outcomes
 from isomod.engine.proposals import Proposal, RewriteT
 from isomod.engine.rules import Rule
@@ -141,7 +141,9 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
             try:
                 proposal = self._proposal(rule, match, found, proposals)
             except Declined as reason:
-                self._waiting.append(replace(found, declined=str(reason)))
+                self._waiting.append(
+                    replace(found, declined=str(reason), next_step=reason.next_step)
+                )
             except Exception as error:
                 errors.append(crash(rule, path, error))
                 self._waiting.append(found)
@@ -214,7 +216,9 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
             mending=[n for n in chosen if self._mends_a_failure(rewrites[n])],
         )
 
-    def _objection(self, proposal: Proposal[RewriteT], verification: Verification) -> str | None:
+    def _objection(
+        self, proposal: Proposal[RewriteT], verification: Verification
+    ) -> Objection | None:
         paths = dict.fromkeys(edit.span.path for edit in proposal.rewrite.edits)
         rule = proposal.finding.rule
         is_wanted = self._mends_a_failure(proposal.rewrite) or rule in (self._settings.select or ())

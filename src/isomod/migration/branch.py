@@ -10,7 +10,7 @@ from pathlib import Path
 
 from isomod.errors import IsomodError
 from isomod.migration.home import Home
-from isomod.migration.storage import write_whole
+from isomod.migration.storage import store
 from isomod.project.git import GitError, find_commit, git, git_line
 from isomod.project.writes import interrupts_deferred
 
@@ -54,7 +54,7 @@ class Branch:
             raise IsomodError(f"the branch `{self._name}` is checked out; leave it, or {_ADVICE}")
         options = ("--create-reflog", "--no-deref", "-m", _REFLOG_MARK + base)
         with interrupts_deferred():
-            write_whole(self._intent, f"{self._ref} {new}")
+            store(self._intent, f"{self._ref} {new}")
             try:
                 # Git refuses if the branch is no longer where it was seen.
                 git(self._home.folder, "update-ref", *options, self._ref, new, old or "")

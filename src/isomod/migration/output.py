@@ -12,7 +12,7 @@ from isomod.migration.home import Home
 from isomod.migration.manifest import Repository
 from isomod.migration.records import BatchReport, Shard
 from isomod.migration.shards import report_name
-from isomod.migration.storage import versioned, write_whole
+from isomod.migration.storage import store, versioned
 
 _DEFAULT_NAME = "isomod-migration"
 _SUFFIXES = (".json", ".md", ".html")
@@ -48,5 +48,5 @@ def write_reports(report: BatchReport, folder: Path) -> Path:
     texts = versioned(report, **derived), markdown_report(report), html_report(report)
     files = [folder / (report_name(report.shard) + suffix) for suffix in _SUFFIXES]
     for file, text in zip(files, texts, strict=True):
-        write_whole(file, text)
+        store(file, text)
     return files[-1]

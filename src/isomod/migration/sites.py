@@ -8,13 +8,15 @@ from pathlib import Path
 from msgspec import structs
 
 from isomod.api import rule_named
-from isomod.migration.blockers import RETRY, RUN_AGAIN, step_for
 from isomod.migration.records import Fate, Problem, Site
 from isomod.migration.state import Progress
 from isomod.project.git import without_credentials
 from isomod.project.patch import display_path
 from isomod.report.details import finding_rows
 from isomod.results import FileError, Finding, Fixes
+
+_RUN_AGAIN = "Merge the branch and migrate again"
+_RETRY = "Clear the repository's failure and migrate again"
 
 
 class Recorder:
@@ -47,13 +49,18 @@ class Recorder:
             source_line=found.source_line,
             fate=_fate(found),
             why=why and self.clean(why),
-            step=step_for(found),
+            step=fix.next_step if fix else found.next_step or _newer_jax(found),
             verdict=result.verdict if result else None,
             evidence=result.evidence if result else None,
             largest_error=result.largest_error if result else None,
             diff=fix.diff if fix else None,
             details={label: self.clean(text) for label, text in details.items() if text != why},
         )
+
+
+def _newer_jax(found: Finding) -> str | None:
+    needed = re.search(r"needs JAX (\d+(?:\.\d+)+)", found.declined or "")
+    return f"Move to JAX {needed[1]} or later" if needed else None
 
 
 def _fate(found: Finding) -> Fate:
@@ -80,9 +87,9 @@ def left_over(progress: Progress) -> list[Site]:
             place = {"line": site.line, "source_line": site.source_line, "message": site.message}
             site = structs.replace(attempts[paired[number]], **place)
         elif site.rule in failed:
-            site = structs.replace(site, why="the rule's turn failed", step=RETRY)
+            site = structs.replace(site, why="the rule's turn failed", step=_RETRY)
         elif site.fate is Fate.NOT_TRIED:
-            site = structs.replace(site, why="it appeared after its rule's turn", step=RUN_AGAIN)
+            site = structs.replace(site, why="it appeared after its rule's turn", step=_RUN_AGAIN)
         left.append(site)
     return left
 

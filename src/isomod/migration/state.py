@@ -14,7 +14,7 @@ from msgspec import Struct, structs
 from isomod.api import all_rules
 from isomod.migration import scratch
 from isomod.migration.records import Commit, Problem, Site
-from isomod.migration.storage import Damaged, digest, read_versioned, to_json, write_whole
+from isomod.migration.storage import Damaged, digest, read_versioned, store, to_json
 from isomod.project.environment import locate_python, prefix_of
 from isomod.project.environment_managers import default_environments
 from isomod.project.settings import Settings
@@ -73,7 +73,7 @@ def claimed(folder: Path, own_scratch: Path, tell: Callable[[str], None]) -> Ite
             scratch.clear(Path(os.fsdecode(record.read_bytes())))
         for leftover in folder.glob(".*.part"):
             leftover.unlink()
-        write_whole(record, str(own_scratch))
+        store(record, str(own_scratch))
         try:
             with scratch.cleared_afterwards(own_scratch):
                 yield

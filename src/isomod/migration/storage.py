@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-import os
-import secrets
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from isomod.errors import IsomodError
+from isomod.project.writes import write_whole
 
 FORMAT_VERSION = 1
 
@@ -55,15 +54,8 @@ def check_version(file: Path, version: object) -> None:
         )
 
 
-def write_whole(file: Path, text: str) -> None:
-    staged = file.with_name(f".{file.name}.{secrets.token_hex(4)}.part")
+def store(file: Path, text: str) -> None:
     try:
-        with staged.open("w", encoding="utf-8") as stream:
-            stream.write(text)
-            stream.flush()
-            os.fsync(stream.fileno())
-        staged.replace(file)
+        write_whole(file, text.encode())
     except OSError as error:
         raise IsomodError(f"cannot write {file}: {error.strerror}") from error
-    finally:
-        staged.unlink(missing_ok=True)

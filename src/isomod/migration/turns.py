@@ -20,7 +20,7 @@ from isomod.migration.message import commit_message
 from isomod.migration.records import Commit, Fate
 from isomod.migration.sites import Recorder
 from isomod.migration.state import Progress, Review, Turn
-from isomod.migration.storage import versioned, write_whole
+from isomod.migration.storage import store, versioned
 from isomod.project.settings import Settings
 from isomod.report.details import outcome_words
 from isomod.results import Fixes
@@ -61,7 +61,7 @@ class Turns:
     def _saved(self, progress: Progress) -> Progress:
         """Nothing from a failed turn on is kept, so that the next run tries that turn again."""
         if not any(turn.failure for turn in progress.turns):
-            write_whole(self.checkpoint, versioned(progress))
+            store(self.checkpoint, versioned(progress))
         # A turn's syntax trees are cyclic, and automatic collection is all but off.
         gc.collect()
         return progress

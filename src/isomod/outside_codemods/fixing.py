@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from isomod.analysis.model.codebase import Codebase
-from isomod.engine.gate import objection
+from isomod.engine.gate import Objection, objection
 from isomod.engine.outcomes import Candidates, Contents, Launcher, Outcomes
 from isomod.engine.scope import Scope
 from isomod.engine.targets import targets
@@ -40,18 +40,20 @@ def fix_with(
     changes: list[Change] = []
     runs = Outcomes(settings.run, progress)
     with scratch_folder() as folder:
+        # Made once for each project, since it starts the interpreter to describe it.
+        launcher = functools.cache(functools.partial(_launcher, folder=folder))
         for project in projects.python:
             texts = _texts(project, scope, errors)
             progress(f"applying {spec}")
             job = done(Job(kind, spec, list(map(str, paths)), str(project.root), texts), settings)
             files = _Files(project, job, errors, confirm)
-            check = functools.partial(_culprits, runs, project, files, folder)
+            check = functools.partial(_culprits, runs, launcher, project, files)
             decisions = decide(project, files.sources, progress, files.veto, check)
             for path, (result, reason) in decisions.items():
                 findings.append(files.finding(path, result, reason, applied=write and not reason))
                 changes += [] if reason else [files.change(path)]
             runs.accept({change.path: change.after for change in changes}, may_move=False)
-        outcomes = runs.final(lambda: next((_launcher(p, folder) for p in projects.python), None))
+        outcomes = runs.final(lambda: next(map(launcher, projects.python), None))
     if write:
         write_all(changes)
     return Report(
@@ -72,14 +74,18 @@ def _launcher(project: Codebase, folder: Path) -> Launcher:
 
 
 def _culprits(
-    runs: Outcomes, project: Codebase, files: "_Files", folder: Path, paths: Sequence[Path]
+    runs: Outcomes,
+    launcher: Callable[[Codebase], Launcher],
+    project: Codebase,
+    files: "_Files",
+    paths: Sequence[Path],
 ) -> dict[Path, Verification]:
     def contents(chosen: Sequence[Path]) -> Contents:
         return {path: files.change(path).after for path in chosen}
 
     if not project.settings.run:
         return {}
-    return runs.culprits(_launcher(project, folder), Candidates(parts=paths, contents=contents))
+    return runs.culprits(launcher(project), Candidates(parts=paths, contents=contents))
 
 
 def _texts(project: Codebase, scope: Scope, errors: list[FileError]) -> dict[str, str]:
@@ -115,14 +121,19 @@ class _Files:
     def change(self, path: Path) -> Change:
         return Change(path, self._project.source(path).encode(), self.sources[path].encode())
 
-    def veto(self, path: Path, result: Verification) -> str | None:
+    def veto(self, path: Path, result: Verification) -> Objection | None:
         if reason := objection(result, [self.change(path)], self._project.settings):
             return reason
         is_wanted = not self._confirm or self._confirm(self.finding(path, result, None))
-        return None if is_wanted else "you skipped it"
+        return None if is_wanted else Objection("you skipped it")
 
     def finding(
-        self, path: Path, result: Verification, held_back: str | None, *, applied: bool = False
+        self,
+        path: Path,
+        result: Verification,
+        held_back: Objection | None,
+        *,
+        applied: bool = False,
     ) -> Finding:
         old, new = self._project.source(path), self.sources[path]
         place = old.place(len(os.path.commonprefix([old.text, new.text])))
@@ -132,7 +143,8 @@ class _Files:
             measure_next="",
             assumptions=(),
             verification=result,
-            held_back=held_back,
+            held_back=held_back.reason if held_back else None,
+            next_step=held_back.next_step if held_back else None,
             applied=applied,
         )
         return Finding(

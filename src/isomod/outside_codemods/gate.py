@@ -9,13 +9,13 @@ from isomod.changes.comparing import compare_versions
 from isomod.changes.outcomes import Judged
 from isomod.changes.pairing import Pairing
 from isomod.changes.versions import Version
-from isomod.engine.gate import objection
+from isomod.engine.gate import Objection, objection
 from isomod.project.patch import display_path
 from isomod.project.source import Source
 from isomod.results import Verdict, Verification
 
 # What the runs showed of a file, and why it is held back.
-Decision = tuple[Verification, str | None]
+Decision = tuple[Verification, Objection | None]
 
 _BEST_FIRST = (Verdict.IDENTICAL, Verdict.CLOSE, Verdict.UNVERIFIED, Verdict.DIFFERS)
 
@@ -24,7 +24,7 @@ def decide(
     codebase: Codebase,
     sources: Mapping[Path, Source],
     progress: Callable[[str], None],
-    veto: Callable[[Path, Verification], str | None],
+    veto: Callable[[Path, Verification], Objection | None],
     culprits: Callable[[Sequence[Path]], dict[Path, Verification]],
 ) -> dict[Path, Decision]:
     """Drops files until the rest pass together, and none is among the `culprits` of an outcome.

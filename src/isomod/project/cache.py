@@ -5,12 +5,13 @@ import functools
 import hashlib
 import os
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
+
+from isomod.project.writes import write_whole
 
 T = TypeVar("T")
 
@@ -47,9 +48,7 @@ class Cache(Generic[T]):
             with contextlib.suppress(OSError, UnicodeError):
                 self._folder.mkdir(parents=True, exist_ok=True)
                 content = msgspec.json.encode(value, enc_hook=os.fspath)
-                with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
-                    file.write(content)
-                Path(file.name).replace(self._folder / name)
+                write_whole(self._folder / name, content, mode=0o600)
                 _drop_old_entries(self._folder)
 
 

@@ -2,9 +2,9 @@
 
 import contextlib
 import os
+import secrets
 import shutil
 import signal
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -36,8 +36,10 @@ def write_all(changes: Sequence[Change]) -> None:
             staged = [
                 (
                     change,
-                    _stage(change.path, change.after, cleanup),
-                    None if change.before is None else _stage(change.path, change.before, cleanup),
+                    _stage(change.path.resolve(), change.after, cleanup),
+                    None
+                    if change.before is None
+                    else _stage(change.path.resolve(), change.before, cleanup),
                 )
                 for change in changes
             ]
@@ -58,6 +60,12 @@ def write_all(changes: Sequence[Change]) -> None:
                     with contextlib.suppress(PermissionError):
                         _land(old, target)
             raise IsomodError(f"nothing was written: {error}") from error
+
+
+def write_whole(file: Path, content: bytes, mode: int = 0o666) -> None:
+    """Replaces one of isomod's own files, so that no reader sees a part of it. Raises `OSError`."""
+    with contextlib.ExitStack() as cleanup:
+        _stage(file, content, cleanup, mode).replace(file)
 
 
 def _require_agreement(changes: Sequence[Change]) -> None:
@@ -83,22 +91,21 @@ def _land(staged: Path, target: Path) -> None:
         staged.replace(target)
 
 
-def _stage(path: Path, content: bytes, cleanup: contextlib.ExitStack) -> Path:
-    target = path.resolve()
-    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=".isomod-")
-    staged = Path(name)
+def _stage(target: Path, content: bytes, cleanup: contextlib.ExitStack, mode: int = 0o666) -> Path:
+    """A file beside `target`, with its owner and mode. `mode` is that of a new file."""
+    staged = target.with_name(f".isomod-{secrets.token_hex(6)}.part")
+    is_there = target.is_file() and not target.is_symlink()
+    descriptor = os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if is_there else mode)
     cleanup.callback(staged.unlink, missing_ok=True)
     with os.fdopen(descriptor, "wb") as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
-    if target.exists():
+    if is_there:
         status = target.stat()
         with contextlib.suppress(PermissionError):
             os.chown(staged, status.st_uid, status.st_gid)
         shutil.copymode(target, staged)
-    else:
-        staged.chmod(target.parent.stat().st_mode & 0o666)
     return staged
 
 

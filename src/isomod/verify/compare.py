@@ -9,7 +9,7 @@ from isomod.verify.gaps import FLOAT32_EPSILON, epsilon_of, gap_between, magnitu
 from isomod.verify.printed_numbers import differ_in_last_digits
 from isomod.verify.runs import Leaf, Record, Run, type_of
 from isomod.verify.runtime.observation import DIFFERENTIATED
-from isomod.verify.runtime.progress import HALF_PRECISIONS, Variation
+from isomod.verify.runtime.progress import EXCEPTION, HALF_PRECISIONS, PRINTED_TEXT, Variation
 from isomod.verify.runtime.tallies import TALLY
 
 # In epsilons. Right rewrites measure about 2; a wrong constant can be near 100.
@@ -64,7 +64,7 @@ class Difference:
     def is_on_host(self) -> bool:
         """A Python or NumPy number or a text on both sides, as a duration is."""
         is_jax = any("JAX" in leaf.get("kind", "") for leaf in (self.old, self.new))
-        return self.aspect is not Aspect.REACH and self.path != "the exception" and not is_jax
+        return self.aspect is not Aspect.REACH and self.path != EXCEPTION and not is_jax
 
     @property
     def is_surely_rounding(self) -> bool:
@@ -170,7 +170,7 @@ def _one_sided(records: list[Record], other: Run, text: str) -> Iterator[Differe
 
 def _is_incidental(path: str, old: Record, new: Record) -> bool:
     """A function that only one side names, or the text of printed tracers."""
-    if path == "the printed text":
+    if path == PRINTED_TEXT:
         return old.variation is Variation.GRADIENT
     leaves = (record.outputs.get(path, {"text": "code"}) for record in (old, new))
     return all(leaf.get("text") == "code" for leaf in leaves)

@@ -10,6 +10,7 @@ import numpy as np
 from isomod.rewrite import Rewrite
 from isomod.verify.confinement.hints import permission_hint
 from isomod.verify.runs import Leaf, Record, Run
+from isomod.verify.runtime.progress import RETURN_VALUE
 from isomod.verify.runtime.values import values_of
 from isomod.verify.sides import loop_fact, region_key
 
@@ -114,5 +115,5 @@ def _is_informative(path: str, leaf: Leaf) -> bool:
         return bool((np.isfinite(values) & (values != 0)).any())
     if leaf.get("literal") == "int":
         # Other integers are mostly loop counters.
-        return path.startswith("the return value") and leaf["text"] != "0"
+        return path.startswith(RETURN_VALUE) and leaf["text"] != "0"
     return leaf.get("literal") == "str" and bool(re.search(r"[1-9]\.|\.\d*[1-9]", leaf["text"]))

@@ -9,6 +9,7 @@ from isomod.verify.compare import Aspect, Comparison, Difference, compare, stack
 from isomod.verify.costs import costs
 from isomod.verify.coverage import Demands, broken_assumption, shortfall, unreached_change
 from isomod.verify.excerpts import excerpts
+from isomod.verify.next_steps import Step
 from isomod.verify.rounding import is_probably_rounding, may_be_rounding, rule_on
 from isomod.verify.runs import Record, Run, type_of
 from isomod.verify.runtime.progress import HALF_PRECISIONS, Variation
@@ -19,14 +20,10 @@ STOPPED_NOTE = "the run was stopped early, and only its start was compared"
 _INPUTS_SHOWN = 6
 # Where both sides reach the time limit, the rewritten one must get through this share of the runs.
 _LEAST_PROGRESS = 0.1
-# The last key or field of a path, such as `['training/sps']` or `.step_time`.
+# The last key or field of a path, such as `['training/walltime']` or `.step_time`.
 _TIMING = re.compile(
-    r"(?i)[\W_]((wall|run)?time|duration|elapsed|seconds|sps|fps|per_sec(ond)?)\W*( of \w+\[.*)?$"
+    r"(?i)[\W_]((wall|run)?time|duration|elapsed|seconds|fps|per_sec(ond)?)\W*( of \w+\[.*)?$"
 )
-
-
-class Unrepeatable(Verification):
-    """Unverified, since the original disagrees with itself."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,9 +108,7 @@ class _Case:
             is_vital = _is_data(found) or found.aspect is Aspect.REACH
             if is_vital and not is_probably_rounding(found):
                 reason = f"the original disagrees with itself: {found}. Seed its inputs"
-                return Unrepeatable(
-                    verdict=Verdict.UNVERIFIED, reason=reason, source=self.trial.label
-                )
+                return replace(self._failed(Verdict.UNVERIFIED, reason), next_step=Step.SEED)
         varying = {(d.record.key, d.path): d.name for d in noise if not _is_data(d)}
         unsteady = {found.record.episode for found in noise if found.record.is_replay}
         differences = [

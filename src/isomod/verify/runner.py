@@ -170,9 +170,9 @@ class Runner:
             path.write_text(text)
         grace = COMMAND_GRACE_SECONDS if launch.is_command else PROGRAM_GRACE_SECONDS
         limits = Limits(settings.timeout, workspace.output / "enough", grace)
-        return workspace.run(launch.command, self._environment(launch), limits)
+        return workspace.run(launch.command, self._variables(launch), limits)
 
-    def _environment(self, launch: _Launch) -> dict[str, str]:
+    def _variables(self, launch: _Launch) -> dict[str, str]:
         workspace, root = launch.workspace, launch.workspace.root
         # The project's roots come first, or an installed copy of it would be imported instead.
         roots = [

@@ -1,7 +1,6 @@
 """The search for evidence that `fix` and `verify` share: trials run until all is settled."""
 
 import functools
-import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator
@@ -11,7 +10,9 @@ from typing import Generic, Protocol, TypeVar
 
 from isomod.results import Alert, Evidence, Verdict, Verification
 from isomod.verify.accelerators import DETERMINISTIC_NOTE, ran_on_gpu, with_tf32_hint
-from isomod.verify.judge import Runs, Unrepeatable
+from isomod.verify.judge import Runs
+from isomod.verify.next_steps import Step, first_step, missing_module
+from isomod.verify.process import Ending
 from isomod.verify.runner import Runner
 from isomod.verify.runs import Run, error_of
 from isomod.verify.trial import Program, Trial
@@ -56,6 +57,7 @@ class Search(ABC, Generic[SubjectT]):
         self._settings, self._environment = runner.codebase.settings, runner.environment
         self._results: dict[SubjectT, list[Verification]] = defaultdict(list)
         self._obstacles: dict[SubjectT, list[str]] = defaultdict(list)
+        self._steps: dict[SubjectT, set[str]] = defaultdict(set)
         self._unrepeatable: set[SubjectT] = set()
 
     @abstractmethod
@@ -78,6 +80,8 @@ class Search(ABC, Generic[SubjectT]):
         original = Original(make, crosses_versions=self._environment.crosses_versions)
         if error_of(original.run.exit) and found.action in self._settings.run:
             self._progress(Alert(f"on the original code, {found.label} {original.run.trouble}"))
+        for subject in subjects if original.run.exit.ending is Ending.TIMED_OUT else ():
+            self._steps[subject].add(Step.MORE_TIME)
         self._unrepeatable.clear()
         self._compare(found, subjects, original)
         varying = [subject for subject in subjects if subject in self._unrepeatable]
@@ -106,7 +110,9 @@ class Search(ABC, Generic[SubjectT]):
             return False
         if result.verdict is Verdict.UNVERIFIED:
             self._obstacles[subject].append(result.reason or "")
-            self._unrepeatable |= {subject} if isinstance(result, Unrepeatable) else set()
+            if result.next_step is Step.SEED:
+                self._steps[subject].add(Step.SEED)
+                self._unrepeatable.add(subject)
             return False
         self._results[subject].append(result)
         return True
@@ -123,13 +129,17 @@ class Search(ABC, Generic[SubjectT]):
         )
 
 
-def unverified_for(obstacles: list[str], prefix: str = "") -> Verification:
+def unverified_for(
+    obstacles: list[str], steps: Collection[str] = (), prefix: str = ""
+) -> Verification:
     reasons = "; ".join(list(dict.fromkeys(obstacles))[:_REASONS_SHOWN])
     advice = "Name a command that reaches the code with --run"
-    if missing := re.search(r"No module named '(\w+)", reasons):
+    if missing := missing_module(reasons):
         advice = (
-            f"Install `{missing[1]}`, name an interpreter that has it with --python, "
-            f"or pass --stub-import {missing[1]}"
+            f"Install `{missing}`, name an interpreter that has it with --python, "
+            f"or pass --stub-import {missing}"
         )
     reason = f"{prefix}{reasons or 'no test or example reaches the code'}. {advice}"
-    return Verification(verdict=Verdict.UNVERIFIED, reason=reason)
+    return Verification(
+        verdict=Verdict.UNVERIFIED, reason=reason, next_step=first_step(steps, reasons)
+    )

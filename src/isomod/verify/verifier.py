@@ -17,6 +17,7 @@ from isomod.verify.inputs.generated import trials_from_search
 from isomod.verify.inputs.tests import trials_from_tests
 from isomod.verify.instrument import Unobservable
 from isomod.verify.judge import judge
+from isomod.verify.next_steps import Step
 from isomod.verify.patterns import failure_at_site, verify_patterns
 from isomod.verify.replays import replay_entries
 from isomod.verify.runner import Runner
@@ -116,6 +117,7 @@ class Verifier(Search[int]):
         for number, rewrite in self._rewrites.items():
             if rewrite.needs_old_jax and not self._environment.crosses_versions:
                 self._obstacles[number].append("the original runs only with --before-python")
+                self._steps[number].add(Step.OLD_JAX)
             else:
                 runnable[number] = rewrite
         return runnable
@@ -148,6 +150,8 @@ class Verifier(Search[int]):
             tests = trials_from_tests(entry)
             if tests and not self._environment.before.has_pytest:
                 refusals.append("the project's tests were not run, because pytest is not installed")
+                for number in group:
+                    self._steps[number].add(Step.INSTALL_PYTEST)
             yield from tests if self._environment.before.has_pytest else ()
         yield from trials_from_examples(entry, refusals)
         if any(not rewrite.assumptions for rewrite in self._open(group).values()):
@@ -265,7 +269,7 @@ class Verifier(Search[int]):
 
     def _result(self, number: int) -> Verification:
         if not self._results[number]:
-            return unverified_for(self._obstacles[number])
+            return unverified_for(self._obstacles[number], self._steps[number])
         result = self._results[number][0]
         notes = self._environment_notes(is_pattern=result.evidence is Evidence.PATTERN)
         version = result.jax_version or self._environment.after.jax_version

@@ -56,7 +56,7 @@ class Known:
     has_floats: bool = False
 
 
-def kind_of(module: Module, node: ast.expr) -> Known:
+def kind_of(module: Module, node: ast.expr | ast.arg) -> Known:
     facts, key = module.codebase.facts, (kind_of, node)
     if key not in facts:
         facts[key] = _Inference().of(module, node) or Known()

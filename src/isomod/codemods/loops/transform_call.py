@@ -21,7 +21,9 @@ def batch_size(plan: Plan) -> int | None:
     if plan.carries or plan.sequential_because or codebase.settings.batch_size is None:
         return None
     if codebase.target_jax < _FIRST_WITH_BATCH_SIZE:
-        raise Declined("the `batch-size` setting needs JAX 0.4.31 or newer")
+        raise Declined(
+            "the `batch-size` setting needs JAX 0.4.31 or newer", "Move to JAX 0.4.31 or later"
+        )
     return codebase.settings.batch_size
 
 

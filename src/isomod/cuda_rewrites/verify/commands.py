@@ -13,6 +13,7 @@ from isomod.cuda_rewrites.verify.compiler import Compiler, Sources
 from isomod.cuda_rewrites.verify.variants import with_lines_kept
 from isomod.results import Evidence, Verdict, Verification
 from isomod.verify.confinement.hints import permission_hint
+from isomod.verify.next_steps import Step
 from isomod.verify.outcome.finished import Finished, finished
 from isomod.verify.process import Ending, Limits
 from isomod.verify.workspace import Files, Workspace
@@ -34,10 +35,11 @@ def verify_by_commands(
         progress(f"running `{command}` on both builds")
         try:
             return _compare(command, project, rewrite, compiler)
-        except _Inconclusive as reason:
-            reasons.append(f"`{command}` {reason}")
+        except _Inconclusive as doubt:
+            reasons.append(f"`{command}` {doubt}")
     advice = "--run with a command that builds the code and prints its results would compare them"
-    return Verification(verdict=Verdict.UNVERIFIED, reason="; ".join(reasons) or advice)
+    reason, step = ("; ".join(reasons), None) if reasons else (advice, Step.COMMAND)
+    return Verification(verdict=Verdict.UNVERIFIED, reason=reason, next_step=step)
 
 
 def _compare(

@@ -12,6 +12,7 @@ from isomod.cuda_rewrites.verify.jobs import listed
 from isomod.cuda_rewrites.verify.kernels import Kernels
 from isomod.cuda_rewrites.verify.toolchain import NO_COMPILER
 from isomod.results import Evidence, Verdict, Verification
+from isomod.verify.next_steps import Step
 
 _UNREACHED = {
     Sign.TYPE: "it lies in an inactive `#if` or an unused macro",
@@ -43,7 +44,7 @@ class CppVerifier:
         numbers = range(len(self._rewrites))
         for number in numbers:
             if obstacle := self._obstacle(number):
-                self._results[number] = Verification(verdict=Verdict.UNVERIFIED, reason=obstacle)
+                self._results[number] = obstacle
         self._find_reached([number for number in numbers if number not in self._results])
         self._settle([number for number in numbers if number not in self._results])
         return [self._results[number] for number in numbers]
@@ -70,14 +71,15 @@ class CppVerifier:
             failures = [found for found in self._mismatches(chosen) if found.output.is_rejected]
         return next(iter(failures), None)
 
-    def _obstacle(self, number: int) -> str | None:
+    def _obstacle(self, number: int) -> Verification | None:
         if not (self._compiler.nvcc or self._compiler.hip):
-            return NO_COMPILER
+            return _unverified(NO_COMPILER, Step.INSTALL_COMPILER)
         path = self._rewrites[number].path
         if not self._comparison.originals(path):
-            return f"no source file of the project includes {path.name}"
+            return _unverified(f"no source file of the project includes {path.name}")
         if not self._comparison.outputs([path]):
-            return f"{self._gaps(number)[0]}. Pass the build's -I and -D, or --compile-commands"
+            advice = "Pass the build's -I and -D, or --compile-commands"
+            return _unverified(f"{self._gaps(number)[0]}. {advice}", Step.BUILD_OPTIONS)
         return None
 
     def _gaps(self, number: int) -> list[str]:
@@ -113,8 +115,7 @@ class CppVerifier:
             reason = f"the site's canary does not compile: {error}" if error else reason
             reason = "; ".join([reason, *self._gaps(number)])
             advice = "Name a target or macro that reaches it with --arch or -D"
-            verification = Verification(verdict=Verdict.UNVERIFIED, reason=f"{reason}. {advice}")
-            self._results[number] = verification
+            self._results[number] = _unverified(f"{reason}. {advice}", Step.TARGET)
 
     def _mismatches(self, group: Sequence[int]) -> list[Mismatch]:
         edits = [edit for number in sorted(group) for edit in self._rewrites[number].edits]
@@ -177,8 +178,12 @@ class CppVerifier:
         if not reason and includes and self._comparison.mismatches(includes):
             reason = "the added `#include` alone changes the code, which no kernel can excuse"
         if reason or rewrite.probe is None:
-            return Verification(verdict=Verdict.UNVERIFIED, reason=reason)
+            return _unverified(reason)
         return self._kernels.compare(rewrite.probe, [found.job for found in mismatches])
+
+
+def _unverified(reason: str | None, next_step: Step | None = None) -> Verification:
+    return Verification(verdict=Verdict.UNVERIFIED, reason=reason, next_step=next_step)
 
 
 def _halves(numbers: list[int]) -> list[list[int]]:

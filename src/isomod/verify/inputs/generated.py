@@ -8,12 +8,8 @@ from typing import Any
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Class, function_of, member, parameter_for, qualified_name
 from isomod.analysis.model.syntax import parameter_defaults, positional_parameters
-from isomod.analysis.origins.declared_kinds import (
-    Kind,
-    annotated_kind,
-    described_kind,
-    descriptions,
-)
+from isomod.analysis.origins.declared_kinds import Kind, descriptions
+from isomod.analysis.origins.kinds import Basis, kind_of
 from isomod.results import Evidence
 from isomod.verify.inputs.entries import Entry
 from isomod.verify.slicing import obstacle
@@ -24,10 +20,10 @@ Recipe = dict[str, Any]
 
 _MAX_TARGETS = 3
 _ITEMS = 3
-_SCALARS: dict[str, list[Recipe]] = {
-    "int": [{"literal": 3}, {"literal": 2}],
-    "float": [{"literal": 0.5}],
-    "bool": [{"literal": True}, {"literal": False}],
+_OF_KIND: dict[Kind, list[Recipe]] = {
+    Kind.INT: [{"literal": 3}, {"literal": 2}],
+    Kind.FLOAT: [{"literal": 0.5}],
+    Kind.NUMBERS: [{"tuple": [{"literal": n * step} for n in (1, 2, 4)]} for step in (0.25, 1)],
 }
 _KEY: Recipe = {"key": True}
 _DIMENSIONS = re.compile(r"(?:shape[^\[(]*|array |^ ?\w* ?)[\[(]([\w, +*-]+)[\])]")
@@ -77,8 +73,7 @@ def _parameters(function: Function) -> dict[str, list[Recipe]]:
     named = [(found, "") for found in positional_parameters(function.node)]
     named += [(found, "=") for found in function.node.args.kwonlyargs]
     fixed = {
-        parameter.arg + suffix: _declared(function, parameter)
-        or _by_use(function.module, function.module.reads(function.scope, parameter.arg))
+        parameter.arg + suffix: _recipes(function, parameter)
         for parameter, suffix in named
         if parameter.arg not in defaults and parameter is not function.receiver
     }
@@ -97,20 +92,31 @@ def _any_array() -> list[Recipe]:
     vector, matrix, cube = ([None] * rank for rank in (1, 2, 3))
     return [
         *(_array(list(shape)) for shape in (vector, matrix)),
-        *_SCALARS["float"],
+        *_OF_KIND[Kind.FLOAT],
         _array(list(cube)),
         _array(list(vector), "int32"),
-        _SCALARS["int"][0],
+        _OF_KIND[Kind.INT][0],
         {**_array(list(vector)), "positive": True},
         {**_array(list(matrix)), "positive": True},
         _array(list(matrix), "int32"),
     ]
 
 
-def _declared(function: Function, parameter: ast.arg) -> list[Recipe]:
+def _recipes(function: Function, parameter: ast.arg) -> list[Recipe]:
+    """Of the kind that the rewrites count on. Callers in sight may pass less than is allowed."""
+    known = kind_of(function.module, parameter)
+    kind = Kind.UNKNOWN if known.basis is Basis.CALLERS else known.kind
+    if spelled := _spelled_out(function, parameter, kind) or _OF_KIND.get(kind):
+        return spelled
+    recipes = _by_use(function.module, function.module.reads(function.scope, parameter.arg))
+    return [recipe for recipe in recipes if kind is Kind.ARRAY and "array" in recipe] or recipes
+
+
+def _spelled_out(function: Function, parameter: ast.arg, kind: Kind) -> list[Recipe]:
+    """What an annotation or a docstring says beyond the kind, such as a shape."""
     annotation = ast.unparse(parameter.annotation) if parameter.annotation else ""
-    if annotation in _SCALARS:
-        return _SCALARS[annotation]
+    if annotation == "bool":
+        return [{"literal": True}, {"literal": False}]
     if "Key" in annotation:
         return [_KEY]
     if "Callable" in annotation:
@@ -118,14 +124,10 @@ def _declared(function: Function, parameter: ast.arg) -> list[Recipe]:
     if typed := _JAXTYPING.match(annotation):
         dtype = {"Bool": "bool"}.get(typed[1], "int32" if "Int" in typed[1] else "float32")
         return [_array(_shape(typed[2].split()), dtype)]
-    kind = annotated_kind(parameter.annotation)
-    kind = described_kind(function, parameter.arg) if kind is Kind.UNKNOWN else kind
     for clause in descriptions(function, parameter.arg):
         if (shaped := _DIMENSIONS.search(clause)) and kind in (Kind.ARRAY, Kind.UNKNOWN):
             dtype = "int32" if re.search(r"\bint", clause[: shaped.start()]) else "float32"
             return [_array(_shape(re.findall(r"[^,\s][^,]*", shaped[1])), dtype), *_any_array()]
-    if kind is Kind.NUMBERS:
-        return [{"tuple": [{"literal": n * step} for n in (1, 2, 4)]} for step in (0.25, 1)]
     return []
 
 
@@ -145,7 +147,7 @@ def _by_use(module: Module, reads: list[ast.Name], hops: int = 3) -> list[Recipe
         if isinstance(parent, ast.Call) and parent.func is read:
             raise _NeedsRealObject(f"`{read.id}` is a function")
         if called in ("builtins.range", "jax.random.PRNGKey", "jax.random.key"):
-            return _SCALARS["int"]
+            return _OF_KIND[Kind.INT]
         if (
             called.startswith("jax.random.")
             and isinstance(parent, ast.Call)

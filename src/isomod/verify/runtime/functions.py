@@ -19,12 +19,11 @@ from typing import Any
 from . import journal, outward, replays
 from .held_code import held_code
 from .observation import Observation
-from .progress import Progress, current_episode, next_run, untimed
+from .progress import RETURN_VALUE, Progress, current_episode, next_run, untimed
 from .snapshot import is_function, snapshot_of
 from .substitution import swapped, swaps_for
 from .wrappers import wrapped
 
-_RESULT = "the return value"
 _MAX_OUTSIDE_CALLS = 20
 
 
@@ -82,7 +81,7 @@ def observed(site: int, suffix: str = "", hits: Counter[int] | None = None) -> C
                 for line, name in plan.get("defaults", ()):
                     if name not in kwargs and name not in plan["parameters"][: len(args)]:
                         ran(line)
-                result = outputs[_RESULT] = function(*args, **kwargs)
+                result = outputs[RETURN_VALUE] = function(*args, **kwargs)
                 outputs.update({name: variables.get(name) for name in plan.get("state", ())})
             return _followed(site, suffix, result)
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from . import journal, outward, tallies, values
-from .progress import Progress, current_episode, untimed
+from .progress import EXCEPTION, PRINTED_TEXT, Progress, current_episode, untimed
 from .snapshot import Leaves, Snapshot, generator_state, snapshot_of
 
 # Marks a run on tracers whose values Python cannot have, and one inside a gradient.
@@ -70,7 +70,7 @@ class Observation:
     def finish(self, outputs: Mapping[str, Any], error: BaseException | None) -> None:
         if not self.is_kept:
             with untimed():
-                raised = {"the exception": _describe(error)} if error else {}
+                raised = {EXCEPTION: _describe(error)} if error else {}
                 tallies.count(*self._identity, {**outputs, **raised})
             return
         _wait_for(outputs)
@@ -116,11 +116,11 @@ class Observation:
     def _side_effects(self, error: BaseException | None) -> Leaves:
         leaves: Leaves = {}
         if printed := "".join(self._printed.parts)[:_MAX_PRINTED]:
-            leaves["the printed text"] = {"text": repr(printed), "literal": "str"}
+            leaves[PRINTED_TEXT] = {"text": repr(printed), "literal": "str"}
         if self._random_states != _random_states():
             leaves["the global random state"] = {"text": "advanced"}
         if error is not None:
-            leaves["the exception"] = {"text": _describe(error)}
+            leaves[EXCEPTION] = {"text": _describe(error)}
             self._header["error"] = _summary(error)
         return leaves
 

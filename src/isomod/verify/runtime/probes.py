@@ -12,6 +12,7 @@ from typing import Any
 
 from . import extremes, journal, keys, references, replays, startup
 from .observation import Observation, named_arguments
+from .progress import RETURN_VALUE
 from .snapshot import is_function, snapshot_of
 from .substitution import swap_variables, swapped, swaps_for
 from .wrappers import wrapped
@@ -62,7 +63,7 @@ class Region:
         del self._frame, self._observation, self._returned
 
     def gives(self, value: Any) -> Any:
-        self._returned = {"the return value": value}
+        self._returned = {RETURN_VALUE: value}
         # A factory's work shows only when what it made is called.
         if is_function(value) and not isinstance(value, type):
             return watched(f"{self._key} made", value)
@@ -124,7 +125,7 @@ def observed_call(key: str, function: Any, args: Sequence[Any], kwargs: dict[str
     except Exception as error:
         observation.finish({}, error)
         raise
-    observation.finish({"the return value": result}, None)
+    observation.finish({RETURN_VALUE: result}, None)
     return result
 
 

@@ -9,6 +9,11 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
+# The paths of the leaves in a record that are no variables.
+RETURN_VALUE = "the return value"
+PRINTED_TEXT = "the printed text"
+EXCEPTION = "the exception"
+
 
 class Variation(str, enum.Enum):
     """How a call that the verifier makes departs from the one that it was derived from."""

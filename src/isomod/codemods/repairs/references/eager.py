@@ -12,7 +12,7 @@ from isomod.verify.checks import CheckContext, Results, against, refuted, unveri
 from isomod.verify.compare import compare
 from isomod.verify.runs import Record, Run
 from isomod.verify.runtime.observation import ABSTRACT
-from isomod.verify.runtime.progress import Variation
+from isomod.verify.runtime.progress import RETURN_VALUE, Variation
 from isomod.verify.runtime.references import NOT_OVERWRITTEN
 from isomod.verify.setup import Setup
 from isomod.verify.sides import region_key
@@ -103,7 +103,7 @@ def _compiled_difference(number: int, expected: Run, run: Run) -> str | None:
     """Only results count: under jit, printing and changes to objects happen once, when tracing."""
     comparison = compare(_results(expected), _results(run), [number])
     for found in comparison.differences:
-        is_result = found.path.startswith("the return value") and not found.is_input
+        is_result = found.path.startswith(RETURN_VALUE) and not found.is_input
         is_small = found.error is not None and found.error <= _COMPILED_ERROR
         if is_result and found.is_array and not is_small:
             return str(found)
