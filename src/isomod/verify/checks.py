@@ -1,4 +1,4 @@
-"""The hook for what a family of rewrites needs besides the comparison of two runs."""
+"""Extra checks that a family of rewrites adds to the comparison of two runs."""
 
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ Results = dict[int, Verification]
 
 @dataclass(frozen=True, kw_only=True)
 class CheckContext:
-    """One comparison, whose `runs` were made with `setup`, and the means to run its trial again.
+    """The two `runs` of a trial, and functions that run either side again with another setup.
 
     `unapplied` are the other rewrites under way. A recheck is of rewrites that have each passed.
     """
@@ -37,10 +37,10 @@ class CheckContext:
 
 
 class Check:
-    """A codemod names its family's as `CHECK`. Each leaves the rewrites of other families alone."""
+    """Hooks around a comparison, named by a codemod as `CHECK`. They ignore other families."""
 
     def kind_of(self, rewrite: Rewrite) -> Hashable:
-        """Rewrites of different kinds cannot share a run of the original."""
+        """A key that separates rewrites which cannot share a run of the original."""
         return None
 
     def prepared(self, setup: Setup, observed: Numbered, under_way: Collection[Rewrite]) -> Setup:
@@ -54,7 +54,7 @@ class Check:
 
 
 def unverified(result: Verification, problem: str) -> Verification:
-    """`problem` follows the name of the trial."""
+    """Withdraws a pass. The reason is the trial's name followed by `problem`."""
     reason = f"{result.source} {problem}"
     return Verification(verdict=Verdict.UNVERIFIED, reason=reason, source=result.source)
 
@@ -66,7 +66,7 @@ def refuted(result: Verification, reason: str) -> Verification:
 
 
 def against(reference: str, result: Verification) -> Verification:
-    """Names what stood in for the original. Its times say nothing about a repair's."""
+    """Says that `reference` ran in the original's place, and drops the times as meaningless."""
     if result.verdict is Verdict.DIFFERS:
         return replace(result, reason=f"against {reference}: {result.reason}")
     if not result.passed:

@@ -34,7 +34,7 @@ class Aspect(Enum):
 
 @dataclass(frozen=True)
 class Difference:
-    """Of the leaf at `path`. `error` and `size` are as in `Gap`."""
+    """How the value at `path` differs between the sides. `error` and `size` are as in `Gap`."""
 
     record: Record
     path: str
@@ -62,13 +62,13 @@ class Difference:
 
     @property
     def is_on_host(self) -> bool:
-        """A Python or NumPy number or a text on both sides, as a duration is."""
+        """Whether both sides hold a Python or NumPy value or a text, which could be a duration."""
         is_jax = any("JAX" in leaf.get("kind", "") for leaf in (self.old, self.new))
         return self.aspect is not Aspect.REACH and self.path != EXCEPTION and not is_jax
 
     @property
     def is_surely_rounding(self) -> bool:
-        """In half precision a bug can be as small as rounding, unless float32 has ruled it out."""
+        """Whether the error is tiny. In the code's own half precision, any error could be a bug."""
         is_half = self.epsilon > FLOAT32_EPSILON
         if is_half and self.record.variation not in HALF_PRECISIONS:
             return self.error == 0
@@ -150,12 +150,12 @@ def compare(
 
 
 def stacked_nothing(record: Record) -> bool:
-    """No caller relies on the error of stacking an empty list, so a rewrite may do otherwise."""
+    """Whether the call failed by stacking an empty list. A rewrite need not fail there too."""
     return bool(record.error and "Need at least one array to stack" in record.error)
 
 
 def _is_invalid(record: Record) -> bool:
-    """The original has no gradient, or does not take the inputs that a replay gave it."""
+    """Whether a made-up call failed or nearly overflowed on the original, and shows nothing."""
     if record.variation is Variation.LARGE_HALF_PRECISION and not record.error:
         return magnitude_of(record.outputs) > _NEAR_HALF_OVERFLOW
     return bool(record.error) and (record.is_replay or record.variation is Variation.GRADIENT)
@@ -169,7 +169,7 @@ def _one_sided(records: list[Record], other: Run, text: str) -> Iterator[Differe
 
 
 def _is_incidental(path: str, old: Record, new: Record) -> bool:
-    """A function that only one side names, or the text of printed tracers."""
+    """Whether a value may differ: a function that only one side names, or printed tracers."""
     if path == PRINTED_TEXT:
         return old.variation is Variation.GRADIENT
     leaves = (record.outputs.get(path, {"text": "code"}) for record in (old, new))
@@ -197,7 +197,7 @@ def _at(
 
 
 def _has_meaningful_weak_types(record: Record) -> bool:
-    """Integers put in for floats make them at every Python float, and `scan` drops a gradient's."""
+    """False for gradients and for integer inputs, whose weak types a right rewrite may change."""
     is_made_up = record.variation in (Variation.INTEGERS, Variation.GRADIENT)
     return not is_made_up and DIFFERENTIATED not in record.marks
 

@@ -16,7 +16,7 @@ _SLOWER_RATIO_OF_FEW = 5
 
 
 def costs(pairs: Sequence[tuple[Record, Record]]) -> tuple[Cost | None, Cost | None, bool]:
-    """Before, after, and whether after is clearly slower. Traced and varied runs have no time."""
+    """The costs before and after, and whether after is clearly slower, from the timed records."""
     timed = [p for p in pairs if not (p[0].may_be_unpaired or p[0].variation or p[0].error)]
     if not timed:
         return None, None, False

@@ -17,7 +17,7 @@ from isomod.verify.sides import loop_fact, region_key
 
 @dataclass(frozen=True, kw_only=True)
 class Demands:
-    """What a site asks of a run, and of its comparison. `Rewrite` explains the fields."""
+    """What a run must do at a site to count as evidence. `Rewrite` explains the fields."""
 
     min_runs: int = 1
     loops: int = 0
@@ -35,7 +35,7 @@ class Demands:
 
 
 def shortfall(number: int, demands: Demands, run: Run, records: Sequence[Record]) -> str | None:
-    """What is missing from `records` of `run`, in words that follow the trial's name."""
+    """Why the `records` of `run` are too little evidence, in words that follow the trial's name."""
     own = [
         record
         for record in records
@@ -77,7 +77,7 @@ def unreached_change(number: int, run: Run) -> str | None:
 
 
 def broken_assumption(number: int, run: Run) -> str | None:
-    """The first state that the rewrite takes to be frozen, but that changes within one loop."""
+    """The first variable that changed within a loop, although the rewrite assumes it does not."""
     first: dict[tuple[int, str, int], Record] = {}
     for record in run.records:
         if record.owner == number:
@@ -89,7 +89,7 @@ def broken_assumption(number: int, run: Run) -> str | None:
 
 
 def _spans_devices(record: Record) -> bool:
-    """On one device, or on equal data, a wrong collective gives the right answer."""
+    """Whether devices got different data. Otherwise a wrong collective gives the right answer."""
     for leaf in (*record.inputs.values(), *record.outputs.values()):
         if record.devices > 1 and record.devices in leaf.get("shape", ()):
             values, axis = values_of(leaf), leaf["shape"].index(record.devices)

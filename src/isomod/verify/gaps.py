@@ -15,7 +15,7 @@ _EPSILONS = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float64": 2.0**-52, "com
 
 @dataclass(frozen=True)
 class Gap:
-    """The worst element. `error` is relative to it, and None where the values cannot be near."""
+    """The element that differs most. `error` is relative, or None if it cannot be rounding."""
 
     text: str
     error: float | None = None
@@ -33,7 +33,7 @@ def is_inexact(leaf: Leaf) -> bool:
 
 
 def numbers_of(*leaves: Leaf) -> list[NDArray[Any]]:
-    """In 64 bits. If one leaf has only a summary, all are summarised."""
+    """The leaves' numbers in 64 bits. If one leaf has only a summary, all are summarised."""
     is_summary = any(leaf.get("is_summary") for leaf in leaves)
     arrays = [
         summary_of(values_of(leaf))
@@ -45,7 +45,7 @@ def numbers_of(*leaves: Leaf) -> list[NDArray[Any]]:
 
 
 def finite_parts(*arrays: NDArray[Any]) -> list[NDArray[Any]]:
-    """Zero wherever any of them is not finite."""
+    """The arrays, with zeros at each position where any of them is not finite."""
     finite = np.logical_and.reduce([np.isfinite(array) for array in arrays])
     return [np.where(finite, array, 0) for array in arrays]
 
@@ -58,7 +58,7 @@ def magnitude_of(leaves: dict[str, Leaf]) -> float:
 
 
 def gap_between(old: Leaf, new: Leaf, *, only_where_finite: bool) -> Gap | None:
-    """For leaves of one type with unequal digests.
+    """How far apart two leaves are that have the same type and different digests.
 
     `only_where_finite` is for made-up inputs, which may lie outside what the original can take.
     """

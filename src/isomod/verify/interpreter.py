@@ -32,7 +32,7 @@ class Interpreter:
 
 
 def find_interpreter(root: Path, settings: Settings) -> Interpreter:
-    """What was asked for must work. A default interpreter without JAX is passed over."""
+    """The interpreter named by `--python`, or else the first default one that has JAX."""
     if settings.python:
         return describe_interpreter(settings.python, settings)
     for folder in default_environments(root):

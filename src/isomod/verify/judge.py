@@ -28,7 +28,7 @@ _TIMING = re.compile(
 
 @dataclass(frozen=True, kw_only=True)
 class Runs:
-    """The extra runs are made only when a difference calls for them.
+    """The runs of both sides, and functions that make more when a difference needs explaining.
 
     In `wide` and `after_from_same_inputs`, each region starts from the inputs that `before` had.
     """
@@ -66,7 +66,7 @@ def judge(trial: Trial, sites: Mapping[int, Demands], runs: Runs) -> dict[int, V
 def _from_same_inputs(
     natural: Comparison, sites: Mapping[int, Demands], runs: Runs
 ) -> Comparison | None:
-    """Where rounding has moved the inputs of a late run, its results say nothing by themselves."""
+    """Compares again from the original's inputs, if rounding has moved those of later calls."""
     inexact = {record.identity for record in natural.inexact}
     earlier = (d for d in natural.differences if d.record.identity not in inexact)
     if not natural.unsettled or runs.after_from_same_inputs is None:
@@ -81,7 +81,7 @@ def _from_same_inputs(
 
 @dataclass(frozen=True)
 class _Case:
-    """`comparison` is the `natural` one, unless a run from the same inputs has replaced it."""
+    """The verdict on one rewrite. `comparison` is `natural`, or one from the same inputs."""
 
     trial: Trial
     number: int
@@ -161,7 +161,7 @@ class _Case:
         return self._own(compare(self.runs.before, self.runs.before_again(), self.sites))
 
     def _lag(self) -> str | None:
-        """A hang looks like a long run, if the original reaches the time limit too."""
+        """Catches a hang where both sides reach the time limit: the rewritten one did far less."""
         old, new = (
             sum(r.tallied or 1 for r in run.records if r.owner == self.number and not r.traced)
             for run in (self.runs.before, self.runs.after)
@@ -259,12 +259,12 @@ class _Case:
 
 
 def _is_data(found: Difference) -> bool:
-    """Data must repeat. Text, Python numbers and timings are left out where they do not."""
+    """Whether a value must repeat between runs. Text, Python numbers and timings need not."""
     return found.is_array and not _TIMING.search(found.path)
 
 
 def _version_doubt(crash: str | None, plain: list[Difference], after: Run) -> str | None:
-    """Between two environments, much besides the rewrite can stop a run or change its inputs."""
+    """Why a failure may be due to the two JAX versions, and not to the rewrite."""
     if crash:
         return f"on the new JAX the run {crash}"
     if after.failure:

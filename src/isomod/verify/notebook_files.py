@@ -26,7 +26,7 @@ _disarmed: WeakKeyDictionary[object, dict[tuple[str, str], bytes]] = WeakKeyDict
 
 
 def record_displayed(side: Side, path: Path, tree: ast.Module) -> None:
-    """What a cell displays becomes a variable that the region around it compares."""
+    """Assigns what a cell displays to a variable, so that it is compared too."""
     shown = {
         (node.lineno, node.col_offset): f"the output of {section.label}"
         for section, node in displayed(side.codebase.module(path))
@@ -47,13 +47,13 @@ def record_displayed(side: Side, path: Path, tree: ast.Module) -> None:
 
 
 def modules_for_program(module: Module, trees: _Trees) -> dict[Path, bytes]:
-    """`trees` are the instrumented files, of any kind."""
+    """The files for running an example, with notebooks turned into modules."""
     own = module.path.with_name(f"{module.name}.py")
     return {**_modules_run_by(module, trees), own: _as_module(module, trees)}
 
 
 def notebooks_for_command(codebase: Codebase, trees: _Trees, support: str) -> dict[Path, bytes]:
-    """A command may run any notebook of the project, so none keeps its magics."""
+    """The project's notebooks without their magics, since a command may run any of them."""
     files = {}
     for path in filter(is_notebook, dict.fromkeys([*trees, *codebase.files])):
         with contextlib.suppress(UnreadableSource):

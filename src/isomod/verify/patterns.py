@@ -34,7 +34,7 @@ def failure_at_site(number: int, run: Run) -> str | None:
 def verify_patterns(
     runner: Runner, rewrites: Numbered, progress: Callable[[str], None]
 ) -> dict[int, Verification]:
-    """Equal patterns run once, and those that need the same files share a process."""
+    """Runs each distinct pattern once. Those that need the same files share a process."""
     patterns = {
         rewrite.pattern: Demands(spans_devices=rewrite.spans_devices)
         for rewrite in rewrites.values()

@@ -15,7 +15,7 @@ _PASSING = (".patch", ".diff", "__pycache__")
 
 
 class Reads:
-    """`stamps` maps each entry of the runs' lists to what was there. None where that is unknown."""
+    """`stamps` has the state of each path that the runs read. It is None if the list has gaps."""
 
     def __init__(self, scratch: Path) -> None:
         self.stamps: dict[str, str] | None = {}
@@ -40,7 +40,7 @@ class Reads:
         self.stamps = None
 
     def take_over(self, stamps: Mapping[str, str]) -> bool:
-        """Whether all is as an earlier process found it. If so, its reads count as these too."""
+        """Whether the files that an earlier isomod read are unchanged. If so, adds them here."""
         known = self.stamps or {}
         if any((known.get(entry) or _stamp(entry)) != stamp for entry, stamp in stamps.items()):
             return False

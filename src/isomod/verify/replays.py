@@ -11,7 +11,7 @@ from isomod.verify.sides import Numbered, Side
 
 
 def replay_entries(original: Codebase, side: Side, rewrites: Numbered) -> None:
-    """A benchmark is left alone, since it repeats its work, and its results are times."""
+    """Skips benchmarks, which repeat their work and whose results are times."""
     owners: dict[tuple[Path, str], list[int]] = {}
     for number, rewrite in rewrites.items():
         if not rewrite.changes_durations:

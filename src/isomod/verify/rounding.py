@@ -52,7 +52,7 @@ def is_probably_rounding(found: Difference) -> bool:
 
 
 def rule_on(doubtful: Sequence[Difference], wide: Callable[[], tuple[Run, Run]]) -> Ruling:
-    """The worst ruling on any of them."""
+    """Runs both sides in float64, and returns the worst ruling on any of the differences."""
     runs = wide() if any(found.epsilon >= FLOAT32_EPSILON for found in doubtful) else ()
     records = [{record.identity: record for record in run.records} for run in runs]
     worst_first = sorted(doubtful, key=lambda found: -(found.error or 0.0) / found.epsilon)

@@ -55,7 +55,7 @@ class _Launch:
 
 
 class Runner:
-    """`reads` gains the files that each run reads."""
+    """Starts the child processes. The files that they read are added to `reads`."""
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class Runner:
         wide: bool = False,
         inputs_of: Run | None = None,
     ) -> Run:
-        """`wide` turns on 64-bit floats. Each region starts from the `inputs_of` an earlier run."""
+        """`wide` turns on 64-bit floats. With `inputs_of`, regions get that run's inputs."""
         workspace = self._workspace(self.codebase.root, trial.folder)
         program = trial.action if isinstance(trial.action, Program) else None
         files, snippets = staged_files(side, program, workspace.support)
@@ -127,7 +127,7 @@ class Runner:
         return self._recorded(launch, {number: {} for number in range(len(patterns))})
 
     def run_whole(self, sites: Sequence[Path], command: str, files: Files, mode: Mode) -> Finished:
-        """As the user would run it, with no probes. `sites` are as in `Side`."""
+        """Runs a command with no probes, as the user would. `sites` are as in `Side`."""
         workspace = self._workspace(self.codebase.root, Path.cwd())
         clock = {workspace.support / "sitecustomize.py": f"import {RUNTIME_PACKAGE}.clock"}
         launch = _Launch(
@@ -210,7 +210,7 @@ class Runner:
 
 
 def _inputs_of(run: Run) -> dict[str, dict[str, Leaf]]:
-    """A run that several processes made is left out, since a process does not know its number."""
+    """The input arrays by record name, without names that several processes used."""
     names = [run_name(record.key, record.episode, record.run) for record in run.records]
     counts = Counter(names)
     return {

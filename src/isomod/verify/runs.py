@@ -18,7 +18,7 @@ _END_OF_OUTPUT = 2_000
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    """One run of one region, or the sums of as many as are `tallied`.
+    """The inputs and outputs of one run of a region, or the sums over `tallied` runs.
 
     A traced record holds the enclosing transformation's result. A replay repeats a command's call.
     """
@@ -55,7 +55,7 @@ class Record:
 
     @property
     def may_be_unpaired(self) -> bool:
-        """A rewrite may change how often code is traced, but not how often it runs."""
+        """Whether the other side may lack this record, as when a rewrite traces less often."""
         return self.traced or self.is_replay or bool(self.tallied)
 
     @property

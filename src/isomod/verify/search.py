@@ -1,4 +1,4 @@
-"""The search for evidence that `fix` and `verify` share: trials run until all is settled."""
+"""The search for evidence, shared by `fix` and `verify`: runs trials until each has a verdict."""
 
 import functools
 from abc import ABC, abstractmethod
@@ -50,7 +50,7 @@ class Original:
 
 
 class Search(ABC, Generic[SubjectT]):
-    """Keeps each subject's passes and differences, and what has stood in the way of them."""
+    """Keeps each subject's verdicts, and the reasons why trials gave none."""
 
     def __init__(self, runner: Runner, progress: Callable[[str], None]) -> None:
         self._runner, self._progress = runner, progress
@@ -89,7 +89,7 @@ class Search(ABC, Generic[SubjectT]):
             self._attempt(replace(found, is_deterministic=True), varying)
 
     def _with_recipes(self, trial: Trial, subjects: Collection[SubjectT]) -> Trial | None:
-        """The search runs apart, so that both sides then make exactly the same calls."""
+        """Finds made-up arguments in a run of their own, so that both sides make the same calls."""
         if not isinstance(trial.action, Program) or not trial.action.targets:
             return trial
         self._progress("searching for arguments")
@@ -103,7 +103,7 @@ class Search(ABC, Generic[SubjectT]):
         return None
 
     def _note(self, subject: SubjectT, result: Verification) -> bool:
-        """Whether the result counts. An unverified subject stays open for other evidence."""
+        """Stores a result and says whether it counts. An unverified subject stays open."""
         wanted, ran_on = self._settings.device, result.device
         if wanted and ran_on and wanted not in ran_on and not self._environment.has_virtual_devices:
             self._obstacles[subject].append(f"the code moved itself from the {wanted} to {ran_on}")

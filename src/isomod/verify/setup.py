@@ -12,7 +12,7 @@ Probes = Callable[[Side, Numbered, list[Rewrite]], None]
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    """`config` goes to the runtime. `also_applied` joins the rewrites of a rewritten side.
+    """`config` is passed to the runtime. `also_applied` are more rewrites for the rewritten side.
 
     With `replays`, a command's calls are varied once it has ended.
     """

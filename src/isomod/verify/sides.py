@@ -29,7 +29,7 @@ def loop_fact(number: int, position: int) -> str:
 
 @dataclass
 class Side:
-    """`changed` maps each rewrite's facts of the form "this changed line ran" to that line.
+    """`changed` maps, for each rewrite, the fact that a changed line ran to that line's text.
 
     `sites` are the files of the observed code, alike on both sides so that imports resolve alike.
     `other_files` differ from those on disk, and None hides one. A run that may be stopped early is
@@ -80,7 +80,7 @@ def instrumented_side(
 
 
 def _variables(module: Module, span: Span) -> dict[str, list[str]]:
-    """Taken from the original, so that both sides record the same names."""
+    """The variables to record. They come from the original, so that both sides use the same."""
     statements = statements_in(module.source, module.tree, span)
     # What an earlier pass of an outer loop left in a variable is no input if it is overwritten.
     reads = live_before(module, statements)

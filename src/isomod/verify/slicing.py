@@ -59,7 +59,7 @@ def needed_units(
 
 
 def obstacle(module: Module, program: Program) -> str | None:
-    """Why a program is not worth starting unasked."""
+    """Why a program should not be started unless the user names it with `--run`."""
     kept = needed_units(module, program)
     for unit in kept:
         if isinstance(unit, ast.Assign) and (text := magic_text(unit.value)):

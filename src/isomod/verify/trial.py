@@ -10,7 +10,7 @@ from isomod.rewrite import Span
 
 @dataclass(frozen=True, kw_only=True)
 class Program:
-    """Loads what `statements`, `snippets` and `names` need of a module, and runs the first two.
+    """A part of a module: `statements` and `snippets` run, and `names` are only defined.
 
     Calls of the function `entry` are then repeated with variations. `targets` asks for a search
     for arguments instead, and `name` with `recipes` makes the calls that a search found.

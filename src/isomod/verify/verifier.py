@@ -123,7 +123,7 @@ class Verifier(Search[int]):
         return runnable
 
     def _not_seen_failing(self, group: Numbered) -> dict[int, Rewrite]:
-        """Those with a pattern. Where the original cannot run, the rewritten site still may."""
+        """The rewrites that have a pattern, except those whose site fails when run rewritten."""
         left = {number: rewrite for number, rewrite in group.items() if rewrite.pattern}
         everything = list(self._rewrites.values())
         for trial in self._commands():

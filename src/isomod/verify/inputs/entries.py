@@ -29,7 +29,7 @@ class Entry:
 
     @property
     def function(self) -> Function | None:
-        """What a call of the entry runs: itself, or the `f` of `name = transform(f)`."""
+        """The function that calling the entry runs: itself, or the `f` of `name = transform(f)`."""
         if isinstance(self.node, Def):
             return Function(self.module, self.node)
         wrapped = wrapped_by(self.module, getattr(self.node, "value", self.node))
@@ -37,7 +37,7 @@ class Entry:
 
     @property
     def dotted(self) -> str:
-        """Such as `Class.method`. Empty where there is nothing to call."""
+        """The name to call, such as `Class.method`. Empty where there is nothing to call."""
         is_callable = isinstance(self.node, Def) or (
             self.makes_function and wrapped_by(self.module, getattr(self.node, "value", self.node))
         )

@@ -68,7 +68,7 @@ def _candidates(entry: Entry) -> dict[str, list[Recipe]]:
 
 
 def _parameters(function: Function) -> dict[str, list[Recipe]]:
-    """Those without a default. A name that ends in `=` is passed by keyword."""
+    """Recipes for the parameters without a default. A name ending in `=` is passed by keyword."""
     defaults = parameter_defaults(function.node)
     named = [(found, "") for found in positional_parameters(function.node)]
     named += [(found, "=") for found in function.node.args.kwonlyargs]
@@ -103,7 +103,7 @@ def _any_array() -> list[Recipe]:
 
 
 def _recipes(function: Function, parameter: ast.arg) -> list[Recipe]:
-    """Of the kind that the rewrites count on. Callers in sight may pass less than is allowed."""
+    """Values of the kind that the analysis finds. Callers are ignored: others may pass more."""
     known = kind_of(function.module, parameter)
     kind = Kind.UNKNOWN if known.basis is Basis.CALLERS else known.kind
     if spelled := _spelled_out(function, parameter, kind) or _OF_KIND.get(kind):

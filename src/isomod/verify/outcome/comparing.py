@@ -27,7 +27,7 @@ _Name = tuple[str, str]
 
 @dataclass(frozen=True)
 class _Mismatch:
-    """`gap` is None where the two cannot be near."""
+    """A difference in one series. `gap` is its size, or None if rounding cannot explain it."""
 
     name: _Name
     text: str
@@ -160,7 +160,7 @@ def _in_numbers(
 
 
 def _add_varying(varying: dict[_Name, NDArray[Any]], first: Results, second: Results) -> None:
-    """By column for lines, since a rounded time may come out alike on some of them by chance."""
+    """Marks what differs between two runs of the original: a whole array, or a line's column."""
     for name, series in first.series.items():
         other = second.series.get(name)
         width = 1 if series.units is None else series.values.shape[1]

@@ -125,5 +125,5 @@ def _without_log_prefix(line: str) -> str:
 
 
 def _unit(number: str) -> float:
-    """A whole number is exact. So is `2.`, which NumPy prints for nothing but 2."""
+    """The value of the last printed digit. Zero for exact numbers, such as `2` and NumPy's `2.`."""
     return last_digit_of(number) if re.search(r"\.\d|\de", number, re.IGNORECASE) else 0.0

@@ -96,7 +96,7 @@ def vary(label: str, function: Any, call: Call) -> None:
 
 
 def replay(label: str, owners: Sequence[int], function: Any, call: Call) -> None:
-    """Varies a command's call. The sites inside record themselves. Raises if it no longer works."""
+    """Repeats a command's call with varied inputs. Raises if the call no longer works."""
     if journal.config()["wide"]:
         call = call.mapped(widened)
     Progress.is_varying = True
@@ -147,7 +147,7 @@ def _is_finite(result: Any) -> bool:
 
 @contextlib.contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """A made-up input can keep a right program looping for ever."""
+    """Raises `TookTooLong` in time, since a made-up input can keep a right program looping."""
 
     def expire(*_: Any) -> None:
         raise TookTooLong

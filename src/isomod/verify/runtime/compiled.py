@@ -21,7 +21,7 @@ COMPILED = " compiled"
 
 
 def watch(jax: Any) -> None:
-    """Also where the project's modules have taken `jit`, or made a compiled function, already."""
+    """Wraps `jit` and `pmap`, also in project modules that have already imported or used them."""
     tracing_listeners.append(_enclose)
     compiled_type = type(jax.jit(abs))
     wrappers = {id(getattr(jax, name)): _compiler(getattr(jax, name)) for name in ("jit", "pmap")}

@@ -130,7 +130,7 @@ def ran_if(line: int, outcome: bool, condition: Any) -> bool:
 
 
 def outside(label: str, function: Any) -> Any:
-    """A call that is made for its effect. Its arguments stand for that effect."""
+    """Records the arguments of a call that is made only for its side effect."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
         given = {"args": args, **kwargs}
@@ -199,7 +199,7 @@ def _is_same(earlier: dict[str, Any], path: str, found: Any) -> bool:
 
 
 def _by_name(plan: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """By the names that the parameters had before the change."""
+    """The arguments, keyed by the names that the parameters had before the change."""
     labels = plan.get("labels", [])
     renamed = dict(zip(plan.get("parameters", []), labels))
     inputs = {labels[n] if n < len(labels) else f"argument {n + 1}": v for n, v in enumerate(args)}
@@ -207,7 +207,7 @@ def _by_name(plan: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 
 
 def _followed(site: int, suffix: str, result: Any) -> Any:
-    """The work of a factory or a generator shows only when what it made is used."""
+    """Goes on observing what a factory or a generator returns, since that does the real work."""
     is_tuple = type(result) is tuple or (isinstance(result, tuple) and hasattr(result, "_make"))
     if is_tuple and any(map(is_function, result)):
         items = (_followed(site, f"{suffix} {n}", item) for n, item in enumerate(result))

@@ -42,7 +42,7 @@ def write(kind: str, **fields: Any) -> None:
 
 
 def note(fact: str) -> None:
-    """Records once that something happened. A replay can refute a rewrite, but not vouch for it."""
+    """Records once that something happened. Not in a replay, which can only refute a rewrite."""
     if fact not in _noted and not Progress.is_replaying:
         _noted.add(fact)
         write("fact", fact=fact)

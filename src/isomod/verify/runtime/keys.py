@@ -103,7 +103,7 @@ class Watch:
 
 
 def _has_returned(frame: FrameType) -> bool:
-    """A draw that raised used no key. A frame that has ended still knows its last instruction."""
+    """Whether a draw ended without raising, judging by its frame's last instruction."""
     return dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN")
 
 
@@ -118,7 +118,7 @@ def _keys_in(values: Mapping[str, Any]) -> list[str]:
 
 @functools.cache
 def _listen() -> None:
-    """Every sampler passes its key through this private check, from JAX 0.4.30 to 0.12.
+    """Hooks the private check that every sampler passes its key to, from JAX 0.4.30 to 0.12.
 
     Wrapping the public functions would miss earlier from-imports and JAX's own initialisers. If
     the check is gone, no key is seen, and the rewrite stays unverified.

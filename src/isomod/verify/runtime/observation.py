@@ -34,7 +34,7 @@ tracing_listeners: list[Callable[[str, FrameType], None]] = []
 
 
 class Observation:
-    """Every run gets a record of its own while the budget lasts, and is tallied after that.
+    """One run of a region. It gets its own record while the budget lasts, and is then summed.
 
     One that `encloses` is a call of a compiled function, of which only the result counts.
     """
@@ -159,7 +159,7 @@ def named_arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str,
 
 
 def _is_landmark(key: str, run: int) -> bool:
-    """The first runs of each episode and every power of two are recorded past the budget too."""
+    """Whether a run is recorded even past the budget: an episode's first, and powers of two."""
     if run > _FIRST_RUNS and run & (run - 1):
         return False
     _landmarks[key] += 1

@@ -26,7 +26,7 @@ def computes_nothing(frame: FrameType) -> bool:
 
 
 def may_not_run(frame: FrameType) -> bool:
-    """JAX traces both branches of a `cond`, and the body of a loop that makes no pass."""
+    """Whether traced code may never run: it is in a `cond` branch, or in a loop with no pass."""
     return _is_inside(frame, _MAY_NOT_RUN)
 
 

@@ -35,7 +35,7 @@ _kept: dict[str, dict[str, _Kept]] = {}
 def remember(
     name: str, owners: Sequence[int], function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> None:
-    """Calls count as alike if their flags and options are, since those choose the branches.
+    """Keeps a call for replay, one for each set of flags and options, which choose the branches.
 
     `owners` are the numbers of the sites in the function, which answer for its gradient.
     """

@@ -26,7 +26,7 @@ _NUMPY_FLOATS = ("float16", "float32", "float64")
 
 
 class Snapshot:
-    """Only the project's own classes are looked into: a library's hold clocks and caches.
+    """Looks into the project's own objects only, since a library's hold clocks and caches.
 
     Without a `store`, an array leaves only its type and a digest.
     """
@@ -174,7 +174,7 @@ def generator_state(generator: Any) -> str:
 
 
 def is_abstract(jax: Any, tracer: Any) -> bool:
-    """Under `grad` alone a tracer keeps its value. JAX 0.4.36 changed how to ask."""
+    """Whether a tracer has no concrete value. Under `grad` alone it has one."""
     if hasattr(jax.core.Tracer, "to_concrete_value"):
         return tracer.to_concrete_value() is None
     return not isinstance(tracer.aval, jax.core.ConcreteArray)
@@ -193,7 +193,7 @@ def _captured(function: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _key_text(key: Any) -> str:
-    """Never a default `repr`, which holds an address."""
+    """A dictionary key as text that is the same in every run, so with no memory address."""
     if isinstance(key, tuple):
         return f"({', '.join(map(_key_text, key))})"
     is_plain = key is None or isinstance(key, (int, float, str, bytes, enum.Enum, np.generic))

@@ -1,4 +1,4 @@
-"""Stands in for a new `scan`, to check it one step at a time from the original's states.
+"""Replaces a new `scan`, to check it one step at a time from the original's states.
 
 Called from Python, the step function runs the original's operations one by one, and so passes
 through the original's states. From each of them, one step of the real `scan` must land on the next.

@@ -32,7 +32,7 @@ def run_name(key: str, episode: str, run: int) -> str:
 
 
 def swaps_for(key: str, inputs: Mapping[str, Any]) -> Swaps:
-    """For the next run of a region. Empty, unless the verifier is taking a second look."""
+    """The replacement inputs for a region's next run. Empty in an ordinary run."""
     is_wide, recorded = journal.config()["wide"], journal.config()["inputs"]
     wanted = recorded and recorded.get(run_name(key, current_episode(), next_run(key)))
     if not is_wide and not wanted:

@@ -59,7 +59,7 @@ def count(key: str, episode: str, run: int, outputs: Mapping[str, Any]) -> None:
 
 
 def _sums(flat: Any, _digest: str) -> dict[str, Any]:
-    """Neither sum can cancel. The last number is NaN if any element is not finite."""
+    """Two sums in which errors cannot cancel, then a NaN if any element is not finite."""
     finite = flat[np.isfinite(flat)].astype(np.result_type(flat, np.float64))
     mark = 0 if finite.size == flat.size else np.nan
     return {"sums": np.array([np.abs(finite).sum(), np.maximum(finite.real, 0).sum(), mark])}

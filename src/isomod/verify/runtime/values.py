@@ -38,7 +38,7 @@ def inline(flat: Any) -> dict[str, Any]:
 
 
 def values_of(leaf: dict[str, Any]) -> Any:
-    """Flat. They are the array's summary if the leaf `is_summary`."""
+    """A leaf's numbers as a flat array. For a leaf that `is_summary`, they are the summary."""
     if "file" in leaf:
         return np.fromfile(leaf["file"], leaf["stored_as"])
     return np.frombuffer(base64.b64decode(leaf["data"]), leaf["stored_as"])
@@ -71,5 +71,5 @@ def scales_of(before: Any, after: Any) -> Any:
 
 
 def errors_of(before: Any, after: Any) -> Any:
-    """By element, for finite values."""
+    """The relative error of each element. The values must be finite."""
     return np.abs(before - after) / scales_of(before, after)

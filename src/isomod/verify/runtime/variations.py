@@ -74,7 +74,7 @@ def is_float(array: Any) -> bool:
 
 
 def other_values(call: Call) -> Iterator[Varied]:
-    """With the same shapes, and the same on both sides, since they come from a fixed seed."""
+    """Calls with other values of the same shapes. A fixed seed makes them alike on both sides."""
     generator, arrays = np.random.RandomState(0), call.arrays()
     if any(map(_is_mask, arrays)):
         yield "other masks", Variation.VALUES, call.mapped(partial(_remasked, generator))
