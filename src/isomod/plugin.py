@@ -7,7 +7,7 @@ from pathlib import Path
 
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
-from isomod.analysis.tracing import runs_under_trace
+from isomod.analysis.values import traced
 from isomod.rewrite import Declined
 
 __all__ = ["Declined", "File", "Problem", "Spell"]
@@ -47,4 +47,4 @@ class File:
 
     def is_traced(self, node: ast.AST) -> bool:
         """Whether its function is seen to run under a JAX transformation."""
-        return runs_under_trace(self._module, node)
+        return bool(traced(self._module, node))

@@ -10,7 +10,6 @@ from isomod.analysis.model.codebase import Codebase
 from isomod.analysis.model.dataflow import live_after
 from isomod.analysis.model.module import Function
 from isomod.analysis.model.names import qualified_name
-from isomod.analysis.tracing import how_traced
 
 
 def analysed(code, name="module.py"):
@@ -46,30 +45,6 @@ def test_names(code, expected):
     write("from package.cycle import loop\n", "package/other.py")
     module = analysed(code)
     assert qualified_name(module, module.nodes(ast.Call)[-1].func) == expected
-
-
-@pytest.mark.parametrize(
-    ("use", "static"),
-    [
-        ("jax.jit(f, static_argnums=1)", {"n"}),
-        ("partial(jax.jit, static_argnames=('n',))(f)", {"n"}),
-        ("jax.pmap(partial(f, n=2))", {"n"}),
-        ("jax.vmap(jax.grad(f))", set()),
-        ("jax.lax.cond(p, abs, f, x)", set()),
-        ("jax.lax.scan(lambda c, x: f(c, 3), 0, xs)", {"n"}),
-        ("jax.shard_map(f, mesh=m)", set()),
-        ("nnx.jit(f)", set()),
-        ("eqx.filter_jit(f)", None),
-        ("jax.jit(f, static_argnums=WHICH)", None),
-    ],
-)
-def test_tracing_crosses_modules(use, static):
-    imports = "import jax, equinox as eqx\nfrom flax import nnx\nfrom functools import partial\n"
-    write(f"{imports}from module import f\n{use}", "user.py")
-    module = analysed("def f(x, n):\n    return helper(x)\ndef helper(x): ...\ndef plain(x): ...")
-    assert how_traced(function(module, "f")).static == static
-    assert how_traced(function(module, "helper")).caller == function(module, "f")
-    assert how_traced(function(module, "plain")) is None
 
 
 @pytest.mark.parametrize(

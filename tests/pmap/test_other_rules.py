@@ -3,8 +3,7 @@
 from support import rewritten
 
 import isomod
-from isomod.analysis.model.module import Function
-from isomod.analysis.tracing import how_traced
+from isomod.analysis.values import Level, entry_level
 from isomod.engine.targets import targets
 
 
@@ -21,4 +20,4 @@ def test_the_function_is_still_traced_with_its_static_arguments():
     (codebase,) = targets(["."], isomod.Settings(), []).python
     module = codebase.module(codebase.checked[0])
     (scale,) = module.scopes.top.bindings["scale"]
-    assert how_traced(Function(module, scale)).static == {"n"}
+    assert [entry_level(module, p) for p in scale.args.args] == [Level.STAGED, Level.NONE]

@@ -8,7 +8,7 @@ from marks import program
 from support import findings, named, write
 
 import isomod
-from isomod.analysis.values import sightings
+from isomod.analysis.values import facts_of
 from isomod.engine.targets import targets
 
 HEAD = """
@@ -41,7 +41,7 @@ def described(fact):
 def assert_known(code):
     for module, node, claim in claims(code):
         # A function is also run without a trace, on unknown arguments.
-        facts = sightings(module, node)
+        facts = facts_of(module, node)
         found = {described(fact) for fact in [f for f in facts if f.trace] or facts}
         is_right = found and "traced" not in found if claim == "static" else found == {claim}
         assert is_right, f"{ast.unparse(node)} on line {node.lineno} is {found}"

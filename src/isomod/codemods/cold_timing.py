@@ -4,12 +4,12 @@ import ast
 
 from isomod.analysis.effects.calls import Reach, own_effects, reach_of
 from isomod.analysis.library.actions import Action
+from isomod.analysis.model.branches import branches_before
 from isomod.analysis.model.dataflow import free_reads
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.scopes import bound_name
 from isomod.analysis.model.syntax import Located, brief, root_name, walk_all, walk_executed
-from isomod.analysis.values.routes import guards
 from isomod.analysis.values.runnables import Runnable, compiled
 from isomod.codemods.editing.editor import Editor
 from isomod.matchers import Match
@@ -120,7 +120,7 @@ def _obstacle(module: Module, place: ast.stmt, site: ast.expr) -> str | None:
     if holder is None or block.index(holder) < block.index(place):
         return f"{brief(site)} is not in the block that starts the clock"
     between = block[block.index(place) : block.index(holder) + 1]
-    if any(module.contains(s, guard) for guard in guards(module, site) for s in between):
+    if any(module.contains(s, guard) for guard in branches_before(module, site) for s in between):
         return f"{brief(site)} runs only under a condition"
     position = (site.lineno, site.col_offset)
     own_targets = set(walk_all(getattr(statement, "targets", [])))

@@ -6,7 +6,7 @@ from isomod.analysis.effects.calls import is_plain_class
 from isomod.analysis.model.module import Function
 from isomod.analysis.model.names import Class
 from isomod.analysis.model.syntax import Def, brief
-from isomod.analysis.tracing import how_traced
+from isomod.analysis.values import traced
 from isomod.codemods.editing import fragments
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.keys.checks import KEY_CHECK
@@ -74,7 +74,7 @@ def _name_of(editor: Editor, function: Function, spare: Spare) -> str:
 def _store(editor: Editor, dropped: Dropped, spare: Spare) -> str:
     function, old = dropped.function, dropped.use.argument
     assert function.owner_class and function.receiver and isinstance(function.node, Def)
-    if how_traced(function) or function.node.decorator_list:
+    if traced(function.module, spare.target) or function.node.decorator_list:
         raise Declined(f"`{function.name}` is traced or wrapped, so it cannot assign to its object")
     if not is_plain_class(Class(function.module, function.owner_class)):
         raise Declined(f"`{function.owner_class.name}` may not allow assignment")

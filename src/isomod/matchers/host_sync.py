@@ -56,7 +56,7 @@ from collections.abc import Iterator
 
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import brief
-from isomod.analysis.values import Fact, Level, place_of, sightings, traced_nodes
+from isomod.analysis.values import Fact, Level, facts_of, place_of, traced_nodes
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.callbacks import unconditional_callback
 from isomod.matchers.boundary.stalls import stalls
@@ -125,7 +125,7 @@ def find(module: Module) -> Iterator[Match[None]]:
 
 def _under_trace(module: Module, found: Iterator[Transfer]) -> Iterator[Match[None]]:
     for transfer in found:
-        facts = (fact for fact in sightings(module, transfer.operand) if _fails(transfer, fact))
+        facts = (fact for fact in facts_of(module, transfer.operand) if _fails(transfer, fact))
         if (fact := next(facts, None)) and not is_chosen_by_type(module, transfer.node):
             problem, advice = _UNDER_TRACE[transfer.way]
             yield Match(

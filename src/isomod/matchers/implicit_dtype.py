@@ -45,6 +45,7 @@ import re
 from collections.abc import Iterator
 
 from isomod.analysis.library.actions import words
+from isomod.analysis.model.branches import branches_before
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import argument, brief, is_literal, last_name, walk_executed
@@ -52,7 +53,6 @@ from isomod.analysis.origins.constants import integer, passes, shape_of
 from isomod.analysis.origins.kinds import unpacked_value
 from isomod.analysis.origins.walk import origins
 from isomod.analysis.values import value_of
-from isomod.analysis.values.routes import guards
 from isomod.analysis.values.runnables import Runnable, runnables
 from isomod.matchers import Fixes, Match
 from isomod.matchers.numerics.dtypes import (
@@ -96,7 +96,7 @@ def _is_truncated(module: Module, call: ast.Call) -> bool:
         receiver = value_of(module, getattr(call.func, "value", call.func))
         if not receiver.is_device and not receiver.is_traced:
             return False
-    if any(guards(module, call)) or _KNOWS.search(module.source.text):
+    if any(branches_before(module, call)) or _KNOWS.search(module.source.text):
         return False
     return not may_have_x64(module)
 

@@ -40,7 +40,7 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import argument, brief, last_name, walk_all
 from isomod.analysis.origins.constants import integers, shape_of
-from isomod.analysis.values import sightings, trace_at, value_of
+from isomod.analysis.values import facts_of, trace_at, value_of
 from isomod.analysis.values.domain import Level
 from isomod.analysis.values.runnables import runnables
 from isomod.matchers import Fixes, Match, Severity
@@ -150,7 +150,7 @@ def _new_axes(node: ast.expr) -> list[int]:
 def _residuals(module: Module, call: ast.Call) -> Waste | None:
     if qualified_name(module, call.func) != "jax.lax.scan" or not call.args:
         return None
-    chains = [fact.trace.chain for fact in sightings(module, call) if fact.trace]
+    chains = [fact.trace.chain for fact in facts_of(module, call) if fact.trace]
     if not any(trace.own_level is Level.DIFFERENTIATED for chain in chains for trace in chain):
         return None
     length, items = argument(call, 3, "length"), argument(call, 2, "xs")

@@ -48,13 +48,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from isomod.analysis.model.branches import branches_before
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import argument, brief
 from isomod.analysis.model.transforms import ROW_HELPER, Transform, transforms
 from isomod.analysis.origins.constants import shape_of, strings
 from isomod.analysis.origins.walk import Origin, origins
-from isomod.analysis.values.routes import guards
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.sharding.arity import applied_by, argument_counts, result_count
 from isomod.matchers.sharding.meshes import (
@@ -197,7 +197,7 @@ def _misfit(module: Module, array: ast.expr, spec: Origin, axes: Axes | None) ->
     if not is_spec(spec) or not isinstance(spec.node, ast.Call):
         return None
     # The condition may well be about the shape.
-    if any(guards(module, array)):
+    if any(branches_before(module, array)):
         return None
     entries, shape = spec.node.args, shape_of(module, array)
     if shape is None or any(isinstance(entry, ast.Starred) for entry in entries):

@@ -44,6 +44,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from isomod.analysis.library.actions import words
+from isomod.analysis.model.branches import branches_before
 from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import parameter_for, qualified_name
@@ -51,9 +52,9 @@ from isomod.analysis.model.syntax import Def, argument
 from isomod.analysis.model.transforms import ROW_HELPER
 from isomod.analysis.origins.constants import strings
 from isomod.analysis.origins.walk import Origin, passed_for
-from isomod.analysis.values.routes import End, Route, guards, layer_name, routes
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.sharding.meshes import bound_axes, spec_uses
+from isomod.matchers.sharding.routes import End, Route, routes
 
 CATEGORY = "sharding"
 FIXES = Fixes.NEVER
@@ -133,7 +134,7 @@ def _named_by(
         if is_plain and calls and all(caller for _, caller in calls):
             is_guarded |= any(
                 parameter.arg not in ast.unparse(getattr(guard, "test", ast.Pass()))
-                for guard in guards(module, call)
+                for guard in branches_before(module, call)
             )
             for found, caller in calls if hops else ():
                 assert caller is not None
@@ -163,7 +164,7 @@ def _failing_route(naming: _Naming) -> Route | None:
         if route.end is not End.LOST and not {naming.name, None} & _bound(route)
     ]
     for route in unbound:
-        is_finished = route.end is End.RUN or _FINISHING & set(map(layer_name, route.layers))
+        is_finished = route.end is End.RUN or _FINISHING & {t.short_name for t in route.layers}
         is_sure = route.is_certain and not route.guards and not naming.is_guarded
         if is_finished and (is_sure or (len(unbound) == len(found) and _bound(route))):
             if not _is_left_to_caller(route):
@@ -186,7 +187,7 @@ def _match(naming: _Naming, route: Route) -> Match[None]:
     state = f"only {bound} is bound here" if bound else "no axis is bound here"
     message = f"`{naming.collective}` needs the axis {naming.name!r}, but {state}, so it raises"
     places = [
-        f"`{layer_name(layer)}` at {layer.module.path.name}:{layer.node.lineno}"
+        f"`{layer.short_name}` at {layer.module.path.name}:{layer.node.lineno}"
         for layer in route.layers
     ]
     traced_by = f"it runs under {', inside '.join(places)}" if places else None

@@ -58,7 +58,7 @@ from isomod.analysis.model.syntax import (
 )
 from isomod.analysis.origins.constants import integers, passes
 from isomod.analysis.origins.walk import origins
-from isomod.analysis.values import sightings, trace_at, value_of
+from isomod.analysis.values import facts_of, trace_at, value_of
 from isomod.analysis.values.domain import Const
 from isomod.matchers import Fixes, Match
 
@@ -120,7 +120,7 @@ def _copies(module: Module, node: ast.AST) -> int:
     if isinstance(node, ast.Lambda | Def):
         return 0
     is_work = isinstance(node, _OPERATIONS) and any(
-        fact.is_traced and fact.trace and fact.trace.stages for fact in sightings(module, node)
+        fact.is_traced and fact.trace and fact.trace.stages for fact in facts_of(module, node)
     )
     if not isinstance(node, Loop):
         return max([int(is_work), *(_copies(module, part) for part in children_of(node))])
@@ -147,7 +147,7 @@ def _passes(module: Module, items: ast.expr) -> int:
         fact.value.value
         for name in walk_tree(items)
         if isinstance(name, ast.Name) and len(integers(module, name)) > 1
-        for fact in sightings(module, name)
+        for fact in facts_of(module, name)
         if isinstance(fact.value, Const) and fact.trace and fact.trace.stages
     ]
     largest = max((value for value in given if isinstance(value, int)), default=None)

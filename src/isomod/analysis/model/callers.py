@@ -7,30 +7,44 @@ from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Value, function_of, parameter_for, refers_to
 from isomod.analysis.model.syntax import last_name, positional_parameters
-from isomod.analysis.model.transforms import is_partial, wrapped_by
+from isomod.analysis.model.transforms import is_partial, transforms, wrapped_by
 
 _MAX_HOPS = 12
 
 
 def core_function(module: Module, node: ast.expr) -> Function | None:
     """The project function under aliases and transformations that keep its arguments in place."""
+    referent = refers_to(*_layers(module, node)[-1])
+    return referent if isinstance(referent, Function) else None
+
+
+def is_mapped(function: Function) -> bool:
+    """Whether `vmap` or its like may hand the function less of an array than a caller passed."""
+    layers = [(function.module, node) for node in getattr(function.node, "decorator_list", [])]
+    layers += [
+        layer for module, call in _calls_of(function) for layer in _layers(module, call.func)
+    ]
+    applied = (transforms(module).get(node) for module, node in layers)
+    return any(found.kind.endswith("map") for found in applied if found)
+
+
+def _layers(module: Module, node: ast.expr) -> list[tuple[Module, ast.expr]]:
+    """A callable, then each alias or transformation inside it."""
+    found = [(module, node)]
     for _ in range(_MAX_HOPS):
-        referent = refers_to(module, node)
         if (inner := wrapped_by(module, node)) and not is_partial(module, node):
             node = inner
-        elif isinstance(referent, Value):
+        elif isinstance(referent := refers_to(module, node), Value):
             module, node = referent.module, referent.node
         else:
-            return referent if isinstance(referent, Function) else None
-    return None
+            break
+        found.append((module, node))
+    return found
 
 
 def arguments_for(function: Function, parameter: ast.arg) -> Iterator[tuple[Module, ast.expr]]:
-    facts, key = function.module.codebase.facts, (_calls_of, function)
-    if key not in facts:
-        facts[key] = list(_calls_of(function))
     positional = positional_parameters(function.node)
-    for module, call in facts[key]:
+    for module, call in _calls_of(function):
         yield from ((module, k.value) for k in call.keywords if k.arg == parameter.arg)
         for position, value in enumerate(call.args):
             if isinstance(value, ast.Starred):
@@ -43,7 +57,12 @@ def arguments_for(function: Function, parameter: ast.arg) -> Iterator[tuple[Modu
                 yield module, value
 
 
-def _calls_of(function: Function) -> Iterator[tuple[Module, ast.Call]]:
+@remembered
+def _calls_of(function: Function) -> list[tuple[Module, ast.Call]]:
+    return list(_find_calls(function))
+
+
+def _find_calls(function: Function) -> Iterator[tuple[Module, ast.Call]]:
     """Resolving names is slow, so only calls that spell the function or a wrapper are resolved."""
     home, owner = function.module, function.owner_class
     word = owner.name if owner and function.name == "__init__" else function.name

@@ -62,6 +62,11 @@ class Transform:
     def kind(self) -> str:
         return _KINDS[self.name]
 
+    @property
+    def short_name(self) -> str:
+        """Such as "vmap", whichever library it is from."""
+        return self.name.rpartition(".")[2].removeprefix("filter_")
+
 
 @dataclass(frozen=True)
 class _Configured:

@@ -10,9 +10,7 @@ from isomod.analysis.library.actions import words
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import argument, last_name
-from isomod.analysis.model.transforms import ROW_HELPER
-from isomod.analysis.origins.walk import Origin, origins
-from isomod.analysis.tracing import how_traced
+from isomod.analysis.origins.walk import Origin, origins, whole_origins
 
 # None stands for an axis whose size is not known.
 Shape = tuple[int | None, ...]
@@ -139,12 +137,7 @@ def _sizes(module: Module, items: list[ast.expr], depth: int) -> Shape | None:
 
 def shape_of(module: Module, node: ast.AST, depth: int = _MAX_DEPTH) -> Shape | None:
     """The shape of an array, if all that it may come from agree."""
-    sources = origins(module, node) if depth else []
-    # `vmap` and `shard_map` hand a function less than what its caller passed.
-    function = module.function(node)
-    how = how_traced(function) if function else None
-    if how and how.by.endswith(("map", ROW_HELPER)):
-        sources = [found for found in sources if found.module.function(found.node) == function]
+    sources = whole_origins(module, node) if depth else []
     found = {_shape(source.module, source.node, depth - 1) for source in sources}
     return next(iter(found)) if len(found) == 1 else None
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from isomod.analysis.effects.state import attribute_stores
-from isomod.analysis.model.callers import arguments_for
+from isomod.analysis.model.callers import arguments_for, is_mapped
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import (
     Class,
@@ -38,13 +39,16 @@ class Origin:
     node: ast.AST
 
 
+@remembered
 def origins(module: Module, node: ast.AST) -> list[Origin]:
     """A parameter comes from its default and from the project's callers, tests left out."""
-    facts, key = module.codebase.facts, (origins, node)
-    if key not in facts:
-        facts[key] = list(dict.fromkeys(_Trail().of(module, node)))
-    found: list[Origin] = facts[key]
-    return found
+    return list(dict.fromkeys(_Trail().of(module, node)))
+
+
+@remembered
+def whole_origins(module: Module, node: ast.AST) -> list[Origin]:
+    """As `origins`, but the trail ends where `vmap` or its like takes an array apart."""
+    return list(dict.fromkeys(_Trail(stops_at_maps=True).of(module, node)))
 
 
 def passed_for(function: Function, parameter: ast.arg) -> list[Origin]:
@@ -68,7 +72,8 @@ def passed_for(function: Function, parameter: ast.arg) -> list[Origin]:
 
 
 class _Trail:
-    def __init__(self) -> None:
+    def __init__(self, stops_at_maps: bool = False) -> None:
+        self._stops_at_maps = stops_at_maps
         self._open: set[ast.AST] = set()
         self._steps = 0
 
@@ -87,7 +92,8 @@ class _Trail:
     def _sources(self, module: Module, node: ast.AST) -> Iterator[Origin]:
         match node:
             case ast.arg():
-                if function := module.function(node):
+                function = module.function(node)
+                if function and not (self._stops_at_maps and is_mapped(function)):
                     yield from passed_for(function, node)
                     if default := parameter_defaults(function.node).get(node.arg):
                         yield Origin(module, default)

@@ -7,7 +7,12 @@ holds for at least one path through the code. Where nothing is known, nothing is
 import ast
 from dataclasses import dataclass
 
+from isomod.analysis.model.callers import core_function
+from isomod.analysis.model.certainty import Certainty
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module, NodeT
+from isomod.analysis.model.syntax import Def
+from isomod.analysis.model.transforms import transforms
 from isomod.analysis.values.domain import (
     UNKNOWN,
     Bound,
@@ -35,10 +40,12 @@ __all__ = [
     "callees",
     "callers",
     "compiled_call",
+    "entry_level",
+    "facts_of",
     "library_name",
     "place_of",
-    "sightings",
     "trace_at",
+    "traced",
     "traced_nodes",
     "value_of",
 ]
@@ -115,7 +122,7 @@ class CompiledCall:
     wrapper: Transformed
 
 
-def sightings(module: Module, node: ast.AST) -> list[Fact]:
+def facts_of(module: Module, node: ast.AST) -> list[Fact]:
     """One fact for each time that a node was run. A stored target holds what was assigned."""
     if isinstance(node, ast.Constant):
         return [Fact(Const(node.value))]
@@ -133,14 +140,47 @@ def value_of(module: Module, node: ast.AST) -> Fact:
     def weight(fact: Fact) -> tuple[int, ...]:
         return fact.level, fact.is_traced, fact.is_array, fact.is_device, not fact.is_host
 
-    return max(sightings(module, node), key=weight, default=Fact())
+    return max(facts_of(module, node), key=weight, default=Fact())
 
 
 def trace_at(module: Module, node: ast.AST) -> Trace | None:
     """The transformation that hides most, of those under which an expression or statement runs."""
-    traces = (fact.trace for fact in sightings(module, node) if fact.trace)
+    traces = (fact.trace for fact in facts_of(module, node) if fact.trace)
     strongest = max(traces, key=lambda trace: trace.level, default=None)
     return strongest and strongest.at(strongest.level)
+
+
+def traced(module: Module, node: ast.AST, by: str | None = None) -> Certainty:
+    """Whether code runs under a transformation, or under the one named `by`.
+
+    It possibly does where traced code defines or calls its function, and no run got this far.
+    """
+
+    def counts(trace: Trace | None) -> bool:
+        return trace is not None and any(by in (None, link.by) for link in trace.chain)
+
+    if any(counts(fact.trace) for fact in facts_of(module, node)):
+        return Certainty.CERTAIN
+    pending, seen = [module.function(node)], set()
+    while pending:
+        if (function := pending.pop()) is None or function in seen:
+            continue
+        seen.add(function)
+        home = function.module
+        # A test that jits a function says nothing of how the product calls it.
+        edges = [edge for edge in callers(function) if home.is_test or not edge.module.is_test]
+        traces = [e.trace for e in edges] + [f.trace for f in facts_of(home, function.body[0])]
+        if any(map(counts, traces)) or (not by and function in _wrapped(home)):
+            return Certainty.POSSIBLE
+        pending += [home.function(function.node), *(e.module.function(e.site) for e in edges)]
+    return Certainty.UNKNOWN
+
+
+def entry_level(module: Module, parameter: ast.AST) -> Level:
+    """How much is hidden of a parameter on every traced run. Nothing, for that of a mere helper."""
+    facts = facts_of(module, parameter) if isinstance(parameter, ast.arg) else []
+    levels = (f.level if len(f.trace.path) == 1 else Level.NONE for f in facts if f.trace)
+    return min(levels, default=Level.NONE)
 
 
 def library_name(module: Module, node: ast.AST) -> str:
@@ -161,7 +201,7 @@ def callers(function: Function) -> list[Edge]:
 
 def compiled_call(module: Module, call: ast.Call) -> CompiledCall | None:
     """Set where a call runs a function that `jit` or `pmap` compiles."""
-    for fact in sightings(module, call.func):
+    for fact in facts_of(module, call.func):
         callee, skipped = fact.value, 0
         while isinstance(callee, Bound) and callee.given.rest is None:
             skipped += len(callee.given.positional)
@@ -171,6 +211,16 @@ def compiled_call(module: Module, call: ast.Call) -> CompiledCall | None:
             function = signature.function if signature else None
             return CompiledCall(callee.by, function, _static(callee, call, skipped), callee)
     return None
+
+
+@remembered
+def _wrapped(module: Module) -> set[Function | None]:
+    """The functions that a module transforms, also with what is not run here, as `custom_vjp`."""
+    targets = (transform.target for transform in transforms(module).values())
+    return {
+        Function(module, t) if isinstance(t, Def | ast.Lambda) else core_function(module, t)
+        for t in targets
+    }
 
 
 def _static(wrapper: Transformed, call: ast.Call, skipped: int) -> list[tuple[str, ast.expr]]:

@@ -112,6 +112,8 @@ def _call_library(frame: Frame, name: str, given: Arguments, site: ast.expr) -> 
         wrapped = Transformed(name, inner, others, frame.module, site)
         frame.program.wrapped(wrapped)
         return bounded(wrapped)
+    if result := call_higher_order(frame, name, given, site):
+        return result
     if first is None:
         return libraries.library_call(frame, name, given)
     if name in PARTIALS or name == "equinox.Partial":
@@ -126,8 +128,7 @@ def _call_library(frame: Frame, name: str, given: Arguments, site: ast.expr) -> 
         return Library("typing.final")  # Like it, the decorator returns what it is given.
     if name in ("typing.final", "functools.update_wrapper") and isinstance(first, Callable):
         return first
-    result = call_higher_order(frame, name, given, site)
-    return result or libraries.library_call(frame, name, given)
+    return libraries.library_call(frame, name, given)
 
 
 def _call_haiku(frame: Frame, wrapped: Transformed, given: Arguments, site: ast.expr) -> Value:

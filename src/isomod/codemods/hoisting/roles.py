@@ -9,7 +9,7 @@ from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Value, function_of, parameter_for, qualified_name, refers_to
 from isomod.analysis.model.syntax import last_name, walk_tree
 from isomod.analysis.model.transforms import is_partial, transforms, wrapped_by
-from isomod.analysis.tracing import how_traced
+from isomod.analysis.values import Level, entry_level
 
 _ALL_POSITIONS_ARE_DATA = words(
     "add subtract multiply divide maximum minimum where clip dot matmul vdot inner outer cross kron"
@@ -176,11 +176,7 @@ def _is_traced(module: Module, node: ast.AST, traced: frozenset[ast.AST], hops: 
 def _binds_tracer(module: Module, binding: ast.AST, traced: frozenset[ast.AST], hops: int) -> bool:
     if isinstance(binding, ast.arg):
         # A parameter of a function that JAX calls itself, such as the body of a scan.
-        function = module.function(binding)
-        how = how_traced(function) if function else None
-        if how is None or how.by != "jax.lax.scan" or how.caller or how.static is None:
-            return False
-        return binding.arg not in how.static
+        return entry_level(module, binding) is Level.STAGED
     statement = module.statement(binding)
     if not isinstance(statement, ast.Assign) or module.contains(statement.value, binding):
         return False

@@ -4,10 +4,10 @@ import ast
 import re
 
 from isomod.analysis.model.dataflow import written_names
-from isomod.analysis.model.syntax import all_parameters, last_name, root_name
+from isomod.analysis.model.syntax import last_name, root_name
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import Basis, kind_of
-from isomod.analysis.tracing import how_traced
+from isomod.analysis.values import entry_level
 from isomod.codemods.editing import layout
 from isomod.codemods.loops.statements import has_own_lines, replace_statement
 from isomod.codemods.loops.writer import Writer, lost_comments, packed, standalone
@@ -234,8 +234,5 @@ class Body:
 
 def _is_tracer(plan: Plan, node: ast.expr) -> bool:
     """An argument of a compiled function is. A helper's, or an attribute, may be a NumPy table."""
-    function = plan.module.function(plan.loop)
-    how = how_traced(function) if function else None
     bindings = plan.module.bindings(node) if isinstance(node, ast.Name) else []
-    is_argument = function and all(found in all_parameters(function.node) for found in bindings)
-    return bool(how and not how.caller and bindings and is_argument)
+    return bool(bindings) and all(entry_level(plan.module, found) for found in bindings)

@@ -12,7 +12,7 @@ from isomod.analysis.model.reaching import reaching_bindings
 from isomod.analysis.model.syntax import brief
 from isomod.analysis.model.transforms import transforms
 from isomod.analysis.origins.kinds import ARRAY_METHODS, ARRAY_VIEWS, returned_by, unpacked_value
-from isomod.analysis.values import sightings
+from isomod.analysis.values import facts_of
 from isomod.matchers.repairs.updates import updated_array
 
 # In NumPy these may return their argument or a view of it, and in JAX the last three may too.
@@ -56,7 +56,7 @@ def gets_own_arguments(function: Function) -> bool:
     module, node = function.module, function.node
     if any(found.target is node and found.kind == "jit" for found in transforms(module).values()):
         return True
-    traces = [fact.trace for fact in sightings(module, function.body[-1])]
+    traces = [fact.trace for fact in facts_of(module, function.body[-1])]
     is_local = module.function(node) is not None
     traces = traces if is_local else [trace for trace in traces if trace]
     if not traces or not all(t and t.stages and t.path == (function,) for t in traces):
@@ -160,7 +160,7 @@ def _is_kept(module: Module, node: ast.expr, is_closure: bool) -> bool:
             return _is_kept_by(module, parent, is_closure)
         case ast.Assign(targets=[ast.Subscript(value=array)]):
             # Assigning to items of an array copies the values.
-            return not any(fact.is_array for fact in sightings(module, array))
+            return not any(fact.is_array for fact in facts_of(module, array))
         case ast.Return():
             # The variable's own function is over by then, but the one around a closure goes on.
             return is_closure

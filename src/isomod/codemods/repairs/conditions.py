@@ -9,7 +9,7 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import refers_to
 from isomod.analysis.model.syntax import brief, is_literal, parameter_defaults
 from isomod.analysis.model.transforms import transforms
-from isomod.analysis.values import sightings, trace_at, value_of
+from isomod.analysis.values import facts_of, trace_at, value_of
 from isomod.codemods.editing.editor import Editor
 from isomod.matchers.repairs.decisions import operands_of
 from isomod.rewrite import Declined
@@ -18,7 +18,7 @@ from isomod.rewrite import Declined
 def require_always_traced(module: Module, test: ast.expr) -> None:
     """Otherwise the choice would replace a Python decision that works, and that may be needed."""
     for operand in operands_of(test):
-        facts = sightings(module, operand)
+        facts = facts_of(module, operand)
         if not any(fact.is_abstract for fact in facts):
             raise Declined(f"{brief(operand)} is not traced, and may guard the rest of the test")
         if any(fact.is_host for fact in facts):

@@ -8,7 +8,7 @@ from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import refers_to
 from isomod.analysis.model.syntax import Def, parameter_defaults, positional_parameters
 from isomod.analysis.model.transforms import Transform, transforms
-from isomod.analysis.values import sightings
+from isomod.analysis.values import facts_of
 from isomod.codemods.editing import fragments
 from isomod.codemods.editing.editor import Editor
 from isomod.matchers.repairs.decisions import Decision, operands_of, traced_decisions
@@ -29,7 +29,7 @@ def flags_of(module: Module, decision: Decision) -> list[Flag]:
     """The flags that a decision depends on. Empty if it depends on any other traced value."""
     flags = []
     for operand in operands_of(_test_of(decision)):
-        if not any(fact.holds_tracers for fact in sightings(module, operand)):
+        if not any(fact.holds_tracers for fact in facts_of(module, operand)):
             continue
         match operand:
             case ast.Compare(left, [ast.Eq() | ast.NotEq()], [ast.Constant(int())]):
@@ -102,9 +102,9 @@ def _is_python_flag(
     function: Function, parameter: ast.arg, given: list[tuple[Module, ast.expr]]
 ) -> bool:
     """An array cannot be static, so there must be a sign that none is passed."""
-    if any(f.holds_tracers or f.is_array for home, n in given for f in sightings(home, n)):
+    if any(f.holds_tracers or f.is_array for home, n in given for f in facts_of(home, n)):
         return False
-    traces = [fact.trace for fact in sightings(function.module, parameter) if fact.is_abstract]
+    traces = [fact.trace for fact in facts_of(function.module, parameter) if fact.is_abstract]
     # Another transformation around the jit would trace the flag all the same.
     if any(trace and (trace.by not in _JITS or trace.outer) for trace in traces):
         return False

@@ -7,7 +7,7 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import Value, function_of, refers_to
 from isomod.analysis.model.syntax import Def, last_name, walk_all
 from isomod.analysis.model.transforms import Transform, transforms
-from isomod.analysis.tracing import how_traced
+from isomod.analysis.values import traced
 from isomod.matchers.sharding.pmap_sites import PmapSite, why_deliberate
 from isomod.rewrite import Declined
 
@@ -41,10 +41,8 @@ def require_replaceable(site: PmapSite) -> None:
 
 def _is_nested(use: Transform) -> bool:
     module = use.module
-    holder = module.function(use.node)
-    traced = holder and how_traced(holder)
     others = [t for t in transforms(module).values() if t.kind == "pmap" and t is not use]
-    return bool(traced and traced.by == "jax.pmap") or any(
+    return bool(traced(module, use.node, by="jax.pmap")) or any(
         _wraps(use, other) or _wraps(other, use) for other in others
     )
 

@@ -4,7 +4,7 @@ import ast
 
 from isomod.analysis.library.actions import words
 from isomod.analysis.model.module import Module
-from isomod.analysis.values import Level, Trace, callees, library_name, sightings
+from isomod.analysis.values import Level, Trace, callees, facts_of, library_name
 from isomod.matchers.boundary.passes import always_run
 
 _CALLBACKS = words("jax.pure_callback jax.experimental.io_callback jax.debug.callback")
@@ -17,7 +17,7 @@ def unconditional_callback(module: Module, call: ast.Call) -> Trace | None:
     name = library_name(module, call.func)
     if name not in _CALLBACKS and name != "jax.debug.print":
         return None
-    for trace in (fact.trace for fact in sightings(module, call.func)):
+    for trace in (fact.trace for fact in facts_of(module, call.func)):
         if trace and trace.stages and not trace.only_inspects and _always_reaches(trace, call):
             if name in _CALLBACKS or any(link.by.endswith(_LOOPS) for link in trace.chain):
                 return trace.at(Level.STAGED)

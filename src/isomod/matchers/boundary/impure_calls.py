@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from isomod.analysis.library.actions import Action
 from isomod.analysis.model.module import Module
-from isomod.analysis.values import Level, Trace, library_name, sightings, traced_nodes
+from isomod.analysis.values import Level, Trace, facts_of, library_name, traced_nodes
 from isomod.analysis.values.domain import Library, Made
 
 _DRAWS = re.compile(
@@ -23,7 +23,7 @@ def impure_calls(module: Module) -> Iterator[tuple[ast.Call, Action, Trace]]:
     """`grad` runs its function on every call, and so does `vmap`, but once for all rows."""
     seeded = set()
     for call in traced_nodes(module, ast.Call):
-        for fact in sightings(module, call.func):
+        for fact in facts_of(module, call.func):
             callee, trace = fact.value, fact.trace
             if trace is None or trace.only_inspects or not isinstance(callee, Library | Made):
                 continue

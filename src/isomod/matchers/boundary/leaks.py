@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from isomod.analysis.library.actions import words
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import last_name, root_name, walk_all
-from isomod.analysis.values import Fact, Trace, library_name, sightings, traced_nodes
+from isomod.analysis.values import Fact, Trace, facts_of, library_name, traced_nodes
 from isomod.analysis.values.classes import is_framework_module, member
 from isomod.analysis.values.domain import (
     OUTER,
@@ -37,7 +37,7 @@ class Leak:
 
 def leaks(module: Module) -> Iterator[Leak]:
     for node, target, stored in _stores(module):
-        for fact in (fact for value in stored for fact in sightings(module, value)):
+        for fact in (fact for value in stored for fact in facts_of(module, value)):
             if fact.trace and fact.holds_tracers and not fact.trace.only_inspects:
                 if _outlives(module, node, target, fact) and not _is_undone(module, node, target):
                     yield Leak(node, target, fact.trace)
@@ -102,7 +102,7 @@ def _is_entry_of_older(module: Module, node: ast.expr, stored: Fact) -> bool:
 
 def _held(module: Module, node: ast.AST, beside: Fact) -> object:
     """What a node held in the run that another fact comes from."""
-    return next((f.value for f in sightings(module, node) if f.frame is beside.frame), None)
+    return next((f.value for f in facts_of(module, node) if f.frame is beside.frame), None)
 
 
 def _is_outer_variable(module: Module, name: ast.Name, stored: Fact) -> bool:
@@ -143,7 +143,7 @@ def _is_undone(module: Module, node: ast.expr, target: ast.expr) -> bool:
             case ast.Delete(targets=targets) if text in map(ast.unparse, targets):
                 return True
             case ast.Assign(targets=targets, value=ast.Name() | ast.Constant() as value):
-                facts = sightings(module, value)
+                facts = facts_of(module, value)
                 if text in map(ast.unparse, targets) and not any(f.holds_tracers for f in facts):
                     return True
     return False

@@ -10,7 +10,7 @@ from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import imported_name
 from isomod.analysis.model.scopes import Scope
-from isomod.analysis.values import library_name, sightings, trace_at
+from isomod.analysis.values import facts_of, library_name, trace_at
 from isomod.analysis.values.domain import Cls, Namespace, Object
 
 ANY_KEY = object()
@@ -57,7 +57,7 @@ def places_of(module: Module, node: ast.AST) -> list[Place]:
     step = _step(module, node)
     found = [replace(place, path=(*place.path, step)) for place in places_of(module, node.value)]
     if isinstance(node, ast.Attribute):
-        for holder in dict.fromkeys(fact.value for fact in sightings(module, node.value)):
+        for holder in dict.fromkeys(fact.value for fact in facts_of(module, node.value)):
             if isinstance(holder, Namespace):
                 return [Place(holder.module, holder.module.scopes.top, node.attr)]
             if isinstance(holder, Object | Cls):

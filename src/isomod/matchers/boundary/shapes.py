@@ -9,7 +9,7 @@ from typing import NamedTuple
 from isomod.analysis.library.actions import words
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import has_star_arguments
-from isomod.analysis.values import Fact, Level, library_name, sightings, traced_nodes, value_of
+from isomod.analysis.values import Fact, Level, facts_of, library_name, traced_nodes, value_of
 
 
 def _table(prefix: str, text: str) -> dict[str, dict[str, int | None]]:
@@ -162,7 +162,7 @@ def _in_subscript(module: Module, node: ast.Subscript) -> Iterator[DynamicShape]
 
 
 def _hidden(module: Module, node: ast.expr) -> Fact | None:
-    return next((f for f in sightings(module, node) if f.level >= Level.BATCHED), None)
+    return next((f for f in facts_of(module, node) if f.level >= Level.BATCHED), None)
 
 
 def _argument(

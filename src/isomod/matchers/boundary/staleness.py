@@ -9,7 +9,7 @@ from isomod.analysis.library.actions import words
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.scopes import Scope
 from isomod.analysis.model.syntax import last_name, walk_executed
-from isomod.analysis.values import Fact, Level, Trace, sightings, traced_nodes, value_of
+from isomod.analysis.values import Fact, Level, Trace, facts_of, traced_nodes, value_of
 from isomod.analysis.values.classes import is_framework_module, member
 from isomod.analysis.values.domain import Cls, Object
 from isomod.matchers.boundary.ordering import CONSTRUCTORS, outdates
@@ -33,7 +33,7 @@ def stale_reads(module: Module) -> Iterator[StaleRead]:
         read = _whole_read(module, name)
         if read is None:
             continue
-        staged = (fact for fact in sightings(module, name) if fact.trace and fact.trace.stages)
+        staged = (fact for fact in facts_of(module, name) if fact.trace and fact.trace.stages)
         facts = {(f.trace and f.trace.site, f.depth, f.value): f for f in staged}.values()
         if stale := next((s for fact in facts for s in _stale(module, name, read, fact)), None):
             yield stale

@@ -9,7 +9,7 @@ from typing import get_args
 from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import Comprehension, Loop, last_name, walk_all, walk_tree
-from isomod.analysis.values import callees, library_name, sightings, trace_at
+from isomod.analysis.values import callees, facts_of, library_name, trace_at
 from isomod.analysis.values.domain import Data, Value, parts
 from isomod.analysis.values.runnables import compiled
 from isomod.matchers.boundary.passes import always_run, is_short, iterable_of, pass_of
@@ -130,7 +130,7 @@ def _is_result(module: Module, node: ast.AST) -> bool:
             return value.is_result and not value.level
         return any(map(holds_result, parts(value)))
 
-    return any(not fact.trace and holds_result(fact.value) for fact in sightings(module, node))
+    return any(not fact.trace and holds_result(fact.value) for fact in facts_of(module, node))
 
 
 def _waits_on_purpose(step: _Step) -> bool:

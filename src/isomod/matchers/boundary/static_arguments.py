@@ -5,7 +5,7 @@ import ast
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.syntax import Def
 from isomod.analysis.model.transforms import PARTIALS
-from isomod.analysis.values import callers, library_name, sightings, value_of
+from isomod.analysis.values import callers, facts_of, library_name, value_of
 from isomod.analysis.values.domain import Cls, Container, Data, Form, Object, Value
 from isomod.analysis.values.transformations import ACTIONS
 from isomod.matchers.boundary.equality import compared_fields, equality
@@ -23,7 +23,7 @@ def unhashable(module: Module, node: ast.expr) -> str | None:
         for field in compared_fields(module, source):
             if isinstance(field, ast.List | ast.Dict | ast.Set | ast.ListComp):
                 return f"a record that holds {unhashable(module, field)}"
-    kinds = (_unhashable(fact.value) for fact in sightings(module, node))
+    kinds = (_unhashable(fact.value) for fact in facts_of(module, node))
     return next(filter(None, kinds), None)
 
 

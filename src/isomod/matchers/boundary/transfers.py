@@ -9,7 +9,7 @@ from enum import Enum
 from isomod.analysis.library.actions import words
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import last_name, walk_tree
-from isomod.analysis.values import library_name, sightings
+from isomod.analysis.values import facts_of, library_name
 from isomod.matchers.boundary.sources import is_numpy_array, sources
 
 _CONVERSIONS = words("float int complex", "builtins.")
@@ -69,7 +69,7 @@ def transfers(module: Module, call: ast.Call) -> Iterator[Transfer]:
 def subscript_transfers(module: Module, node: ast.Subscript) -> Iterator[Transfer]:
     """A list needs the value of its index, and a NumPy array also that of what it stores."""
     is_numpy, by = is_numpy_array(module, node.value), ast.unparse(node.value)
-    kinds = {getattr(fact.value, "kind", None) for fact in sightings(module, node.value)}
+    kinds = {getattr(fact.value, "kind", None) for fact in facts_of(module, node.value)}
     if is_numpy or (kinds and kinds <= {list, tuple} and _is_written_out(module, node.value)):
         for index in node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]:
             yield Transfer(node, index, Way.INDEX, by)

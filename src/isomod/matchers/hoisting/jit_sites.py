@@ -8,8 +8,7 @@ from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Class, refers_to
 from isomod.analysis.model.syntax import Def, FunctionNode, last_name
 from isomod.analysis.model.transforms import Transform, transforms, wrapped_by
-from isomod.analysis.tracing import runs_under_trace
-from isomod.analysis.values import sightings
+from isomod.analysis.values import facts_of, traced
 from isomod.analysis.values.domain import Closure, Library
 
 
@@ -104,7 +103,7 @@ def jit_sites(module: Module) -> list[JitSite]:
         return []
     compiled = (found for found in transforms(module).values() if found.kind in ("jit", "pmap"))
     sites = filter(None, map(_site, compiled))
-    return [site for site in sites if not runs_under_trace(module, site.node)]
+    return [site for site in sites if not traced(module, site.node)]
 
 
 def _site(transform: Transform) -> JitSite | None:
@@ -185,7 +184,7 @@ def core_function(site: JitSite) -> Function | None:
 
 def _is_stored(module: Module, node: ast.AST) -> bool:
     """A function of whichever module a variable holds, or the `apply` of a Haiku transform."""
-    values = [fact.value for fact in sightings(module, node)]
+    values = [fact.value for fact in facts_of(module, node)]
     return bool(values) and all(
         isinstance(value, Closure | Library) or getattr(value, "by", "") == "haiku.apply"
         for value in values

@@ -9,7 +9,7 @@ from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import brief, last_name, walk_all, walk_tree
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import Basis
-from isomod.analysis.tracing import runs_under_trace
+from isomod.analysis.values import trace_at
 from isomod.matchers.loops import LookAlike, screening
 from isomod.matchers.loops.columns import Column
 from isomod.matchers.loops.domain import literal_count
@@ -32,7 +32,7 @@ PURE_BY_CONVENTION = frozenset({"apply", "apply_fn", "update"})
 def judge(plan: Plan) -> None:
     module = plan.module
     _require_work(plan)
-    plan.is_traced = runs_under_trace(module, plan.loop)
+    plan.is_traced = trace_at(module, plan.loop) is not None
     if not plan.is_traced and not _is_jax_code(plan):
         raise LookAlike("its arrays may be NumPy's")
     if plan.carries:

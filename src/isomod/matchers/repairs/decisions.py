@@ -10,7 +10,7 @@ from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import walk_all, walk_tree
-from isomod.analysis.values import Fact, sightings
+from isomod.analysis.values import Fact, facts_of
 
 _CONTAINER_METHODS = words("items keys values get pop update append extend unfreeze setdefault")
 _TAKES_CONTAINERS = words("dict list tuple zip enumerate", "builtins.")
@@ -40,7 +40,7 @@ def traced_decisions(module: Module) -> dict[ast.AST, Decision]:
     found: dict[ast.AST, Decision] = {}
     for node, word, tests in _deciders(module):
         for value in (part for test in tests for part in operands_of(test)):
-            if node not in found and (fact := abstract_sighting(module, value)):
+            if node not in found and (fact := abstract_fact(module, value)):
                 found[node] = Decision(node, word, value, fact)
     return {
         node: decision
@@ -61,9 +61,9 @@ def operands_of(test: ast.expr) -> Iterator[ast.expr]:
         yield test
 
 
-def abstract_sighting(module: Module, value: ast.expr) -> Fact | None:
+def abstract_fact(module: Module, value: ast.expr) -> Fact | None:
     """A run in which a value is one tracer, and not a pytree whose emptiness is being tested."""
-    facts = [fact for fact in sightings(module, value) if fact.is_abstract]
+    facts = [fact for fact in facts_of(module, value) if fact.is_abstract]
     if array := next((fact for fact in facts if fact.is_array), None):
         return array
     return facts[0] if facts and not _may_be_container(module, value) else None
@@ -113,7 +113,7 @@ def _builtins(module: Module) -> Iterator[tuple[Decider, str, list[ast.expr]]]:
             yield call, name, [first.elt]
         elif isinstance(first, _COLLECTIONS):
             yield call, name, first.elts
-        elif any(fact.is_array for fact in sightings(module, first)):
+        elif any(fact.is_array for fact in facts_of(module, first)):
             yield call, name, [first]
 
 

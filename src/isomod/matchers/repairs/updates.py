@@ -15,7 +15,7 @@ from isomod.analysis.model.reaching import reaching_bindings
 from isomod.analysis.model.syntax import last_name, walk_all
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import kind_of
-from isomod.analysis.values import Fact, sightings, value_of
+from isomod.analysis.values import Fact, facts_of, value_of
 
 _AT_METHODS = words("set add subtract multiply mul divide power min max apply")
 _MAKES_REFS = r"\b(new_ref|array_ref|mutable_array|empty_ref|pallas|run_state|jax\.Ref)\b"
@@ -45,7 +45,7 @@ def item_assignments(module: Module) -> Iterator[Update]:
         if isinstance(target.ctx, ast.Load) or _is_text(target.slice):
             continue
         array = _without_at(target.value)
-        facts = sightings(module, array)
+        facts = facts_of(module, array)
         found = next((fact for fact in facts if fact.is_array), None) or next(
             (fact for fact in facts if _is_array_argument(module, target, fact)), None
         )

@@ -12,7 +12,6 @@ from isomod.analysis.model.syntax import argument, is_literal, last_name
 from isomod.analysis.model.transforms import ROW_HELPER, Transform, transforms
 from isomod.analysis.origins.constants import shape_of, sizes, strings
 from isomod.analysis.origins.walk import Origin, origins
-from isomod.analysis.values.routes import layer_name
 
 # The size of each axis by its name, None where it is not spelled out.
 Axes = dict[str, int | None]
@@ -37,7 +36,7 @@ class SpecUse:
 def option(transform: Transform, name: str) -> ast.expr | None:
     """An option that can be followed: one from another module's alias only if it is a literal."""
     value, node = transform.options.get(name), transform.node
-    if value is None and layer_name(transform) == "shard_map" and isinstance(node, ast.Call):
+    if value is None and transform.short_name == "shard_map" and isinstance(node, ast.Call):
         places = ("mesh", "in_specs", "out_specs")
         is_applied = node.args[:1] == [transform.target] and name in places
         value = argument(node, places.index(name) + 1, name) if is_applied else None
@@ -47,12 +46,12 @@ def option(transform: Transform, name: str) -> ast.expr | None:
 
 def bound_axes(layer: Transform) -> set[str | None]:
     """The names that a transformation gives to collectives. None stands for unknown ones."""
-    if layer_name(layer) == "shard_map":
+    if layer.short_name == "shard_map":
         if manual := option(layer, "axis_names"):
             return strings(layer.module, manual)
         axes = mesh_of(layer)
         return {None} if axes is None else set(axes)
-    if layer_name(layer) not in ("vmap", "pmap", ROW_HELPER):
+    if layer.short_name not in ("vmap", "pmap", ROW_HELPER):
         return set()
     if name := option(layer, "axis_name"):
         return strings(layer.module, name)

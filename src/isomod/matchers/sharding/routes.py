@@ -1,4 +1,8 @@
-"""The transformations around a piece of code, on each way by which the project reaches it."""
+"""Every route by which the project reaches a piece of code, and the transformations on each.
+
+`analysis.values` shows what happens on the routes that it can follow. To know that nothing binds
+an axis takes all of them, so this climbs from the code to its callers and says where it is lost.
+"""
 
 import ast
 from collections.abc import Iterator
@@ -6,16 +10,14 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from isomod.analysis.library.actions import words
+from isomod.analysis.model.branches import branches_before
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Class, parameter_for, qualified_name, refers_to
 from isomod.analysis.model.references import references
 from isomod.analysis.model.syntax import (
     Def,
-    FunctionNode,
     has_star_arguments,
-    is_main_guard,
     last_name,
-    walk_executed,
 )
 from isomod.analysis.model.transforms import Transform, is_partial, transforms
 
@@ -30,7 +32,6 @@ _LIFTING = (
 )
 _INERT_DECORATORS = words("compact nowrap staticmethod classmethod named_call named_scope wraps")
 _RUNNING_MEMBERS = words("apply __call__")
-_BRANCHES = ast.If | ast.IfExp | ast.BoolOp | ast.Try | ast.match_case
 
 
 class End(Enum):
@@ -54,11 +55,6 @@ def routes(module: Module, node: ast.AST) -> list[Route]:
     return list(_Climb().from_code(module, node, Route(), ()))
 
 
-def layer_name(layer: Transform) -> str:
-    """Such as "vmap", whichever library it is from."""
-    return layer.name.rpartition(".")[2].removeprefix("filter_")
-
-
 class _Climb:
     """`seen` holds the nodes on the way up, so that recursion ends."""
 
@@ -68,7 +64,7 @@ class _Climb:
     def from_code(
         self, module: Module, node: ast.AST, route: Route, seen: tuple[ast.AST, ...]
     ) -> Iterator[Route]:
-        route = replace(route, guards=(*route.guards, *guards(module, node)))
+        route = replace(route, guards=(*route.guards, *branches_before(module, node)))
         function = module.function(node)
         if function is None:
             yield replace(route, end=End.RUN)
@@ -134,7 +130,7 @@ class _Climb:
                 ast.Assign(targets=[ast.Name() | ast.Attribute() as target])
                 | ast.AnnAssign(target=ast.Name() | ast.Attribute() as target)
             ):
-                guarded = replace(route, guards=(*route.guards, *guards(module, parent)))
+                guarded = replace(route, guards=(*route.guards, *branches_before(module, parent)))
                 yield from self._from_name(module, target, guarded, seen)
             case ast.Return() if factory := module.function(parent):
                 yield from self._from_result(factory, route, seen)
@@ -152,7 +148,7 @@ class _Climb:
         name = qualified_name(module, call.func) or ""
         layer = transforms(module).get(call) or _lifted(module, call, name)
         if layer and layer.target is node:
-            layers, passed = (*route.layers, layer), (*route.guards, *guards(module, call))
+            layers, passed = (*route.layers, layer), (*route.guards, *branches_before(module, call))
             yield from self._from_value(
                 module, call, replace(route, layers=layers, guards=passed), seen
             )
@@ -204,20 +200,3 @@ def _is_class(module: Module, node: ast.expr) -> bool:
             return False
         node = node.args[0]
     return isinstance(refers_to(module, node), Class)
-
-
-def guards(module: Module, node: ast.AST) -> Iterator[ast.AST]:
-    """The branches of its own function that decide whether a node runs."""
-    inner = node
-    for outer in module.ancestors(node):
-        if isinstance(inner, ast.stmt):
-            block = module.block(inner)
-            for earlier in block[: block.index(inner)]:
-                exits = (n for n in walk_executed([earlier]) if isinstance(n, ast.Return))
-                if isinstance(earlier, ast.If) and any(exits):
-                    yield earlier
-        if isinstance(outer, FunctionNode):
-            return
-        if isinstance(outer, _BRANCHES) and not is_main_guard(outer):
-            yield outer
-        inner = outer
