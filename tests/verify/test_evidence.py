@@ -83,8 +83,8 @@ def test_annotations_give_generated_shapes():
 
 
 def test_an_annotated_array_that_is_looped_over_is_no_list():
-    write("import jax\ndef f(rows: jax.Array):\n    return sum(row for row in rows) * 2\n")
-    result = verify(plant("sum(row for row in rows)", "rows.sum(0)"))
+    write("import jax\ndef f(rows: jax.Array):\n    return sum(row for row in rows) * len(rows)\n")
+    result = verify(plant("len(rows)", "rows.shape[0]"))
     assert result.passed and result.inputs[0].startswith("rows: float32")
 
 
