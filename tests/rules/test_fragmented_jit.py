@@ -47,6 +47,8 @@ def test_a_step_is_three_programs_and_could_be_one():
             def update(self, x):
                 code = self.encode(x)  # <- here
                 return scale(self.act(code))
+            def train(self, xs):
+                return [self.update(x) for x in xs]
     """,
     runs_once="""
         def prepare(x):

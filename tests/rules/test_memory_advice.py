@@ -52,8 +52,9 @@ def test_the_gradient_of_a_long_scan_keeps_less_with_checkpoint():
 @named(
     field="""
         class Agent:
-            def update(self, x):
-                self.params, _ = step(self.params, x)  # <- here
+            def update(self, xs):
+                for x in xs:
+                    self.params, _ = step(self.params, x)  # <- here
     """,
     once="def start(params, x):\n    params, _ = step(params, x)\n    return params",
     simulation="def run(state, xs):\n    for x in xs:\n        state, _ = step(state, x)",
@@ -106,6 +107,8 @@ def test_needless_materialisation(case):
 
 
 def test_advice_is_off_by_default():
-    write(HEAD + "def update(params, x):\n    params, _ = step(params, jnp.trace(x @ x))")
+    write(
+        HEAD + "def run(params, x):\n  while True:\n    params, _ = step(params, jnp.trace(x @ x))"
+    )
     assert not isomod.check(["."]).findings
     assert len(isomod.check(["."], isomod.Settings(select=("memory",))).findings) == 2

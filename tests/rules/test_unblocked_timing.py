@@ -243,7 +243,7 @@ def test_is_refused(case):
     code = f"def run(x):\n    step(x)\ndef {name}(x):\n    start = time.time()\n    {body}"
     assert reason in decline_reason(HEAD + code, RULE)
     (found,) = findings(HEAD + code, RULE)
-    assert found.severity == ("warning" if name == "train" else "error")
+    assert found.severity == ("warning" if name == "train" or "run(" in body else "error")
 
 
 def test_the_result_is_not_ready_at_the_clock_until_the_fix():

@@ -78,14 +78,6 @@ def test_the_program_holds_a_copy_of_the_body_for_each_pass():
                 i += 1
             return x
     """,
-    time_axis="""
-        @jax.jit
-        def last(h, xs):
-            steps, _ = xs.shape
-            for t in range(steps):  # <- here
-                h = jnp.tanh(h + xs[t])
-            return h
-    """,
     long_only_outside_jit="""
         def relax(x, steps=1000):
             for _ in range(steps):

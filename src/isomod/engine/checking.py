@@ -11,7 +11,7 @@ from isomod.errors import IsomodError
 from isomod.matchers import Match
 from isomod.project.source import Source, UnreadableSource
 from isomod.project.suppression import Silenced, is_silenced, suppressions
-from isomod.results import FileError, Finding
+from isomod.results import FileError, Finding, Severity
 
 
 def matches(
@@ -49,6 +49,7 @@ def finding(rule: Rule, match: Match[object], source: Source, offset: int) -> Fi
     place, module = source.place(offset), match.module
     span = module.span(match.node)
     advice = match.advice or getattr(matcher_of(rule), "ADVICE", None)
+    message = f"{match.message}, although {match.excuse}" if match.excuse else match.message
     return Finding(
         rule=rule.name,
         path=source.path,
@@ -57,9 +58,9 @@ def finding(rule: Rule, match: Match[object], source: Source, offset: int) -> Fi
         column=place.column,
         width=max(1, min(span.end - span.start, len(place.source_line) - place.column + 1)),
         json_line=place.json_line,
-        message=in_cells(module, match.message),
+        message=in_cells(module, message),
         source_line=place.source_line,
-        severity=match.severity or rule.severity,
+        severity=Severity.NOTE if match.excuse else match.severity or rule.severity,
         traced_by=match.traced_by and in_cells(module, match.traced_by),
         advice=advice and in_cells(module, advice),
     )

@@ -52,6 +52,8 @@ def propose(
     codebase: Codebase, rule: Rule, match: Match[object], found: Finding, reserved: Reservations
 ) -> Proposal[Rewrite]:
     """Raises `Declined`. `reserved` gains the names that the attempt chose."""
+    if match.excuse:
+        raise Declined(match.excuse)
     rewrite: Rewrite = codemod_of(rule).rewrite(match, Editor(match.module, reserved))
     sources = render_checked(codebase, rewrite).sources
     # One API in place of another is right whatever the rest of the project does.

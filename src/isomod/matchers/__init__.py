@@ -21,7 +21,8 @@ class Match(Generic[SubjectT_co]):
     """`subject` is whatever the rule's codemod needs to know.
 
     `severity` and `advice` take the place of the rule's own. `yields_to` names rules that say the
-    same of this node: where one of them reports it too, this match is dropped.
+    same of this node: where one of them reports it too, this match is dropped. `excuse`
+    says which name or comment suggests that the code is meant so. It makes a note without a fix.
     """
 
     module: Module
@@ -33,3 +34,4 @@ class Match(Generic[SubjectT_co]):
     traced_by: str | None = None
     advice: str | None = None
     yields_to: tuple[str, ...] = ()
+    excuse: str | None = None

@@ -57,13 +57,13 @@ which the first is dropped, or only the minimum or median is used.
 """
 
 import ast
-import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
+from isomod.analysis.hints import Hint
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import brief, last_name
-from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers import Fixes, Match
 from isomod.matchers.timing.clocks import is_timing_magic
 from isomod.matchers.timing.intervals import callers, compiled_before, intervals
 from isomod.matchers.timing.purpose import (
@@ -78,13 +78,8 @@ from isomod.matchers.timing.queue import Interval, Work
 
 CATEGORY = "benchmarks"
 FIXES = Fixes.SOMETIMES
-SEVERITY = Severity.ERROR
 ADVICE = "Make the same call once before the clock starts, and wait for its result."
 
-_COMPILING = r"compil(e(?!d)|ation|ing)|first[ _](call|run|step)|end.to.end|start.?up|cold.start"
-_OF_COMPILING = re.compile(f"(?i){_COMPILING}")
-_LABELLED_COLD = re.compile(f"(?i){_COMPILING}|first|cold|warm.?up|jit.time|tracing")
-_WHOLE_PROGRAM = re.compile(r"(^|_)(main|train|fit)(_|$)(?!step)")
 _MAX_PATH = 3
 _AVERAGES = frozenset({"mean", "fmean", "average", "sum"})
 
@@ -123,7 +118,7 @@ def _is_kept(module: Module, work: Work) -> bool:
     made = work.compiled.compiler
     is_built_outside = made.module.function(made.site) in (None, module.function(work.site))
     name = last_name(getattr(work.site, "func", work.site)) or ""
-    return is_built_outside and len(work.path) <= _MAX_PATH and not _WHOLE_PROGRAM.search(name)
+    return is_built_outside and len(work.path) <= _MAX_PATH and not Hint.WHOLE_PROGRAM.fits(name)
 
 
 def _program(work: Work) -> Hashable:
@@ -134,9 +129,8 @@ def _is_deliberate(module: Module, interval: Interval) -> bool:
     # `%timeit` makes trial runs first, and `%time` is the usual way to see what a first call costs.
     if is_timing_magic(interval.node):
         return True
-    if is_deadline(module, interval) or _OF_COMPILING.search(description(module, interval)):
-        return True
-    if _LABELLED_COLD.search(labels(module, interval)):
+    said = labels(module, interval), description(module, interval)
+    if is_deadline(module, interval) or Hint.TIMES_COMPILATION.fits(*said):
         return True
     return _is_one_of_many(module, interval) and not _is_averaged(module, interval)
 

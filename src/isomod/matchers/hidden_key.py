@@ -41,7 +41,7 @@ The fix is refused where the function advances the global key, and where a decor
 fixes its signature. Threading stops at a caller that would need more than one key.
 
 Not reported: dummy keys for `init` and shape probes, defaults and `None` fallbacks of a key
-parameter, a seed at the top level or in `main`, a seed that a comment calls deliberate, a
+parameter, a seed at the top level, a seed that a comment calls deliberate, a
 notebook's initialisers, tests and benchmarks.
 """
 

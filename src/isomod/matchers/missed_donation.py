@@ -47,10 +47,10 @@ Not reported: state that the same function also keeps under another name, and te
 """
 
 import ast
-import re
 from collections.abc import Iterator
 
 from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.hints import Hint
 from isomod.analysis.library.actions import words
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import brief, last_name, walk_tree
@@ -65,8 +65,6 @@ SEVERITY = Severity.NOTE
 IS_DEFAULT = False
 ADVICE = "If the state is large, name it in `donate_argnums`, and keep no other reference to it."
 
-_LARGE = re.compile(r"(?i)(^|_)(params|weights|model|cache|buffer|(opt|train)\w*)(_|$)")
-_STATE = re.compile(r"(^|_)(state|variables|carry)$")
 _TRAINS = words("grad value_and_grad apply_gradients apply_updates")
 _HOLDERS = ast.Tuple | ast.List | ast.Dict | ast.IfExp
 
@@ -107,9 +105,9 @@ def _replaced(
 
 def _may_be_large(name: str, callee: Runnable) -> bool:
     """A state that is not trained is more often that of a small simulation."""
-    if _LARGE.search(name):
+    if Hint.LARGE.fits(name):
         return True
-    function = callee.function if _STATE.search(name) else None
+    function = callee.function if Hint.STATE.fits(name) else None
     nodes = reach_of(function.module, [function.node]).nodes() if function else ()
     return any(last_name(node) in _TRAINS for _, node in nodes)
 

@@ -50,6 +50,7 @@ catches their errors.
 import ast
 from collections.abc import Iterator
 
+from isomod.analysis.hints import Hint
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import brief
 from isomod.matchers import Fixes, Match, Severity
@@ -90,4 +91,11 @@ def find(module: Module) -> Iterator[Match[Decision]]:
         )
         place = node.test if isinstance(node, ast.IfExp) else node
         traced_by = decision.fact.traced_by
-        yield Match(module, place, message, decision, traced_by=traced_by, advice=_ADVICE.get(word))
+        # Python can test whether a dict or a list of tracers is empty.
+        name = decision.value.id if isinstance(decision.value, ast.Name) else None
+        may_be_container = not decision.fact.is_array and Hint.CONTAINER.fits(name)
+        excuse = "its name suggests a dict or a list" if may_be_container else None
+        advice = _ADVICE.get(word)
+        yield Match(
+            module, place, message, decision, traced_by=traced_by, advice=advice, excuse=excuse
+        )

@@ -51,17 +51,18 @@ def time_gram(x):
 `timeit`, `%time`, `%timeit` and the project's own timing context managers count as clocks. `float`,
 printing, NumPy and any function that isomod cannot see into count as waits, if they get the result.
 
-The finding is an error in a benchmark: code that is named as one, uses `timeit`, or throws the
-result away. Elsewhere it is a warning and the fix is refused, since a wait would stop the host from
-running ahead. The fix is also refused where the result does not reach the code that times it.
+The finding is an error where the code only measures: it uses `timeit`, or throws the result away.
+Elsewhere it is a warning. The fix is refused unless the code only measures or is named as a
+benchmark, since a wait would stop the host from running ahead. It is also refused where the result
+does not reach the code that times it.
 
-Not reported: loops that wait on some of their passes, progress reports over many steps, deadlines,
-and durations that are labelled as dispatch or compilation time.
+Not reported: loops that wait on some of their passes, deadlines, and progress reports over many
+steps. A label that speaks of dispatch or compilation drops a warning, and makes an error a note.
 """
 
-import re
 from collections.abc import Iterator
 
+from isomod.analysis.hints import Hint
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import brief
 from isomod.matchers import Fixes, Match, Severity
@@ -69,6 +70,7 @@ from isomod.matchers.timing.clocks import is_timing_magic
 from isomod.matchers.timing.intervals import intervals
 from isomod.matchers.timing.purpose import (
     description,
+    exists_only_to_measure,
     is_benchmark,
     is_deadline,
     is_progress_report,
@@ -81,8 +83,6 @@ FIXES = Fixes.SOMETIMES
 SEVERITY = Severity.ERROR
 ADVICE = "Call `jax.block_until_ready` on the result before the clock is read."
 
-_OF_THE_HOST = re.compile(r"(?i)dispatch|enqueu|overhead|compil(e(?!d)|ation)|trac(e|ing)[ _]time")
-
 
 def find(module: Module) -> Iterator[Match[Interval]]:
     reported = set()
@@ -90,8 +90,13 @@ def find(module: Module) -> Iterator[Match[Interval]]:
         work, node = interval.unfinished, interval.stop.node
         if work is None or node in reported or _is_deliberate(module, interval):
             continue
-        is_error = is_benchmark(module, interval)
-        if is_error or (work.is_heavy and not is_progress_report(module, interval)):
+        said = labels(module, interval), description(module, interval), module.path.stem
+        excuse = "it is labelled as the host's time" if Hint.TIMES_DISPATCH.fits(*said) else None
+        is_error = exists_only_to_measure(module, interval)
+        is_misleading = is_benchmark(module, interval) or (
+            work.is_heavy and not is_progress_report(module, interval)
+        )
+        if is_error or (is_misleading and not excuse):
             reported.add(node)
             message = (
                 f"the clock is read while the work of {brief(work.site)} on line "
@@ -99,7 +104,7 @@ def find(module: Module) -> Iterator[Match[Interval]]:
             )
             severity = SEVERITY if is_error else Severity.WARNING
             place = work.site if is_timing_magic(node) else node
-            yield Match(module, place, message, interval, severity=severity)
+            yield Match(module, place, message, interval, severity=severity, excuse=excuse)
 
 
 def _is_deliberate(module: Module, interval: Interval) -> bool:
@@ -109,5 +114,4 @@ def _is_deliberate(module: Module, interval: Interval) -> bool:
         for other in intervals(module)
         if module.frame(other.node) is module.frame(interval.node)
     )
-    said = f"{labels(module, interval)} {description(module, interval)} {module.path.stem}"
-    return is_first_of_two or is_deadline(module, interval) or bool(_OF_THE_HOST.search(said))
+    return is_first_of_two or is_deadline(module, interval)

@@ -34,31 +34,29 @@ def sawtooth(phase):
 ```
 
 A loop is long from 50 passes, counting those of the loops inside it. The count is followed through
-constants, shapes and static arguments. A loop along an axis of a traced array also counts, if it is
-named as time or a sequence. Where `loop-to-scan` or its relatives report the loop, they alone do.
+constants, shapes and static arguments.
+Where `loop-to-scan` or its relatives report the loop, they alone do.
 
 Not reported: loops on Python numbers alone, over layers, or that can stop early; `vmap` or `grad`
-without `jit`; functions that are named for unrolling; and tests.
+without `jit`; and tests.
 """
 
 import ast
-import re
 from collections.abc import Iterator
 from typing import get_args
 
+from isomod.analysis.hints import Hint
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import (
     Comprehension,
     Def,
     Loop,
     children_of,
-    last_name,
     walk_executed,
     walk_tree,
 )
 from isomod.analysis.origins.constants import integers, passes
-from isomod.analysis.origins.walk import origins
-from isomod.analysis.values import facts_of, trace_at, value_of
+from isomod.analysis.values import facts_of, trace_at
 from isomod.analysis.values.domain import Const
 from isomod.matchers import Fixes, Match
 
@@ -69,8 +67,6 @@ ADVICE = "Use `jax.lax.scan` or `fori_loop`, or `jax.vmap` if the passes are ind
 _LONG = 50
 _REWRITING_RULES = ("loop-to-scan", "loop-to-vmap", "seed-sweep")
 _OPERATIONS = ast.BinOp | ast.Call | ast.AugAssign | ast.Subscript
-_LAYERS = re.compile(r"(?i)(\b|_)(layers?|blocks|depth)\b")
-_OF_TIME = re.compile(r"\b[tT]\b|(?i:(\b|_)(seq|sequence|time|timesteps|tokens?|horizon)(\b|_))")
 
 
 def find(module: Module) -> Iterator[Match[None]]:
@@ -82,14 +78,10 @@ def find(module: Module) -> Iterator[Match[None]]:
             continue
         if any(module.contains(outer, loop) for outer in reported):
             continue
-        if (copies := _copies(module, loop)) >= _LONG:
-            extent = f"{copies:,} times"
-        elif copies and (array := _sequence(module, loop)):
-            extent = f"once for each step of `{array}`"
-        else:
+        if (copies := _copies(module, loop)) < _LONG:
             continue
         reported.append(loop)
-        message = f"this loop's body is compiled {extent}, which makes compilation slow"
+        message = f"this loop's body is compiled {copies:,} times, which makes compilation slow"
         yield Match(
             module, loop, message, None, traced_by=trace.sentence, yields_to=_REWRITING_RULES
         )
@@ -107,8 +99,7 @@ def _is_exempt(module: Module, loop: Loop) -> bool:
     if any(clause.ifs for clause in _clauses(loop) if isinstance(clause, ast.comprehension)):
         return True
     header = " ".join(ast.unparse(clause.iter) for clause in _clauses(loop))
-    names = (outer.name for outer in module.ancestors(loop) if isinstance(outer, Def))
-    return bool(_LAYERS.search(header)) or any("unroll" in name for name in names)
+    return Hint.COUNTS_LAYERS.fits(header)
 
 
 def _copies(module: Module, node: ast.AST) -> int:
@@ -167,35 +158,3 @@ def _counted_passes(module: Module, loop: ast.While) -> int:
                 ]:
                     return max(min(end or 0 for end in integers(module, limit)) - start, 1)
     return 1
-
-
-def _sequence(module: Module, loop: Loop) -> str | None:
-    """The traced array along whose time axis a loop of unknown length runs."""
-    for clause in _clauses(loop)[:1]:
-        header = f"{ast.unparse(clause.target)} {ast.unparse(clause.iter)}"
-        if passes(module, clause.iter) != {None} or not _OF_TIME.search(header):
-            continue
-        if value_of(module, clause.iter).is_traced and value_of(module, clause.iter).is_array:
-            return ast.unparse(clause.iter)
-        is_range = isinstance(clause.iter, ast.Call) and last_name(clause.iter.func) == "range"
-        for bound in getattr(clause.iter, "args", [])[:2] if is_range else ():
-            for origin in origins(module, bound):
-                if (array := _measured(origin.module, origin.node)) and origin.module is module:
-                    return ast.unparse(array) if value_of(module, array).is_traced else None
-    return None
-
-
-def _measured(module: Module, size: ast.AST) -> ast.expr | None:
-    """`x` in `x.shape[0]`, in `steps, _ = x.shape`, and in `len(x)` of an array."""
-    match size:
-        case ast.Subscript(value=ast.Attribute(value=array, attr="shape")):
-            return array
-        case ast.Call(func=ast.Name(id="len"), args=[array]) if value_of(module, array).is_array:
-            return array
-        case ast.BinOp(left=whole, op=ast.Add() | ast.Sub(), right=ast.Constant()):
-            return next((_measured(o.module, o.node) for o in origins(module, whole)), None)
-        case ast.Name(ctx=ast.Store()):
-            match module.statement(size):
-                case ast.Assign(value=ast.Attribute(value=array, attr="shape")):
-                    return array
-    return None

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from enum import Enum
 
+from isomod.analysis.hints import Hint
 from isomod.analysis.model.module import Function
 from isomod.analysis.model.syntax import Def
 
@@ -32,10 +33,10 @@ _ANNOTATIONS = {
     r"float$": Kind.FLOAT,
 }
 _DESCRIPTIONS = {
-    r"\b(list|sequence|tuple|iterable)s? of (python )?(float|int|number|scalar)": Kind.NUMBERS,
-    r"\b(list|sequence of|tuple|iterable|dict|pytree|ragged|varying|different)": Kind.CONTAINER,
-    r"\b(numpy|np\.|float64|int64)": Kind.NUMPY,
-    r"\b(arrays?|tensors?|matrix|shaped?)\b|^\W*(\w+ ?)?[\[(][\w ,+*.-]+[\])]": Kind.ARRAY,
+    Hint.DESCRIBES_NUMBERS: Kind.NUMBERS,
+    Hint.DESCRIBES_CONTAINER: Kind.CONTAINER,
+    Hint.DESCRIBES_NUMPY: Kind.NUMPY,
+    Hint.DESCRIBES_ARRAY: Kind.ARRAY,
 }
 
 
@@ -58,7 +59,7 @@ def descriptions(function: Function, name: str) -> Iterator[str]:
 
 def described_kind(function: Function, name: str) -> Kind:
     for clause in descriptions(function, name):
-        for form, kind in _DESCRIPTIONS.items():
-            if re.search(form, clause.lower()):
+        for hint, kind in _DESCRIPTIONS.items():
+            if hint.fits(clause):
                 return kind
     return Kind.UNKNOWN

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.module import Module
 from isomod.analysis.model.reaching import reaching_bindings
 from isomod.analysis.model.syntax import last_name, root_name
 from isomod.analysis.values import callers, value_of
@@ -12,7 +12,6 @@ from isomod.matchers.boundary.places import ANY_KEY, Change
 from isomod.matchers.boundary.programs import Cached
 
 CONSTRUCTORS = ("__init__", "__post_init__")
-_SETS_UP = re.compile(r"(?i)(^|_)(main|init\w*|setup|set_up|register\w*|build|parse)($|_)")
 
 
 def outdates(change: Change, cached: Cached) -> bool:
@@ -32,15 +31,15 @@ def outdates(change: Change, cached: Cached) -> bool:
             continue
         calls = [edge for edge in callers(function) if not edge.module.is_test]
         pending += {(edge.module, edge.site): None for edge in calls}
-        if not calls and cached.maker is None and _is_open_setter(change, function):
+        if not calls and cached.maker is None and _is_open_setter(change):
             return True
     return False
 
 
-def _is_open_setter(change: Change, entry: Function) -> bool:
-    """Code out of sight may call `entry` at any time. Adding to a registry harms no old trace."""
+def _is_open_setter(change: Change) -> bool:
+    """Unseen code may call the setter at any time. Adding to a registry harms no old trace."""
     place, setter = change.place, change.module.function(change.node)
-    if setter is None or _SETS_UP.search(entry.name) or _SETS_UP.search(setter.name):
+    if setter is None:
         return False
     if isinstance(place.owner, Cls):
         root, receiver = root_name(getattr(change.node, "func", change.node)), setter.receiver

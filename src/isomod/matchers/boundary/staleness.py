@@ -18,7 +18,6 @@ from isomod.matchers.boundary.programs import cached_traces
 
 _MANAGES_CONTEXT = re.compile(r"__(enter|exit|setstate)__|contextmanager")
 _STABLE_PARTS = words("apply_fn tx shape dtype ndim")
-_COUNTS_TRACES = re.compile(r"(?i)trac(e|ing)|compil")
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ def _whole_read(module: Module, name: ast.Name) -> ast.expr | None:
             break
         node = parent
     if isinstance(parent, ast.AugAssign) and parent.target is node:
-        return None if _COUNTS_TRACES.search(ast.unparse(node)) else node
+        return node
     is_statement = isinstance(parent, ast.Call) and parent.func is node
     if is_statement and parent and isinstance(module.parent(parent), ast.Expr):
         return None

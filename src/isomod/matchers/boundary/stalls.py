@@ -1,11 +1,11 @@
 """Loops that launch a compiled step, and wait for its result on every pass without need."""
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
+from isomod.analysis.hints import Hint
 from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import Comprehension, Loop, last_name, walk_all, walk_tree
@@ -17,9 +17,6 @@ from isomod.matchers.boundary.places import changed_object
 from isomod.matchers.boundary.transfers import Transfer, Way, is_logging, transfers
 
 _MAX_CALLS = 3
-_RECORDS = re.compile(r"(?i)log|writ|scalar|record|summary|format$|^(str|round|dict|min|max|abs)$")
-_SLOW_CALLS = re.compile(r"block_until_ready|(im)?(save|show)|restore|sleep|input$")
-_LONG_STEP = re.compile(r"(?i)epoch|episode|rollout")
 
 
 @dataclass(frozen=True)
@@ -63,8 +60,6 @@ def _stalls_of(module: Module, loop: Loop) -> Iterator[tuple[Module, Stall]]:
     launches = [(step, call) for step, call in calls if compiled(step.module, call.func)]
     # Once per round of an inner loop of steps, the wait is a small share of the time.
     if not launches or any(_is_repeated(step, loop) for step, _ in launches):
-        return
-    if any(_LONG_STEP.search(last_name(call.func) or "") for _, call in launches):
         return
     fetches = [
         (step, transfer)
@@ -136,7 +131,7 @@ def _is_result(module: Module, node: ast.AST) -> bool:
 def _waits_on_purpose(step: _Step) -> bool:
     module, node = step.module, step.node
     if isinstance(node, ast.Call):
-        return bool(_SLOW_CALLS.match(last_name(node.func) or ""))
+        return Hint.WAITS.fits(last_name(node.func))
     test = getattr(node, "test", None)
     if isinstance(module.parent(node), ast.While) and isinstance(node, ast.expr):
         test = node
@@ -185,8 +180,9 @@ def _is_needed(step: _Step, loop: Loop, seen: set[ast.AST]) -> bool:
             if name.startswith(("numpy.", "math.", "jax.", "builtins.")):
                 return onwards(parent)
             is_kept = changed_object(parent) or compiled(module, callee)
-            is_logged = is_logging(module, parent) or _RECORDS.search(ast.unparse(callee))
-            return not is_kept and not is_logged
+            # A call whose result is unused only records its arguments.
+            is_recorded = is_logging(module, parent) or isinstance(module.parent(parent), ast.Expr)
+            return not is_kept and not is_recorded
     return not isinstance(parent, ast.stmt) and onwards(parent)
 
 

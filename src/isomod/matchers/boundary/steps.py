@@ -1,7 +1,6 @@
 """Host code that runs once for each step of a long computation."""
 
 import ast
-import re
 
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.references import references
@@ -10,11 +9,10 @@ from isomod.analysis.origins.constants import passes
 from isomod.analysis.values import trace_at
 
 _FEW_PASSES = 4
-_STEP = re.compile(r"(^|_)(step|update)(_|$)")
 
 
 def runs_each_step(module: Module, node: ast.AST) -> bool:
-    """In a loop, in a function that a loop calls, or in one that is named as a step."""
+    """In a loop, or in a function that a loop calls."""
     if trace_at(module, node):
         return False
     if _is_in_long_loop(module, node):
@@ -22,7 +20,7 @@ def runs_each_step(module: Module, node: ast.AST) -> bool:
     function = module.function(node)
     if function is None or not isinstance(function.node, Def):
         return False
-    return bool(_STEP.search(function.name)) or any(
+    return any(
         use.is_certain and not use.module.is_test and _is_in_long_loop(use.module, use.node)
         for use in references(module, function.node)
     )

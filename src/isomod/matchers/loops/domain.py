@@ -1,7 +1,6 @@
 """What a loop runs over, whether it is a `for`, a counting `while` or a comprehension."""
 
 import ast
-import re
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
@@ -9,14 +8,13 @@ from isomod.analysis.model.dataflow import free_reads, written_names
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import Value, qualified_name, refers_to
 from isomod.analysis.model.reaching import reaching_bindings
-from isomod.analysis.model.syntax import has_star_arguments, last_name, walk_tree
+from isomod.analysis.model.syntax import has_star_arguments, walk_tree
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import Known, kind_of
 from isomod.matchers.loops import LookAlike
 
 Collected = ast.ListComp | ast.GeneratorExp | ast.DictComp
 AnyLoop = ast.For | ast.While | Collected
-_COUNT = re.compile(r"n|(n|num)_\w+|\w*(steps|iters?|iterations|count)")
 
 
 class Form(Enum):
@@ -127,14 +125,6 @@ def _sources(module: Module, target: ast.expr, items: ast.expr) -> list[Source]:
     return [Source(target.id, form, items, known=known)]
 
 
-def _is_count(module: Module, node: ast.expr) -> bool:
-    """`while i < 2.5` works, and `range(2.5)` does not."""
-    kind = kind_of(module, node).kind
-    return kind is Kind.INT or (
-        kind is Kind.UNKNOWN and bool(_COUNT.fullmatch(last_name(node) or ""))
-    )
-
-
 def _counted(module: Module, loop: ast.While) -> Domain:
     """`i = 0`, `while i < n:` and `i += 1` make a `range`."""
     match loop.test:
@@ -154,7 +144,7 @@ def _counted(module: Module, loop: ast.While) -> Domain:
         or not isinstance(start, ast.Assign)
         or start not in module.block(loop)
         or type(getattr(start.value, "value", None)) is not int
-        or not _is_count(module, stop)
+        or kind_of(module, stop).kind is not Kind.INT
         or written_names(module, [loop]) & {read.id for read in free_reads(module, [stop])}
     ):
         raise LookAlike("the `while` does not count from one known integer to another")

@@ -4,6 +4,7 @@ import ast
 import re
 
 from isomod.analysis.effects.calls import Effect, is_fresh, own_effects, reach_of
+from isomod.analysis.hints import Hint
 from isomod.analysis.library.actions import Action
 from isomod.analysis.model.dataflow import written_names
 from isomod.analysis.model.module import Module
@@ -17,7 +18,6 @@ from isomod.matchers.loops.sinks import Sink
 _JUMPS = ast.Break | ast.Continue | ast.Return | ast.NamedExpr | ast.Delete | ast.Await
 _CONDITIONAL = ast.IfExp | ast.BoolOp | ast.ListComp | ast.GeneratorExp | ast.DictComp | ast.SetComp
 _HOLDERS = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr
-_ABOUT_MEMORY = re.compile(r"#.*\b(OOM|[Mm]emory)\b")
 _FRAMEWORKS = re.compile(r"(flax\.(linen|nnx)|haiku)\..*Module$")
 
 
@@ -82,7 +82,7 @@ def is_short_of_memory(module: Module, loop: AnyLoop) -> bool:
     """Whether the comments of the function around a loop speak of memory."""
     function = module.function(loop)
     code = module.code(function.node) if function else module.source.text
-    return bool(_ABOUT_MEMORY.search(code))
+    return Hint.SHORT_OF_MEMORY.fits(code)
 
 
 def is_timed(module: Module, loop: AnyLoop) -> bool:

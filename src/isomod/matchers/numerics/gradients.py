@@ -102,9 +102,7 @@ def _overflowing(side: Term, value: Term) -> Term | None:
 
 
 def _is_clamped(value: Term) -> bool:
-    offsets = [last_name(part.node) or "" for part in value.pair("add") or ()]
-    is_offset = any(part.number for part in value.pair("add") or ())
-    return value.name in _CLAMPS or is_offset or any("eps" in name.lower() for name in offsets)
+    return value.name in _CLAMPS or value.name == "add"
 
 
 def _distance_to_itself(length: Term) -> Unstable | None:

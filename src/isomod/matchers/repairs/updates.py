@@ -12,14 +12,13 @@ from isomod.analysis.model.dataflow import live_after
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.reaching import reaching_bindings
-from isomod.analysis.model.syntax import last_name, walk_all
+from isomod.analysis.model.syntax import walk_all
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import kind_of
 from isomod.analysis.values import Fact, facts_of, value_of
 
 _AT_METHODS = words("set add subtract multiply mul divide power min max apply")
 _MAKES_REFS = r"\b(new_ref|array_ref|mutable_array|empty_ref|pallas|run_state|jax\.Ref)\b"
-_REF_NAME = re.compile(r"(?i)(^|_)refs?($|_)")
 
 
 class Fault(Enum):
@@ -85,7 +84,7 @@ def _without_at(node: ast.expr) -> ast.expr:
 def _is_array_argument(module: Module, target: ast.Subscript, fact: Fact) -> bool:
     """A traced pytree of unknown kind may be a list, a dict, an NNX variable or a `Ref`."""
     array, index = _without_at(target.value), target.slice
-    if not fact.is_traced or _may_be_ref(module, array) or ast.unparse(index) in ("...", ":", "()"):
+    if not fact.is_traced or _is_near_refs(module) or ast.unparse(index) in ("...", ":", "()"):
         return False
     if fact.trace and any("nnx" in trace.by for trace in fact.trace.chain):
         return False
@@ -128,11 +127,7 @@ def _is_immutable(module: Module, array: ast.expr) -> bool:
         return True
     text = module.source.text
     is_jax = fact.is_traced or ("pandas" not in text and re.search(r"\b(jax|flax|haiku)\b", text))
-    return bool(is_jax) and not fact.is_host and not _may_be_ref(module, array)
-
-
-def _may_be_ref(module: Module, array: ast.expr) -> bool:
-    return bool(_REF_NAME.search(last_name(array) or "")) or _is_near_refs(module)
+    return bool(is_jax) and not fact.is_host and not _is_near_refs(module)
 
 
 @remembered
@@ -175,13 +170,12 @@ def _is_expected_to_fail(module: Module, node: ast.AST) -> bool:
 
 
 def _is_vetted(module: Module, array: ast.expr) -> bool:
-    """Whether an `if` around the assignment asks what kind of thing it assigns to."""
+    """Whether an `if` around the assignment gives the target to a function, to test it."""
     tests = (outer.test for outer in module.ancestors(array) if isinstance(outer, ast.If))
     return any(
         ast.dump(call.args[0]) == ast.dump(array)
         for call in walk_all(tests)
         if isinstance(call, ast.Call) and call.args
-        if re.match(r"_?is_|isinstance$|hasattr$|type$", last_name(call.func) or "")
     )
 
 

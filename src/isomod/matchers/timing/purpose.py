@@ -1,43 +1,33 @@
 """What a duration is for, as far as names, comments and its uses tell."""
 
 import ast
-import re
 
+from isomod.analysis.hints import Hint, comments_near, path_in_project
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.reaching import reaching_bindings
 from isomod.analysis.model.syntax import Def, children_of, last_name, walk_all
-from isomod.matchers.keys.intent import remarks
 from isomod.matchers.timing.clocks import is_timing_magic, timed_callable
 from isomod.matchers.timing.queue import Interval, Work
-
-_BENCHMARK = re.compile(r"(?i)bench")
-_ABOUT_SPEED = re.compile(r"(?i)(^|[_/])(perf|speed|timings?)([_/]|$)|(^|/)_?(time|measure)_")
-_MEASURING = re.compile(
-    r"(?i)(^|_)(time[dr]?|runtimes?|timeit|timing|measure|profile|throughput|latency|speed(up)?|flops"
-    r"|(milli|micro)?seconds?|secs?|ms|elapsed|stopwatch)(_|$)"
-)
-_TRAINING = re.compile(r"(?i)train|epoch|(^|_)fit(_|$)")
 
 
 def is_benchmark(module: Module, interval: Interval) -> bool:
     """Whether the code runs for the sake of the duration, so that a wait costs nobody anything."""
-    root, function = module.codebase.root, module.function(interval.node)
-    path = module.path.relative_to(root) if module.path.is_relative_to(root) else module.path
-    names = [node.name for node in module.ancestors(interval.node) if isinstance(node, Def)]
-    file = path.with_suffix("").as_posix()
-    if any(map(_BENCHMARK.search, [file, *names])) or _ABOUT_SPEED.search(file):
+    if exists_only_to_measure(module, interval):
         return True
+    names = [node.name for node in module.ancestors(interval.node) if isinstance(node, Def)]
+    if Hint.BENCHMARK.fits(path_in_project(module), *names):
+        return True
+    # `time_train_step` measures, where `train_with_timing` trains.
+    name = names[0] if names else ""
+    is_measuring = Hint.MEASURES_TIME.fits(name) and not Hint.TRAINS.fits(*names)
+    return is_measuring or Hint.MEASURES_TIME.fits(name.strip("_").partition("_")[0])
+
+
+def exists_only_to_measure(module: Module, interval: Interval) -> bool:
+    """Whether the code uses `timeit` or throws its results away, whatever its names say."""
     if isinstance(call := interval.node, ast.Call):
         if timed_callable(module, call) or is_timing_magic(call):
             return True
-    # `time_train_step` measures, where `train_with_timing` trains.
-    measuring = _MEASURING.search(function.name if function else "")
-    if measuring and measuring.start() == 0:
-        return True
-    if any(map(_TRAINING.search, names)):
-        return False
-    if measuring:
-        return True
     heavy = [work for work in interval.work if work.is_heavy] or interval.work[-1:]
     return all(_is_thrown_away(module, work) for work in heavy)
 
@@ -122,12 +112,12 @@ def is_progress_report(module: Module, interval: Interval) -> bool:
 
 def runs_once(module: Module, node: ast.AST, loop: ast.AST) -> bool:
     """Whether a node is under a test such as `step == first_step`."""
-    for test in _tests(module, node, loop):
-        match test:
-            case ast.Compare(left=ast.Name(), ops=[ast.Eq()], comparators=[other]):
-                text = ast.unparse(other)
-                return text in ("0", "1") or any(w in text for w in ("init", "first", "start"))
-    return False
+    return any(
+        isinstance(test, ast.Compare)
+        and isinstance(test.left, ast.Name)
+        and type(test.ops[0]) is ast.Eq
+        for test in _tests(module, node, loop)
+    )
 
 
 def _tests(module: Module, node: ast.AST, loop: ast.AST) -> list[ast.expr]:
@@ -137,7 +127,9 @@ def _tests(module: Module, node: ast.AST, loop: ast.AST) -> list[ast.expr]:
 
 def labels(module: Module, interval: Interval) -> str:
     """What the code calls a duration: its variables, the text printed with it, and its comments."""
-    parts = [remarks(module, node, lines_above=1) for node in (interval.start.node, interval.node)]
+    parts = [
+        comments_near(module, node, lines_above=1) for node in (interval.start.node, interval.node)
+    ]
     uses = duration_uses(module, interval)
     for use in [interval.start.node, interval.stop.node, *uses[:1]]:
         parts += [ast.unparse(node) for node in getattr(module.statement(use), "targets", [])]
