@@ -48,7 +48,8 @@ def test_a_step_is_three_programs_and_could_be_one():
                 code = self.encode(x)  # <- here
                 return scale(self.act(code))
             def train(self, xs):
-                return [self.update(x) for x in xs]
+                for x in xs:
+                    self.update(x)
     """,
     runs_once="""
         def prepare(x):
