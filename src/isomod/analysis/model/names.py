@@ -5,9 +5,10 @@ import builtins
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from isomod.analysis.model.arguments import bind_written
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
-from isomod.analysis.model.syntax import FunctionNode, positional_parameters
+from isomod.analysis.model.syntax import FunctionNode
 from isomod.project.notebooks.stand_ins import MAGIC
 
 # Alias chains are short in real code, and cyclic in broken code.
@@ -93,19 +94,9 @@ def parameter_for(module: Module, call: ast.Call, argument: ast.AST) -> ast.arg 
     callee = function_of(module, call.func)
     if callee is None:
         return None
-    positional = positional_parameters(callee.node)
-    for keyword in call.keywords:
-        if keyword.value is argument:
-            named = [*positional, *callee.node.args.kwonlyargs]
-            return next((found for found in named if found.arg == keyword.arg), None)
-    if callee.receiver and not _is_called_on_class(module, call.func, callee):
-        positional = positional[1:]
-    for given, parameter in zip(call.args, positional, strict=False):
-        if isinstance(given, ast.Starred):
-            break
-        if given is argument:
-            return parameter
-    return None
+    receiver = [None] if callee.receiver and not _is_called_on_class(module, call.func, callee) else []
+    given = bind_written(callee.node, [*receiver, *call.args], call.keywords)
+    return next((parameter for parameter in given if given[parameter] is argument), None)
 
 
 def lineage(cls: Class) -> list[Class]:
