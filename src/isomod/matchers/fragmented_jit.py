@@ -49,7 +49,8 @@ import ast
 from collections.abc import Iterator
 
 from isomod.analysis.effects.calls import reach_of
-from isomod.analysis.library.actions import words
+from isomod.analysis.library import about, about_member
+from isomod.analysis.library.actions import Work
 from isomod.analysis.model.dataflow import free_reads, written_names
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
@@ -58,7 +59,6 @@ from isomod.analysis.values.runnables import Runnable, compiled, runnables
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.steps import runs_each_step
 from isomod.matchers.keys.intent import is_checking_code
-from isomod.matchers.timing.library import Does, function_does, method_does
 
 CATEGORY = "compilation"
 FIXES = Fixes.NEVER
@@ -66,8 +66,7 @@ SEVERITY = Severity.NOTE
 ADVICE = "Put these calls in one function, and jit that. The inner `jit`s can stay."
 
 _MANY = 3
-_LOOPS = words("scan fori_loop while_loop map", "jax.lax.")
-_NEEDS_THE_HOST = (Does.BLOCK, Does.FETCH, Does.COLLECT)
+_NEEDS_THE_HOST = (Work.BLOCK, Work.FETCH, Work.COLLECT)
 
 
 def find(module: Module) -> Iterator[Match[None]]:
@@ -130,14 +129,14 @@ def _is_small_piece(callee: Runnable) -> bool:
         return False
     nodes = reach_of(function.module, [function.node]).nodes() if function else ()
     return not any(
-        isinstance(node, ast.Call) and qualified_name(home, node.func) in _LOOPS
+        isinstance(node, ast.Call) and about(qualified_name(home, node.func)).is_loop
         for home, node in nodes
     )
 
 
 def _is_traceable(module: Module, call: ast.Call, callees: list[Runnable]) -> bool:
     if name := qualified_name(module, call.func):
-        return function_does(name) not in _NEEDS_THE_HOST and name != "builtins.next"
+        return about(name).work not in _NEEDS_THE_HOST and name != "builtins.next"
     if callees or not isinstance(call.func, ast.Attribute):
         return False
-    return method_does(call.func.attr, is_on_device=True) not in _NEEDS_THE_HOST
+    return about_member(call.func.attr).work not in _NEEDS_THE_HOST

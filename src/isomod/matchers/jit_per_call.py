@@ -53,7 +53,8 @@ import re
 from collections.abc import Iterator
 
 from isomod.analysis.effects.state import attribute_stores
-from isomod.analysis.library.actions import Action, library_action
+from isomod.analysis.library import about
+from isomod.analysis.library.actions import Action
 from isomod.analysis.model.dataflow import free_reads
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Instance, qualified_name, refers_to
@@ -109,7 +110,7 @@ def _runs_once(site: JitSite, function: Function) -> bool:
             return True
     # Whoever reads the clock around a fresh jit is likely to be timing its compilation.
     return any(
-        library_action(qualified_name(module, node.func) or "") is Action.CLOCK
+        about(qualified_name(module, node.func)).action is Action.CLOCK
         for node in walk_tree(function.node)
         if isinstance(node, ast.Call)
     )

@@ -43,7 +43,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from isomod.analysis.library.actions import words
+from isomod.analysis.library import about
+from isomod.analysis.library.arguments import AXIS_NAME
 from isomod.analysis.model.branches import branches_before
 from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
@@ -61,11 +62,7 @@ FIXES = Fixes.NEVER
 SEVERITY = Severity.ERROR
 ADVICE = "Use a name that is bound here, or bind this one with `axis_name` or a mesh."
 
-_NAME_FIRST = words("axis_index axis_size")
-_COLLECTIVES = _NAME_FIRST | words(
-    "psum pmean pmax pmin all_gather all_to_all ppermute pshuffle pswapaxes psum_scatter"
-    " pvary pcast"
-)
+_COLLECTIVES = [name.rpartition(".")[2] for name in AXIS_NAME.facts]
 # After one of these, code is meant to be run as it is. `grad` and `remat` only make parts.
 _FINISHING = frozenset({"jit", "pjit", "vmap", "pmap", "shard_map", ROW_HELPER})
 _LEFT_TO_CALLER = re.compile(
@@ -115,9 +112,10 @@ def _namings(codebase: Codebase) -> list[_Naming]:
     naming = codebase.modules_naming
     for module in dict.fromkeys(m for name in sorted(_COLLECTIVES) for m in naming(name)):
         for call in module.nodes(ast.Call) if not module.is_test else ():
-            package, _, short = (qualified_name(module, call.func) or "").rpartition(".")
-            if package == "jax.lax" and short in _COLLECTIVES:
-                if name := argument(call, int(short not in _NAME_FIRST), "axis_name"):
+            entry = about(qualified_name(module, call.func))
+            for parameter in entry.axis_name:
+                if name := argument(call, *parameter):
+                    short = entry.name.rpartition(".")[2]
                     found += _named_by(module, call, name, short, is_guarded=False)
     return found
 

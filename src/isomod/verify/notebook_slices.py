@@ -4,7 +4,8 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 
-from isomod.analysis.library.actions import PURE_METHODS
+from isomod.analysis.library import about_member
+from isomod.analysis.library.actions import Action
 from isomod.analysis.model.cells import files_run, magic_text
 from isomod.analysis.model.dataflow import free_reads
 from isomod.analysis.model.module import Module
@@ -79,7 +80,9 @@ def _changed_by(module: Module, unit: ast.stmt) -> Iterator[ast.Name]:
         match node:
             case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
                 root = root_name(node)
-            case ast.Expr(ast.Call(ast.Attribute() as method)) if method.attr not in PURE_METHODS:
+            case ast.Expr(ast.Call(ast.Attribute() as method)) if (
+                about_member(method.attr).action is not Action.PURE
+            ):
                 root = root_name(method)
                 if root and any(isinstance(found, ast.alias) for found in module.bindings(root)):
                     root = None

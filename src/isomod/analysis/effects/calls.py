@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from isomod.analysis.library.actions import MUTATING_METHODS, PURE_METHODS, Action, library_action
+from isomod.analysis.library import about, about_member
+from isomod.analysis.library.actions import Action
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import (
@@ -18,7 +19,15 @@ from isomod.analysis.model.names import (
     qualified_name,
     refers_to,
 )
-from isomod.analysis.model.syntax import Def, brief, last_name, root_name, walk_all, walk_tree
+from isomod.analysis.model.syntax import (
+    Def,
+    argument,
+    brief,
+    last_name,
+    root_name,
+    walk_all,
+    walk_tree,
+)
 from isomod.analysis.model.transforms import transforms, wrapped_by
 
 _INERT_DECORATORS = frozenset(
@@ -36,24 +45,6 @@ _CONSTRUCTORS = frozenset(
     | {"collections.defaultdict", "collections.deque", "collections.OrderedDict"}
     | {f"numpy.{name}" for name in ("zeros", "ones", "empty", "full", "array", "zeros_like")}
 )
-# The arguments that these call, by position.
-_CALLS_ARGUMENTS = {
-    "builtins.map": (0,),
-    "builtins.filter": (0,),
-    "functools.reduce": (0,),
-    "jax.tree.map": (0,),
-    "jax.tree_util.tree_map": (0,),
-    "jax.lax.scan": (0,),
-    "jax.lax.map": (0,),
-    "jax.lax.associative_scan": (0,),
-    "jax.lax.fori_loop": (2,),
-    "jax.lax.while_loop": (0, 1),
-    "jax.lax.cond": (1, 2),
-    "jax.lax.switch": (1,),
-    "jax.jvp": (0,),
-    "jax.vjp": (0,),
-    "jax.linearize": (0,),
-}
 
 
 @dataclass(frozen=True)
@@ -214,16 +205,17 @@ def _call_effects(module: Module, call: ast.Call) -> Iterator[Effect]:
     if last_name(call.func) == "shuffle" and call.args and not (name or "").startswith("jax."):
         yield Effect(Action.MUTATE, module, call, call.args[0])
     if name is not None:
-        action = library_action(name)
+        action = about(name).action
         if action is not Action.PURE:
             changed = call.args[0] if action is Action.MUTATE and call.args else call.func
             yield Effect(action, module, call, changed)
         for keyword in call.keywords:
             if keyword.arg == "out":
                 yield Effect(Action.MUTATE, module, call, keyword.value)
-        for position in _CALLS_ARGUMENTS.get(name, ()):
-            for argument in call.args[position : position + 1]:
-                yield from _callee_effects(module, call, argument)
+        starred = next((given for given in call.args if isinstance(given, ast.Starred)), None)
+        for parameter in about(name).calls:
+            if callee := argument(call, *parameter) or starred:
+                yield from _callee_effects(module, call, callee)
     else:
         yield from _callee_effects(module, call, call.func)
 
@@ -247,7 +239,7 @@ def callee_action(module: Module, callee: ast.expr, hops: int = 8) -> Action:
         return next(iter(actions - {Action.PURE}), Action.PURE)
     referent = refers_to(module, callee)
     if isinstance(referent, str):
-        return library_action(referent)
+        return about(referent).action
     if isinstance(referent, Value):
         return callee_action(referent.module, referent.node, hops - 1)
     if isinstance(referent, Class):
@@ -269,18 +261,18 @@ def is_plain_class(cls: Class) -> bool:
 
 
 def _method_action(module: Module, method: ast.Attribute) -> Action:
-    receiver = method.value
+    receiver, own = method.value, about_member(method.attr).action
     if isinstance(receiver, ast.Subscript) and getattr(receiver.value, "attr", None) == "at":
         return Action.PURE
     made = refers_to(module, receiver)
     if isinstance(made, Value) and isinstance(made.node, ast.Call):
         # A generator, logger or file goes on doing what made it.
-        action = library_action(qualified_name(made.module, made.node.func) or "")
-        if action in (Action.RANDOM, Action.PRINT, Action.IO) and method.attr not in PURE_METHODS:
+        action = about(qualified_name(made.module, made.node.func)).action
+        if action in (Action.RANDOM, Action.PRINT, Action.IO) and own is not Action.PURE:
             return action
-    if method.attr in MUTATING_METHODS:
+    if own is Action.MUTATE:
         # `optimizer.update(...)` returns its result, where `dict.update` is called for its effect.
         call = module.parent(method)
         is_used = call is not None and not isinstance(module.parent(call), ast.Expr)
         return Action.UNKNOWN if is_used and method.attr in ("update", "add") else Action.MUTATE
-    return Action.PURE if method.attr in PURE_METHODS else Action.UNKNOWN
+    return own

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from isomod.analysis.effects.calls import Reach
-from isomod.analysis.library.actions import PURE_METHODS, Action, library_action
+from isomod.analysis.library import about, about_member
+from isomod.analysis.library.actions import Action
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import (
@@ -98,7 +99,7 @@ def _is_outside_data(module: Module, node: ast.Name | ast.Attribute, inside: set
     if isinstance(referent, str):
         # Such as `os.environ` or `flags.FLAGS.rate`.
         is_whole = not isinstance(parent, ast.Attribute) and getattr(parent, "func", 0) is not node
-        return is_whole and library_action(referent) is not Action.PURE
+        return is_whole and about(referent).action is not Action.PURE
     if isinstance(referent, Instance):
         return not isinstance(parent, ast.Attribute)
     if isinstance(referent, Value) and wrapped_by(referent.module, referent.node) is None:
@@ -185,7 +186,11 @@ def _has_open_namespace(module: Module) -> bool:
 def _is_only_read(module: Module, call: ast.Call) -> bool:
     parent = module.parent(call)
     is_item = isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Load)
-    return is_item or isinstance(parent, ast.Compare) or last_name(parent or call) in PURE_METHODS
+    return (
+        is_item
+        or isinstance(parent, ast.Compare)
+        or about_member(last_name(parent or call)).action is Action.PURE
+    )
 
 
 def _opened_objects(module: Module) -> Iterator[ast.expr]:
@@ -211,7 +216,7 @@ def _is_immutable(module: Module, node: ast.AST, hops: int = 8) -> bool:
     referent = refers_to(module, node)
     if isinstance(referent, Value) and hops:
         return _is_immutable(referent.module, referent.node, hops - 1)
-    return isinstance(referent, str) and library_action(referent) is Action.PURE
+    return isinstance(referent, str) and about(referent).action is Action.PURE
 
 
 def _is_only_used_in(reach: Reach, read: StateRead, value: Value) -> bool:

@@ -48,8 +48,13 @@ class Entry:
     calls: tuple[Parameter, ...]  # The functions that it calls or traces before it returns.
     is_loop: bool  # The last of `calls` is its body,
     carry: int | None  # and this is the position of the carry among the body's parameters.
+    initial_carry: tuple[Parameter, ...]
     transformation: str  # Such as "jit", for Flax's and Equinox's too.
     tracing: arguments.Tracing | None  # What the function that it returns does to its arguments.
+
+    @property
+    def gives_arrays(self) -> bool:
+        return self.result in results.OF_ARRAYS
 
 
 @cache
@@ -77,6 +82,7 @@ def about(name: str | None) -> Entry:
         arguments.CALLS[name],
         arguments.IS_LOOP[name],
         arguments.CARRY[name],
+        arguments.INITIAL_CARRY[name],
         arguments.TRANSFORMATION[name],
         arguments.TRACING[name],
     )
@@ -85,8 +91,3 @@ def about(name: str | None) -> Entry:
 def about_member(name: str | None) -> Entry:
     """A method or an attribute of an array or a container. `x.at[i].set` is "at[].set"."""
     return about(f".{name}")
-
-
-def is_array_method(name: str | None) -> bool:
-    """Whether it computes one array from another."""
-    return about_member(name).result in (results.Result.ARRAY, results.Result.MASK)

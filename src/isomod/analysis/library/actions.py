@@ -126,12 +126,3 @@ KEY_USE = Column[KeyUse | None](
             triangular truncated_normal uniform wald weibull_min}""",
     },
 )
-
-MUTATING_METHODS = frozenset(
-    n[1:] for n, a in ACTION.facts.items() if n[0] == "." and a is Action.MUTATE
-)
-PURE_METHODS = frozenset(n[1:] for n, a in ACTION.facts.items() if n[0] == "." and a is Action.PURE)
-
-
-def library_action(dotted: str) -> Action:
-    return ACTION[dotted]

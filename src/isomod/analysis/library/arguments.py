@@ -63,6 +63,9 @@ CALLS = parameters("""
     jax.tree.{map map_with_path}(f)  builtins.{map filter}(function)  functools.reduce(function)
 """)
 IS_LOOP = true_of("jax.lax.{scan map fori_loop while_loop}")
+INITIAL_CARRY = parameters("""
+    jax.lax.scan(_, init)  jax.lax.fori_loop(_, _, _, init_val)  jax.lax.while_loop(_, _, init_val)
+""")
 CARRY = Column[int | None](None, {0: "jax.lax.{scan while_loop}", 1: "jax.lax.fori_loop"})
 
 # `shard_map_rows` is what `pmap-to-shard-map` writes into a project.

@@ -20,6 +20,7 @@ class Result(Enum):
     UNKNOWN = "anything"
 
 
+OF_ARRAYS = (Result.ARRAY, Result.MASK, Result.SEQUENCE, Result.TREE)
 ARRAY_LIBRARIES = "jax.{numpy random nn lax scipy ops}"
 ARRAY_METHODS = """.{all any argmax argmin argsort astype clip conj copy cumprod cumsum diagonal dot
     flatten max mean min prod ravel repeat reshape round squeeze std sum swapaxes take trace

@@ -3,14 +3,13 @@
 import ast
 from collections.abc import Iterable, Sequence
 
+from isomod.analysis.library import about
 from isomod.analysis.model.cells import unread_targets
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.scopes import Scope, bound_name
 from isomod.analysis.model.syntax import FunctionNode, LoopStatement, walk_all, walk_executed
 from isomod.analysis.model.transforms import transforms
-
-_TREE_MAPS = ("jax.tree.map", "jax.tree_util.tree_map")
 
 
 def free_reads(module: Module, nodes: Sequence[ast.AST]) -> list[ast.Name]:
@@ -91,7 +90,7 @@ def _may_run_later(module: Module, read: ast.Name, frame: Scope) -> bool:
         return True
     outer = module.parent(call)
     is_applied = call in transforms(module) and getattr(outer, "func", None) is call
-    is_used_up = is_applied or qualified_name(module, call.func) in _TREE_MAPS
+    is_used_up = is_applied or about(qualified_name(module, call.func)).name == "jax.tree.map"
     return not is_used_up or module.frame(call) is not frame
 
 

@@ -123,10 +123,10 @@ def is_literal(node: ast.AST) -> bool:
     )
 
 
-def argument(call: ast.Call, position: int, keyword: str) -> ast.expr | None:
-    given = call.args[: position + 1]
-    if len(given) > position and not any(isinstance(node, ast.Starred) for node in given):
-        return given[position]
+def argument(call: ast.Call, position: int | None, keyword: str) -> ast.expr | None:
+    if position is not None and position < len(call.args):
+        if not any(isinstance(node, ast.Starred) for node in call.args[: position + 1]):
+            return call.args[position]
     return next((found.value for found in call.keywords if found.arg == keyword), None)
 
 

@@ -3,6 +3,7 @@
 import ast
 from dataclasses import dataclass
 
+from isomod.analysis.library import about
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Value, qualified_name, refers_to
@@ -12,26 +13,6 @@ PARTIALS = frozenset({"functools.partial", "jax.tree_util.Partial"})
 # What `pmap-to-shard-map` writes into a project. It traces its function as pmap did.
 ROW_HELPER = "shard_map_rows"
 
-_KINDS = {
-    **{
-        f"jax.{kind}": kind
-        for kind in (
-            *("jit", "pmap", "vmap", "shard_map", "grad", "value_and_grad", "jacfwd", "jacrev"),
-            *("jacobian", "hessian", "checkpoint", "remat", "custom_jvp", "custom_vjp"),
-        )
-    },
-    **{
-        f"flax.nnx.{kind}": kind
-        for kind in ("jit", "pmap", "vmap", "shard_map", "grad", "value_and_grad", "scan", "remat")
-    },
-    **{
-        f"equinox.filter_{kind}": kind
-        for kind in ("jit", "pmap", "vmap", "grad", "value_and_grad", "checkpoint")
-    },
-    ROW_HELPER: "shard_map",
-    "jax.experimental.pjit.pjit": "jit",
-    "jax.experimental.shard_map.shard_map": "shard_map",
-}
 
 # The options that can be given by position, after the function.
 _POSITIONAL_OPTIONS = {
@@ -60,7 +41,7 @@ class Transform:
 
     @property
     def kind(self) -> str:
-        return _KINDS[self.name]
+        return about(self.name).transformation
 
     @property
     def short_name(self) -> str:
@@ -140,6 +121,6 @@ def _configured(module: Module, node: ast.AST, hops: int = 4) -> _Configured | N
         return _configured(referent.module, referent.node, hops - 1)
     return (
         _Configured(referent, {}, True)
-        if referent in _KINDS and isinstance(referent, str)
+        if isinstance(referent, str) and about(referent).transformation
         else None
     )

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
+from isomod.analysis.library import about, about_member
 from isomod.analysis.library.actions import words
+from isomod.analysis.library.results import Result
 from isomod.analysis.model.callers import arguments_for, core_function
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import (
@@ -20,21 +22,14 @@ from isomod.analysis.model.reaching import reaching_bindings
 from isomod.analysis.model.syntax import parameter_defaults, walk_executed
 from isomod.analysis.origins.declared_kinds import Kind, annotated_kind, described_kind
 
-ARRAY_METHODS = words(
-    "all any argmax argmin argsort astype clip conj copy cumprod cumsum diagonal dot flatten max"
-    " mean min prod ravel repeat reshape round squeeze std sum swapaxes take trace transpose var"
-)
-ARRAY_VIEWS = words("T mT real imag")
-_RETURNS_SEQUENCE = words(
-    "meshgrid broadcast_arrays unravel_index array_split hsplit vsplit unstack tril_indices"
-    " triu_indices diag_indices"
-)
-_RETURNS_SEVERAL = _RETURNS_SEQUENCE | words(
-    "eig eigh qr svd slogdet lstsq lu lu_factor cho_factor top_k sort_key_val histogram divmod"
-    " modf frexp gradient scan map fori_loop while_loop cond switch associative_scan stop_gradient"
-)
-_RETURNS_METADATA = words("shape ndim size result_type finfo iinfo issubdtype dtype")
-_ARRAY_LIBRARIES = ("jax.numpy.", "jax.random.", "jax.nn.", "jax.lax.", "jax.scipy.", "jax.ops.")
+_KINDS = {
+    **dict.fromkeys((Result.ARRAY, Result.MASK), Kind.ARRAY),
+    **dict.fromkeys((Result.SEQUENCE, Result.TREE), Kind.TREE),
+    Result.NUMPY: Kind.NUMPY,
+    Result.INT: Kind.INT,
+    Result.FLOAT: Kind.FLOAT,
+    Result.INTEGERS: Kind.NUMBERS,
+}
 _ARRAY_ATTRIBUTES = words("shape ndim dtype T at reshape astype")
 _MAX_DEPTH = 20
 
@@ -71,26 +66,14 @@ def kind_before(module: Module, name: ast.Name, loop: ast.AST) -> Known:
 
 
 def library_result(name: str) -> Kind:
-    short = name.rpartition(".")[2]
-    if name in ("builtins.len", "builtins.int", "math.ceil", "math.floor", "math.prod"):
-        return Kind.INT
-    if name == "builtins.float" or name.startswith("math."):
-        return Kind.FLOAT
-    if name == "builtins.range":
-        return Kind.NUMBERS
-    if short in _RETURNS_METADATA or ".initializers." in name:
-        return Kind.UNKNOWN
-    if name.startswith(_ARRAY_LIBRARIES):
-        return Kind.TREE if short in _RETURNS_SEVERAL or name == "jax.numpy.split" else Kind.ARRAY
-    return Kind.NUMPY if name.startswith("numpy.") else Kind.UNKNOWN
+    return _KINDS.get(about(name).result, Kind.UNKNOWN)
 
 
 def is_list_of_arrays(module: Module, node: ast.expr) -> bool:
     """The result of `meshgrid` or the like, which only a Python number can index."""
     made = module.only_value(node) if isinstance(node, ast.Name) else node
     name = qualified_name(module, made.func) if isinstance(made, ast.Call) else None
-    package, _, short = (name or "").rpartition(".")
-    return package == "jax.numpy" and (short in _RETURNS_SEQUENCE or short == "split")
+    return about(name).result is Result.SEQUENCE
 
 
 def arithmetic_kind(left: Kind, operator: ast.AST, right: Kind) -> Kind:
@@ -175,9 +158,9 @@ class _Inference:
         return whole if isinstance(node.slice, ast.Slice) else Known()
 
     def _attribute(self, module: Module, node: ast.Attribute) -> Known | None:
-        if node.attr in ("ndim", "size"):
+        if about_member(node.attr).result is Result.INT:
             return Known(Kind.INT)
-        if node.attr in ARRAY_VIEWS:
+        if about_member(node.attr).result is Result.VIEW:
             return self.of(module, node.value)
         referent, owner = refers_to(module, node), refers_to(module, node.value)
         if isinstance(referent, str):
@@ -219,7 +202,7 @@ class _Inference:
             receiver = call.func.value
             if isinstance(receiver, ast.Subscript) and getattr(receiver.value, "attr", "") == "at":
                 return Known(Kind.ARRAY)
-            if call.func.attr in ARRAY_METHODS:
+            if about_member(call.func.attr).gives_arrays:
                 return self.of(module, receiver)
             made = refers_to(module, receiver)
             if isinstance(made, Value) and self.of(made.module, made.node) == Known(Kind.NUMPY):

@@ -3,10 +3,11 @@
 import ast
 from dataclasses import replace
 
+from isomod.analysis.library import about_member
 from isomod.analysis.library.actions import words
+from isomod.analysis.library.results import Result
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
-from isomod.analysis.origins.kinds import ARRAY_VIEWS
 from isomod.analysis.values import classes
 from isomod.analysis.values.domain import (
     ANY_ARGUMENTS,
@@ -36,7 +37,6 @@ from isomod.analysis.values.domain import (
 from isomod.analysis.values.frames import Frame
 from isomod.analysis.values.lifting import lifted
 
-_METADATA = words("shape ndim size dtype itemsize nbytes sharding weak_type aval device")
 # By convention these fields of a training state are data.
 _STATE_FIELDS = words("params opt_state batch_stats")
 
@@ -52,10 +52,10 @@ def attribute(frame: Frame, owner: Value, name: str, site: ast.expr) -> Value:
             if "classmethod" in classes.decorators_of(owner.lineage, name):
                 return Bound(found, Arguments((owner,)))
             return HOST if isinstance(found, Const) else found
-        case _ if name in _METADATA:
+        case _ if about_member(name).is_metadata:
             return HOST
         case Data():
-            if name in ARRAY_VIEWS or name == "at":
+            if about_member(name).result is Result.VIEW or name == "at":
                 return replace(owner, form=max(owner.form, Form.ARRAY))
             is_data = name in _STATE_FIELDS and owner.form is Form.TREE
             return replace(owner, form=Form.TREE if is_data else Form.PART)

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from isomod.analysis.library import about
 from isomod.analysis.values.containers import element, item
 from isomod.analysis.values.domain import (
     HOST,
@@ -152,8 +153,7 @@ _HANDLERS: dict[str, Callable[[_Call], Value]] = {
     **{f"{home}.{name}": run for home in ("jax.lax", "haiku") for name, run in _CONTROL.items()},
     **{f"flax.nnx.{name}": run for name, run in _CONTROL.items() if name != "scan"},
     **dict.fromkeys(("jax.lax.switch", "haiku.switch", "flax.nnx.switch"), _switch),
-    **dict.fromkeys(("jax.tree.map", "jax.tree_util.tree_map", "jax.tree_map"), _tree_map),
-    **dict.fromkeys(("jax.tree.map_with_path", "jax.tree_util.tree_map_with_path"), _tree_map),
+    **dict.fromkeys(("jax.tree.map", "jax.tree.map_with_path"), _tree_map),
     **dict.fromkeys(("jax.eval_shape", "equinox.filter_eval_shape"), _eval_shape),
     **dict.fromkeys(("jax.vjp", "jax.linearize"), _vjp),
     "jax.jvp": _jvp,
@@ -165,5 +165,5 @@ _HANDLERS: dict[str, Callable[[_Call], Value]] = {
 
 
 def call_higher_order(frame: Frame, name: str, given: Arguments, site: ast.expr) -> Value | None:
-    handler = _HANDLERS.get(name)
+    handler = _HANDLERS.get(about(name).name)
     return handler(_Call(frame, name, given, site)) if handler else None

@@ -3,9 +3,8 @@
 import re
 from dataclasses import replace
 
-from isomod.analysis.library.actions import words
-from isomod.analysis.origins.declared_kinds import Kind
-from isomod.analysis.origins.kinds import ARRAY_METHODS, library_result
+from isomod.analysis.library import Entry, about, about_member
+from isomod.analysis.library.results import Result
 from isomod.analysis.values.containers import element, method_result
 from isomod.analysis.values.control_flow import leaf
 from isomod.analysis.values.domain import (
@@ -30,33 +29,9 @@ from isomod.analysis.values.domain import (
 )
 from isomod.analysis.values.frames import Frame
 
-_STATIC_RESULTS = re.compile(
-    r"shape$(?<!reshape)|shapes$|_tuple$|dimension_numbers|_to_pads|type$(?<!astype)(?<!element_type)"
-    r"|types$|^(ndim|size|[fi]info|isscalar|is(complex|real)obj|can_cast|axis_size|iterable)$"
-    r"|_path$|printoptions|key_impl|^[A-Z]"
-)
-_MASKS = re.compile(r"^(is[a-z]+|logical_\w+|(greater|less|not)(_equal)?|equal|any|all|allclose)$")
 # Given no tracer, these return a concrete array in some versions of JAX, even under jit.
 _CONVERSIONS = re.compile(r"^(array|asarray|arange|(b?float|u?int|complex)\d+|bool_?)$")
 _GENERATORS = re.compile(r"(numpy\.)?random\.([A-Z]\w+|default_rng)$")
-# Each takes a pytree, and returns one like it.
-_COLLECTIVES = words(
-    "psum pmean pmax pmin all_gather all_to_all ppermute pshuffle psum_scatter"
-    " pswapaxes pvary pcast optimization_barrier",
-    "jax.lax.",
-)
-_TUPLES = words("nonzero unique tril_indices_from triu_indices_from ix_ unique_counts sort_key_val")
-_KEEPS_ITS_ARGUMENT = words(
-    "jax.lax.stop_gradient jax.block_until_ready jax.lax.with_sharding_constraint copy.copy"
-    " copy.deepcopy flax.jax_utils.unreplicate flax.jax_utils.replicate tqdm.tqdm tqdm.auto.tqdm"
-    " builtins.iter builtins.reversed flax.core.freeze flax.core.unfreeze jax.named_call"
-    " jax.custom_jvp jax.custom_vjp jax.ad_checkpoint.checkpoint_name optax.apply_updates"
-)
-_HOST_BUILTINS = words(
-    "len int float complex bool str repr format range isinstance issubclass hasattr callable type"
-    " id hash slice any all ord chr",
-    "builtins.",
-)
 _EMPTY = {
     "builtins.list": list,
     "builtins.tuple": tuple,
@@ -67,33 +42,29 @@ _EMPTY = {
     **dict.fromkeys(("builtins.dict", "collections.OrderedDict", "collections.defaultdict"), dict),
 }
 _LAYERS = ("flax.linen.", "flax.nnx.", "haiku.", "equinox.nn.")
-_AT_METHODS = words("set add subtract multiply mul divide power min max get apply")
-_FETCHES = words("item tolist tobytes")
 
 
 def library_call(frame: Frame, name: str, given: Arguments) -> Value:
     first, short = given.get(0) or UNKNOWN, name.rpartition(".")[2]
-    if name in _KEEPS_ITS_ARGUMENT and given.positional:
+    entry = about(name)
+    if entry.returns_argument and given.positional:
         is_copy = name.startswith("copy.") and not isinstance(first, Data)
         return UNKNOWN if is_copy else first
     if name in _EMPTY:
         return _container(frame, _EMPTY[name], name, given)
     if name.startswith("builtins."):
-        return _builtin(frame, short, given) if name not in _HOST_BUILTINS else HOST
+        return _builtin(frame, short, given) if entry.result is Result.UNKNOWN else HOST
     if _GENERATORS.match(name):
         # One that is seeded under a trace only makes constants.
         return HOST if frame.trace and given.values and first != NONE else Made(name)
-    if name.startswith(("numpy.", "math.")) or name == "jax.device_get":
+    if entry.result in (Result.NUMPY, Result.INT, Result.FLOAT, Result.HOST):
         return HOST
-    if name in ("jax.tree.leaves", "jax.tree_util.tree_leaves", "jax.tree_leaves"):
+    if entry.name == "jax.tree.leaves":
         return many(list, leaf(first), frame.depth)
     if name == "jax.device_put":
         return first if isinstance(first, Data) else Data(Level.NONE, Form.TREE)
-    if name.startswith("jax.") and ".initializers." not in name:
-        if _STATIC_RESULTS.search(short):
-            return Made(name) if short[0].isupper() else HOST
-        if library_result(name) in (Kind.ARRAY, Kind.TREE):
-            return _array_function(frame, name, given)
+    if entry.gives_arrays and not short[0].isupper():
+        return _array_function(frame, entry, given)
     if name.startswith((*_LAYERS, "optax.", "einops.")) and short.islower():
         if isinstance(first, Data) and first.form >= Form.TREE:
             is_sure = not name.startswith(("flax.nnx.", "haiku."))
@@ -118,12 +89,13 @@ def from_model(frame: Frame, given: Arguments) -> Value:
 
 
 def data_method(frame: Frame, owner: Data, name: str, given: Arguments, is_at: bool) -> Value:
-    if name in _FETCHES:
+    entry = about_member(f"at[].{name}" if is_at else name)
+    if entry.result is Result.HOST:
         return HOST
-    if name in ("block_until_ready", "copy", "replace", "_replace", "apply_gradients"):
+    if entry.returns_argument:
         return owner
-    if name in ARRAY_METHODS or name in ("view", "searchsorted") or (is_at and name in _AT_METHODS):
-        form = Form.MASK if name in ("any", "all") else Form.ARRAY
+    if entry.gives_arrays or name in ("view", "searchsorted"):
+        form = Form.MASK if entry.result is Result.MASK else Form.ARRAY
         if name in ("reshape", "ravel", "flatten", "squeeze", "transpose"):
             form = max(form, owner.form)
         level = frame.level_of_result(max([owner.level, *map(level_of, given.values)]))
@@ -142,16 +114,12 @@ def _has_result(value: Value) -> bool:
     return value.is_result if isinstance(value, Data) else any(map(_has_result, parts(value)))
 
 
-def _array_function(frame: Frame, name: str, given: Arguments) -> Value:
-    short, first = name.rpartition(".")[2], given.get(0) or UNKNOWN
-    if name in _COLLECTIVES:
+def _array_function(frame: Frame, entry: Entry, given: Arguments) -> Value:
+    short, first = entry.name.rpartition(".")[2], given.get(0) or UNKNOWN
+    if entry.axis_name and short != "axis_index":  # It takes a pytree, and returns one like it.
         return first if isinstance(first, Data | Container) else UNKNOWN
-    if short in ("vectorize", "frompyfunc") or "custom_" in short or "composite" in short:
-        return UNKNOWN
-    is_several = library_result(name) is Kind.TREE or short in _TUPLES
-    is_several |= short == "where" and len(given.values) == 1
-    form = Form.TREE if is_several else Form.MASK if _MASKS.match(short) else Form.ARRAY
-    result = _from(frame, given, form)
+    form = {Result.ARRAY: Form.ARRAY, Result.MASK: Form.MASK}.get(entry.result, Form.TREE)
+    result = _from(frame, given, Form.TREE if short == "where" and len(given.values) == 1 else form)
     if _CONVERSIONS.match(short) and not any(map(level_of, given.values)):
         return replace(result, level=Level.NONE)
     return result

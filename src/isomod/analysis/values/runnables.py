@@ -4,11 +4,11 @@ import ast
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from isomod.analysis.library import about
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.values.domain import Bound, Closure, Object, Transformed, Value
 from isomod.analysis.values.program import program_for
 from isomod.analysis.values.signatures import Signature, signature_of
-from isomod.analysis.values.transformations import ACTIONS
 
 _MAY_RUN = Closure | Bound | Transformed | Object
 _DONATING_OPTIONS = frozenset({"donate_argnums", "donate_argnames", "donate"})
@@ -28,7 +28,7 @@ class Runnable:
 
     @property
     def compiler(self) -> Transformed | None:
-        return next((layer for layer in self.layers if ACTIONS.get(layer.by) == "compile"), None)
+        return next((layer for layer in self.layers if about(layer.by).tracing == "compile"), None)
 
     @property
     def program(self) -> Hashable:

@@ -4,7 +4,9 @@ import ast
 from collections.abc import Iterable
 from enum import IntEnum
 
-from isomod.analysis.library.actions import words
+from isomod.analysis.library import about, about_member
+from isomod.analysis.library.actions import KeyUse, words
+from isomod.analysis.library.results import Result
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Value, function_of, parameter_for, qualified_name, refers_to
 from isomod.analysis.model.syntax import last_name, walk_tree
@@ -21,11 +23,10 @@ _FIRST_POSITION_IS_DATA = words(
     " zeros_like ones_like stack concatenate roll flip take relu gelu sigmoid softplus softmax"
     " log_softmax logsumexp one_hot top_k stop_gradient inv cholesky diag trace"
 )
-METADATA = frozenset({"shape", "ndim", "size"})
 _VIEWS = frozenset({"T", "mT", "reshape", "transpose", "ravel", "squeeze"})
 _ARRAY_OPERATORS = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.MatMult
 _GRADIENTS = ("jax.grad", "jax.value_and_grad")
-_TAKES_PYTREES = ("jax.tree.map", "jax.tree_util.tree_map", "optax.apply_updates")
+_TAKES_PYTREES = ("jax.tree.map", "optax.apply_updates")
 
 
 class Role(IntEnum):
@@ -35,6 +36,10 @@ class Role(IntEnum):
     TREE = 1  # Goes where a pytree of arrays is expected, which the analysis cannot confirm.
     ENTRIES = 2  # Some of its entries are arrays, and the others may be anything, such as text.
     PYTHON = 3  # Takes part in Python arithmetic, a branch or a shape, or in something unknown.
+
+
+def is_size(attribute: str) -> bool:
+    return about_member(attribute).result in (Result.INT, Result.INTEGERS)
 
 
 def role_of(
@@ -61,7 +66,7 @@ def is_used_as_pytree(module: Module, name: ast.Name) -> bool:
                 call.args[0] is read
                 and getattr(transforms(module).get(maker), "name", "") in _GRADIENTS
             )
-            if is_gradient or qualified_name(module, call.func) in _TAKES_PYTREES:
+            if is_gradient or about(qualified_name(module, call.func)).name in _TAKES_PYTREES:
                 return True
     return False
 
@@ -69,7 +74,7 @@ def is_used_as_pytree(module: Module, name: ast.Name) -> bool:
 def _role(module: Module, node: ast.expr, traced: frozenset[ast.AST], hops: int) -> Role:
     parent = module.parent(node)
     match parent:
-        case ast.Attribute(attr=attribute) if attribute in METADATA or attribute == "at":
+        case ast.Attribute(attr=attribute) if is_size(attribute) or attribute == "at":
             return Role.ARRAY
         case ast.Attribute(attr=attribute) if attribute in _VIEWS:
             call = module.parent(parent)
@@ -116,12 +121,12 @@ def _argument_role(
         short = name.rpartition(".")[2]
         if position is None or not name.startswith("jax."):
             return Role.PYTHON
-        if name in ("jax.tree.map", "jax.tree_util.tree_map"):
+        if about(name).name == "jax.tree.map":
             return Role.TREE if position else Role.PYTHON
         if short in _ALL_POSITIONS_ARE_DATA and (short != "einsum" or position):
             return Role.ARRAY
         takes_data = short in _FIRST_POSITION_IS_DATA or name.startswith("jax.random.")
-        is_seed = short in ("PRNGKey", "key")
+        is_seed = about(name).key_use is KeyUse.SEED
         return Role.ARRAY if takes_data and position == 0 and not is_seed else Role.PYTHON
     callee = function_of(module, call.func)
     if callee is None:

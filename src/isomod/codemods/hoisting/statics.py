@@ -5,7 +5,7 @@ import ast
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import is_literal, parameter_defaults
-from isomod.codemods.hoisting.roles import METADATA
+from isomod.codemods.hoisting.roles import is_size
 
 _HASHABLE_TYPES = frozenset({"int", "bool", "str", "None", "Optional"})
 
@@ -72,7 +72,7 @@ def _is_scalar(module: Module, node: ast.expr, by_default: bool, hops: int) -> b
         case ast.BinOp(left=left, right=right):
             return all(_is_scalar(module, side, by_default, hops) for side in (left, right))
         case ast.Attribute(attr=name) | ast.Subscript(value=ast.Attribute(attr=name)):
-            return name in METADATA
+            return is_size(name)
         case ast.Call(func=callee):
             return qualified_name(module, callee) in (
                 "builtins.len",

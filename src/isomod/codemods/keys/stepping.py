@@ -29,7 +29,7 @@ def give_step_keys(editor: Editor, names: LocalNames, repeat: Repeat, use: Use) 
     if isinstance(body.function.node, Def):
         if len(module.reads(module.frame(repeat.call), body.function.name)) != 1:
             raise Declined(f"other code uses `{body.function.name}`")
-    if repeat.kind.returns_pair:
+    if repeat.kind.name == "jax.lax.scan":
         _scan_over_keys(editor, names, repeat, use)
         return
     counter = body.open_parameters[0]

@@ -4,14 +4,16 @@ import ast
 import re
 
 from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.library import about, about_member
 from isomod.analysis.library.actions import words
+from isomod.analysis.library.results import Result
 from isomod.analysis.model.callers import core_function
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.reaching import reaching_bindings
 from isomod.analysis.model.syntax import brief
 from isomod.analysis.model.transforms import transforms
-from isomod.analysis.origins.kinds import ARRAY_METHODS, ARRAY_VIEWS, returned_by, unpacked_value
+from isomod.analysis.origins.kinds import returned_by, unpacked_value
 from isomod.analysis.values import facts_of
 from isomod.matchers.repairs.updates import updated_array
 
@@ -21,10 +23,7 @@ _VIEWS = re.compile(
     r"|broadcast_\w+|atleast_\dd|flip\w*|rot90|diag(onal)?|real|imag|\w*split|unstack|view"
     r"|from_dlpack|astype|stop_gradient|device_put"
 )
-_ARRAY_LIBRARIES = ("jax.numpy.", "jax.nn.", "jax.random.", "jax.scipy.", "jax.lax.", "jax.ops.")
-_CALLS_BACK = words("scan cond switch while_loop fori_loop map associative_scan", "jax.lax.")
 _ONLY_LOOK = words("len print float int bool repr str abs isinstance", "builtins.")
-_METADATA = words("shape ndim size dtype at item tolist")
 _MAX_DEPTH = 4
 
 
@@ -107,14 +106,18 @@ def _is_new(module: Module, value: ast.expr, depth: int) -> bool:
             return not isinstance(whole, ast.List | ast.ListComp) and _is_new(module, whole, depth)
         case ast.Call(func=callee, args=arguments):
             called = qualified_name(module, callee) or ""
-            if called.startswith(_ARRAY_LIBRARIES) and called not in _CALLS_BACK:
+            if about(called).gives_arrays and not about(called).calls:
                 is_view = _VIEWS.fullmatch(called.rpartition(".")[2])
                 return not is_view or any(_is_new(module, a, depth) for a in arguments[:1])
             if updated_array(value):
                 return True
             if function := core_function(module, callee):
                 return _returns_new(function, depth - 1)
-            if not called and isinstance(callee, ast.Attribute) and callee.attr in ARRAY_METHODS:
+            if (
+                not called
+                and isinstance(callee, ast.Attribute)
+                and about_member(callee.attr).gives_arrays
+            ):
                 return not _VIEWS.fullmatch(callee.attr) or _is_new(module, callee.value, depth)
     return False
 
@@ -147,11 +150,11 @@ def _is_kept(module: Module, node: ast.expr, is_closure: bool) -> bool:
             )
         case ast.Attribute(attr=name):
             call = module.parent(parent)
-            if name in ARRAY_VIEWS:
+            if about_member(name).result is Result.VIEW:
                 return _is_kept(module, parent, is_closure)
             if _VIEWS.fullmatch(name) and isinstance(call, ast.Call):
                 return _is_kept(module, call, is_closure)
-            return name not in _METADATA | ARRAY_METHODS
+            return name != "at" and about_member(name).result is Result.UNKNOWN
         case ast.Tuple() | ast.List() | ast.IfExp() | ast.BoolOp():
             return _is_kept(module, parent, is_closure)
         case ast.keyword():
@@ -172,10 +175,11 @@ def _is_kept_by(module: Module, call: ast.AST | None, is_closure: bool) -> bool:
     if not isinstance(call, ast.Call):
         return True
     called = qualified_name(module, call.func) or ""
-    if called in _ONLY_LOOK or updated_array(call):
+    entry = about(called)
+    if called in _ONLY_LOOK or entry.is_metadata or updated_array(call):
         return False
-    if called.startswith((*_ARRAY_LIBRARIES, "numpy.")):
-        is_view = _VIEWS.fullmatch(called.rpartition(".")[2]) or called in _CALLS_BACK
+    if entry.gives_arrays or entry.result is Result.NUMPY:
+        is_view = _VIEWS.fullmatch(called.rpartition(".")[2]) or entry.calls
         return bool(is_view) and _is_kept(module, call, is_closure)
     function = core_function(module, call.func)
     if function is None or reach_of(function.module, [function.node]).effects():

@@ -2,24 +2,22 @@
 
 import ast
 
-from isomod.analysis.library.actions import words
+from isomod.analysis.library import about
 from isomod.analysis.model.module import Module
 from isomod.analysis.values import Level, Trace, callees, facts_of, library_name
 from isomod.matchers.boundary.passes import always_run
 
-_CALLBACKS = words("jax.pure_callback jax.experimental.io_callback jax.debug.callback")
-_CALLBACKS |= words("call id_tap id_print", "jax.experimental.host_callback.")
 _LOOPS = ("scan", "fori_loop", "while_loop", "lax.map")
 
 
 def unconditional_callback(module: Module, call: ast.Call) -> Trace | None:
     """The trace whose every run makes this callback. A debugging print counts only in a loop."""
     name = library_name(module, call.func)
-    if name not in _CALLBACKS and name != "jax.debug.print":
+    if not about(name).calls_host:
         return None
     for trace in (fact.trace for fact in facts_of(module, call.func)):
         if trace and trace.stages and not trace.only_inspects and _always_reaches(trace, call):
-            if name in _CALLBACKS or any(link.by.endswith(_LOOPS) for link in trace.chain):
+            if name != "jax.debug.print" or any(link.by.endswith(_LOOPS) for link in trace.chain):
                 return trace.at(Level.STAGED)
     return None
 

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
+from isomod.analysis.library import about
 from isomod.analysis.library.actions import Action
 from isomod.analysis.model.module import Module
 from isomod.analysis.values import Level, Trace, facts_of, library_name, traced_nodes
@@ -12,10 +13,6 @@ from isomod.analysis.values.domain import Library, Made
 _DRAWS = re.compile(
     r"((numpy\.)?random|secrets)\.(\w+\(\)\.)?(?!seed$|default_rng$|[gs]et_?state$)[a-z_]+$"
     r"|os\.urandom$|scipy\.stats\..*\.rvs$"
-)
-_CLOCKS = re.compile(
-    r"time\.(time|perf_counter|monotonic|process_time)(_ns)?$|timeit\.default_timer$"
-    r"|datetime\.date(time)?\.(now|utcnow|today)$"
 )
 
 
@@ -30,7 +27,7 @@ def impure_calls(module: Module) -> Iterator[tuple[ast.Call, Action, Trace]]:
             name = library_name(module, call.func) or getattr(callee, "by", "")
             if name.endswith("random.seed") and call.args:
                 seeded.add(module.frame(call))
-            elif _CLOCKS.match(name) and trace.stages:
+            elif about(name).tells_time and trace.stages:
                 yield call, Action.CLOCK, trace.at(Level.STAGED)
                 break
             elif _DRAWS.match(name) and trace.level >= Level.BATCHED:

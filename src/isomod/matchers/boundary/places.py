@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
-from isomod.analysis.library.actions import MUTATING_METHODS, PURE_METHODS
+from isomod.analysis.library import about_member
+from isomod.analysis.library.actions import Action
 from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import imported_name
@@ -82,7 +83,9 @@ def changes_to(place: Place, with_rebinding: bool) -> Iterator[Change]:
 def changed_object(node: ast.Call) -> ast.expr | None:
     """`xs` in `xs.append(x)`."""
     method = node.func
-    is_mutation = isinstance(method, ast.Attribute) and method.attr in MUTATING_METHODS
+    is_mutation = (
+        isinstance(method, ast.Attribute) and about_member(method.attr).action is Action.MUTATE
+    )
     return getattr(method, "value", None) if is_mutation else None
 
 
@@ -111,7 +114,11 @@ def _step(module: Module, node: ast.Attribute | ast.Subscript) -> Hashable:
     if isinstance(node, ast.Subscript):
         return node.slice.value if isinstance(node.slice, ast.Constant) else ANY_KEY
     call = module.parent(node)
-    if not isinstance(call, ast.Call) or call.func is not node or node.attr not in PURE_METHODS:
+    if (
+        not isinstance(call, ast.Call)
+        or call.func is not node
+        or about_member(node.attr).action is not Action.PURE
+    ):
         return node.attr
     key = call.args[0] if node.attr == "get" and call.args else None
     return key.value if isinstance(key, ast.Constant) else ANY_KEY

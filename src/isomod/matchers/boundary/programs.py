@@ -4,12 +4,12 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from isomod.analysis.library import about
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import refers_to
 from isomod.analysis.model.syntax import Def, FunctionNode, body_of, walk_executed
 from isomod.analysis.values import Edge, Level, Trace, callees, callers
-from isomod.analysis.values.transformations import ACTIONS
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Cached:
     @property
     def _escapes(self) -> bool:
         module, site = self.trace.module, self.trace.site
-        if ACTIONS.get(self.trace.by) != "compile":
+        if about(self.trace.by).tracing != "compile":
             return False
         holder = module.parent(site)
         if isinstance(holder, Def):

@@ -2,12 +2,12 @@
 
 import ast
 
+from isomod.analysis.library import about
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.syntax import Def
 from isomod.analysis.model.transforms import PARTIALS
 from isomod.analysis.values import callers, facts_of, library_name, value_of
 from isomod.analysis.values.domain import Cls, Container, Data, Form, Object, Value
-from isomod.analysis.values.transformations import ACTIONS
 from isomod.matchers.boundary.equality import compared_fields, equality
 from isomod.matchers.boundary.passes import is_short
 from isomod.matchers.boundary.sources import is_numpy_array, sources
@@ -63,7 +63,7 @@ def _by_identity(module: Module, node: ast.AST) -> str | None:
         return None
     if library_name(module, node.func) in PARTIALS:
         return "partial"
-    if library_name(module, node.func) in ACTIONS:
+    if about(library_name(module, node.func)).tracing:
         return "wrapper"
     made = value_of(module, node.func).value
     if isinstance(made, Cls) and equality(made) == "identity":

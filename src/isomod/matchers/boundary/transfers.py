@@ -6,26 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 
-from isomod.analysis.library.actions import words
+from isomod.analysis.library import about, about_member
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import last_name, walk_tree
 from isomod.analysis.values import facts_of, library_name
 from isomod.matchers.boundary.sources import is_numpy_array, sources
 
-_CONVERSIONS = words("float int complex", "builtins.")
-_METHODS = words("item tolist tobytes block_until_ready")
-# These read only an array's type, or hand over to its own methods, and so work on a tracer.
-_NUMPY_WITHOUT_TRANSFER = words(
-    "all amax amin any argmax argmin argsort around array_split can_cast common_type cumprod cumsum"
-    " diag_indices_from dtype finfo flip hsplit iinfo imag iscomplexobj isreal isrealobj isscalar"
-    " issubdtype iterable max mean min moveaxis ndim permute_dims prod promote_types real repeat"
-    " reshape result_type rollaxis round searchsorted shape size split squeeze std sum swapaxes"
-    " transpose tril_indices_from triu_indices_from unstack var vsplit vectorize",
-    "numpy.",
-)
 _LOGGING = re.compile(r"(print|pprint|debug|info|warning|set_description\w*|set_postfix\w*)$")
 _HOST_TYPES = re.compile(r"\b(list|tuple|(o?np|numpy)\.ndarray)\b")
-_TREE_MAPS = words("jax.tree.map jax.tree_util.tree_map jax.tree_map")
 
 
 class Way(Enum):
@@ -49,9 +37,9 @@ class Transfer:
 def transfers(module: Module, call: ast.Call) -> Iterator[Transfer]:
     """One for each operand that would be copied, were it a JAX array."""
     name, callee = library_name(module, call.func), call.func
-    if isinstance(callee, ast.Attribute) and callee.attr in _METHODS and not name:
+    if isinstance(callee, ast.Attribute) and about_member(callee.attr).fetches and not name:
         yield Transfer(call, callee.value, Way.CONVERT, f".{callee.attr}()")
-    elif name in _TREE_MAPS and call.args:
+    elif about(name).name == "jax.tree.map" and call.args:
         if way := _way(library_name(module, call.args[0])):
             by = ast.unparse(call.args[0])
             yield from (Transfer(call, tree, way, by) for tree in call.args[1:])
@@ -104,11 +92,8 @@ def is_logging(module: Module, call: ast.Call) -> bool:
 
 
 def _way(name: str) -> Way | None:
-    if name in _CONVERSIONS or (name.startswith("math.") and name != "math.prod"):
-        return Way.CONVERT
-    if name.startswith(("numpy.", "scipy.")) and name not in _NUMPY_WITHOUT_TRANSFER:
-        return Way.NUMPY
-    return Way.GET if name == "jax.device_get" else None
+    ways = {"numpy": Way.NUMPY, "scipy": Way.NUMPY, "jax": Way.GET}
+    return ways.get(name.partition(".")[0], Way.CONVERT) if about(name).fetches else None
 
 
 def _shown(node: ast.expr) -> Iterator[ast.expr]:

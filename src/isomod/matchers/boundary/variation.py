@@ -3,7 +3,8 @@
 import ast
 from dataclasses import dataclass
 
-from isomod.analysis.library.actions import Action, library_action, words
+from isomod.analysis.library import about
+from isomod.analysis.library.actions import Action, words
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import parameter_for
 from isomod.analysis.model.reaching import reaching_bindings
@@ -83,7 +84,7 @@ class _Variation:
     def _called(self, call: ast.Call, loops: list[Loop]) -> str | None:
         module, name = self.module, library_name(self.module, call.func)
         if name.startswith("time.") or name.endswith(("random.random", "random.uniform")):
-            is_new = library_action(name) in (Action.CLOCK, Action.RANDOM)
+            is_new = about(name).action in (Action.CLOCK, Action.RANDOM)
             return f"{brief(call)} is different every time" if is_new and loops else None
         is_item = isinstance(call.func, ast.Attribute) and call.func.attr == "item"
         operands = [getattr(call.func, "value", call)] if is_item else call.args[:1]

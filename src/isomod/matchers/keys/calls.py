@@ -17,39 +17,8 @@ from isomod.analysis.model.names import (
 from isomod.analysis.model.syntax import argument, last_name, positional_parameters
 from isomod.analysis.model.transforms import is_partial, transforms, wrapped_by
 
-SEEDERS = words("PRNGKey key")
-SAMPLERS = words(
-    "ball bernoulli beta binomial bits categorical cauchy chisquare choice dirichlet"
-    " double_sided_maxwell exponential f gamma generalized_normal geometric gumbel laplace loggamma"
-    " logistic lognormal maxwell multinomial multivariate_normal normal orthogonal pareto"
-    " permutation poisson rademacher randint rayleigh shuffle t triangular truncated_normal uniform"
-    " wald weibull_min"
-)
 _CONSTANT_INITIALIZERS = words("zeros ones constant zeros_init ones_init")
 _MAPS = words("vmap pmap shard_map")
-
-
-@dataclass(frozen=True)
-class Repeater:
-    """A JAX loop: where its body is given, and which of the body's parameters is the carry."""
-
-    position: int
-    keyword: str
-    carry: int | None
-    returns_pair: bool = False
-    is_over_leaves: bool = False
-
-
-REPEATERS = {
-    "jax.lax.scan": Repeater(0, "f", 0, returns_pair=True),
-    "jax.lax.fori_loop": Repeater(2, "body_fun", 1),
-    "jax.lax.while_loop": Repeater(1, "body_fun", 0),
-    "jax.lax.map": Repeater(0, "f", None),
-    **dict.fromkeys(
-        ("jax.tree.map", "jax.tree_map", "jax.tree_util.tree_map"),
-        Repeater(0, "f", None, is_over_leaves=True),
-    ),
-}
 
 
 @dataclass(frozen=True)

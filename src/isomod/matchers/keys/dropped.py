@@ -120,7 +120,7 @@ def _stale_exits(
 ) -> tuple[tuple[Exit, Path], ...]:
     for repeat in _repeats(function.module):
         if repeat.body.function == function and repeat.kind.carry is not None:
-            place = (0, *path) if repeat.kind.returns_pair else path
+            place = (0, *path) if repeat.kind.name == "jax.lax.scan" else path
             return tuple(
                 (exit, place)
                 for found, exit, handed_on in carried_keys(repeat)

@@ -4,6 +4,8 @@ import ast
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from isomod.analysis.library import Entry, about
+from isomod.analysis.library.actions import KeyUse
 from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import qualified_name
@@ -82,7 +84,7 @@ def carried_keys(repeat: Repeat) -> Iterator[tuple[Use, Exit, Term]]:
                 yield (
                     use,
                     exit,
-                    follow(exit.value, (0, *path) if repeat.kind.returns_pair else path),
+                    follow(exit.value, (0, *path) if repeat.kind.name == "jax.lax.scan" else path),
                 )
 
 
@@ -106,8 +108,8 @@ class _KeyWalker(Walker):
             entries: dict[object, Term] = {field: given[named[field]] for field in named}
             return Pack(entries | {n: entries[f] for n, f in enumerate(fields) if f in entries})
         result: Term = Fresh()
-        if name in calls.REPEATERS:
-            self._repeat(node, calls.REPEATERS[name], given)
+        if about(name).is_loop or about(name).name == "jax.tree.map":
+            self._repeat(node, about(name), given)
         elif name in ("jax.lax.cond", "jax.lax.switch"):
             self._branch(node, given, is_switch=name.endswith("switch"))
         elif name in ("builtins.zip", "builtins.enumerate", "builtins.list", "builtins.iter"):
@@ -132,7 +134,8 @@ class _KeyWalker(Walker):
         return Use(self.module, call, key, node, self.guards)
 
     def _random(self, node: ast.Call, name: str, given: dict[ast.expr, Term]) -> Term:
-        if name in calls.SEEDERS:
+        key_use = about(f"jax.random.{name}").key_use
+        if key_use is KeyUse.SEED:
             return Fresh(node=node, is_key=True)
         key = argument(node, 0, "key")
         if key is None:
@@ -141,7 +144,7 @@ class _KeyWalker(Walker):
             data = argument(node, 1, "data")
             is_plain = data is not None and isinstance(data, ast.Name | ast.Constant)
             return Folded(given[key], given[data] if data and is_plain else Fresh())
-        if name in calls.SAMPLERS or name == "split":
+        if key_use is KeyUse.DRAW or name == "split":
             self._consume(replace(self._use(node, given[key], key), is_split=name == "split"))
         return Fresh(given[key], node, is_key=True) if name in ("split", "clone") else Fresh()
 
@@ -152,7 +155,7 @@ class _KeyWalker(Walker):
         if (
             mapped
             and node.args
-            and calls.random_function(self.module, mapped.target) in (calls.SAMPLERS)
+            and about(qualified_name(self.module, mapped.target)).key_use is KeyUse.DRAW
         ):
             self._consume(self._use(node, given[node.args[0]], None))
         for key in calls.presumed_keys(node):
@@ -228,8 +231,8 @@ class _KeyWalker(Walker):
         if callees:
             self.alternatives(*((None, runner(callee)) for callee in callees))
 
-    def _repeat(self, node: ast.Call, kind: calls.Repeater, given: dict[ast.expr, Term]) -> None:
-        target = argument(node, kind.position, kind.keyword)
+    def _repeat(self, node: ast.Call, kind: Entry, given: dict[ast.expr, Term]) -> None:
+        target = argument(node, *kind.calls[-1])
         body = callee_of(self.module, target) if target else None
         if body is None:
             return
@@ -244,11 +247,9 @@ class _KeyWalker(Walker):
             if not (use.is_split and handed_on == use.key):
                 self.flow.clashes += [Clash(u, use, repeat) for u in exit.used.get(handed_on, ())]
         if kind.carry is not None and kind.carry < len(body.open_parameters):
-            if start := argument(
-                node, kind.position + 1, "init" if kind.returns_pair else "init_val"
-            ):
+            if start := argument(node, *kind.initial_carry[0]):
                 arguments[body.open_parameters[kind.carry].arg] = start
-        if kind.returns_pair and len(body.open_parameters) > 1:
+        if kind.name == "jax.lax.scan" and len(body.open_parameters) > 1:
             if (items := argument(node, 2, "xs")) is not None:
                 arguments[body.open_parameters[1].arg] = items
         self._enter(node, replace(body, is_mapped=True), arguments, given)

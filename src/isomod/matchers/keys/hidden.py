@@ -4,10 +4,11 @@ import ast
 import re
 from dataclasses import dataclass
 
-from isomod.analysis.library.actions import MUTATING_METHODS, words
+from isomod.analysis.library import about, about_member
+from isomod.analysis.library.actions import Action, KeyUse, words
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
-from isomod.analysis.model.names import Class, Value, refers_to
+from isomod.analysis.model.names import Class, Value, qualified_name, refers_to
 from isomod.analysis.model.syntax import (
     Def,
     FunctionNode,
@@ -16,7 +17,7 @@ from isomod.analysis.model.syntax import (
     root_name,
     walk_all,
 )
-from isomod.matchers.keys.calls import SEEDERS, random_function
+from isomod.matchers.keys.calls import random_function
 from isomod.matchers.keys.flow import flow_of
 from isomod.matchers.keys.intent import is_checking_code, remarks
 from isomod.matchers.keys.uses import Use
@@ -27,7 +28,6 @@ _ON_PURPOSE = re.compile(
 )
 _STAND_IN = re.compile(r"(^|_)(main|dummy|fake|mock|warmup)(_|$)")
 _INITIALISER = re.compile(r"(^|_)init(iali[sz]e)?(_|$)")
-_METADATA = words("shape dtype ndim size")
 _SHAPE_ONLY = words("len eval_shape zeros_like ones_like tree_structure init init_with_output")
 # A comparison with a number this small picks out a degenerate input.
 _TINY = 1e-4
@@ -137,7 +137,7 @@ def _whole_global(module: Module, read: ast.Name) -> ast.expr | None:
 
 def _is_literal_seed(module: Module, call: ast.Call) -> bool:
     seeds = [*call.args[:1], *(keyword.value for keyword in call.keywords if keyword.arg == "seed")]
-    if random_function(module, call.func) not in SEEDERS or len(seeds) != 1:
+    if about(qualified_name(module, call.func)).key_use is not KeyUse.SEED or len(seeds) != 1:
         return False
     return _is_fixed(module, seeds[0])
 
@@ -203,7 +203,7 @@ def _carried_to(module: Module, node: ast.AST) -> ast.stmt | None:
     for parent in module.ancestors(node):
         if isinstance(parent, ast.stmt):
             return parent
-        if isinstance(parent, ast.Attribute) and parent.attr in _METADATA:
+        if isinstance(parent, ast.Attribute) and about_member(parent.attr).is_metadata:
             return None
         if isinstance(parent, ast.Call):
             name = last_name(parent.func)
@@ -237,7 +237,7 @@ def _written(statement: ast.stmt) -> list[ast.Name]:
         case ast.AugAssign() | ast.AnnAssign() | ast.For():
             targets = [statement.target]
         case ast.Expr(value=ast.Call(func=ast.Attribute(value=receiver, attr=method))):
-            targets = [receiver] if method in MUTATING_METHODS else []
+            targets = [receiver] if about_member(method).action is Action.MUTATE else []
     while any(isinstance(target, ast.Tuple | ast.List) for target in targets):
         targets = [inner for target in targets for inner in getattr(target, "elts", [target])]
     return [name for target in targets if (name := root_name(target))]

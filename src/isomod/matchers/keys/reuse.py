@@ -97,7 +97,7 @@ def _shuffles_in_unison(clash: Clash) -> bool:
     first, second = clash.first, clash.second
     module = second.module
     kinds = {random_function(use.module, use.call.func) for use in (first, second)}
-    if clash.repeat and clash.repeat.kind.is_over_leaves:
+    if clash.repeat and clash.repeat.kind.name == "jax.tree.map":
         inner = second.innermost
         return random_function(inner.module, inner.call.func) in _PICKS
     if kinds not in ({"permutation"}, {"choice"}) or len(first.call.args) < 2:

@@ -3,8 +3,9 @@
 import ast
 from dataclasses import dataclass, field
 
+from isomod.analysis.library import Entry
 from isomod.analysis.model.module import Function, Module
-from isomod.matchers.keys.calls import Callee, Repeater
+from isomod.matchers.keys.calls import Callee
 from isomod.matchers.keys.values import Term
 
 # A test, and the outcome that leads here.
@@ -38,7 +39,7 @@ class Repeat:
     """A call of `scan` or its like, with a body from the project."""
 
     call: ast.Call
-    kind: Repeater
+    kind: Entry
     body: Callee
 
 

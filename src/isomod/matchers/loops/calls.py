@@ -4,7 +4,8 @@ import ast
 from collections.abc import Callable
 from dataclasses import replace
 
-from isomod.analysis.library.actions import PURE_METHODS, words
+from isomod.analysis.library import about_member
+from isomod.analysis.library.actions import Action, words
 from isomod.analysis.model.module import Function
 from isomod.analysis.model.names import (
     Class,
@@ -24,7 +25,7 @@ from isomod.analysis.model.syntax import (
 )
 from isomod.analysis.model.transforms import Transform, is_partial, transforms, wrapped_by
 from isomod.analysis.origins.declared_kinds import Kind
-from isomod.analysis.origins.kinds import ARRAY_METHODS, kind_of
+from isomod.analysis.origins.kinds import kind_of
 from isomod.matchers.loops import LookAlike
 from isomod.matchers.loops.frames import Evaluator, Frame, Hazards
 from isomod.matchers.loops.library_calls import call_library
@@ -42,7 +43,6 @@ from isomod.matchers.loops.values import (
 )
 
 _INERT_DECORATORS = words("staticmethod classmethod property wraps named_call")
-_HOST_METHODS = words("item tolist block_until_ready nonzero tobytes")
 _MAX_DEPTH = 12
 
 
@@ -193,7 +193,9 @@ class Calls:
         if refers_to(frame.module, method) is not None:
             return None
         owner = self._run.evaluate(receiver, frame)
-        if method.attr in _HOST_METHODS and (owner.traced or owner.kind is Kind.ARRAY):
+        if (about_member(method.attr).fetches or method.attr == "nonzero") and (
+            owner.traced or owner.kind is Kind.ARRAY
+        ):
             raise LookAlike(f"{brief(method)} needs a value on the host")
         if method.attr == "append" and isinstance(receiver, ast.Name) and owner.items is not None:
             frame.variables[receiver.id] = list_of(joined([*owner.parts, *given]))
@@ -204,12 +206,16 @@ class Calls:
         if method.attr in ("_replace", "replace") and owner.traced:
             is_plain = all(symbol.holds_only_arrays for symbol in given)
             return TREE if is_plain else Symbol(traced=True)
-        if method.attr not in ARRAY_METHODS:
+        if not about_member(method.attr).gives_arrays:
             if owner.traced and not self._compiled:
                 raise LookAlike(f"{brief(method)} is a method of an unknown type")
             if owner.traced:
                 return TREE
-            return FIXED if method.attr in PURE_METHODS and not any_traced(given) else None
+            return (
+                FIXED
+                if about_member(method.attr).action is Action.PURE and not any_traced(given)
+                else None
+            )
         if owner.is_host_value and not self._compiled:
             self._hazards.refuse(f"{brief(method)} is computed by NumPy, and JAX would use 32 bits")
         if any_traced(given) and method.attr not in ("dot", "clip", "take"):

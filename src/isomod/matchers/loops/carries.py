@@ -5,7 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from isomod.analysis.library.actions import words
+from isomod.analysis.library import about
+from isomod.analysis.library.actions import KeyUse, words
 from isomod.analysis.model.dataflow import is_bound_before, live_before
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
@@ -18,7 +19,6 @@ from isomod.matchers.loops.values import Symbol
 
 _JOINS = words("concatenate append vstack hstack pad tile repeat kron stack", "jax.numpy.")
 _RESTORES_SIZE = re.compile(r"\.at\[|concatenate|stack|append\(jnp|np\.append|pad\(|array\(")
-_KEY_STEPS = words("split fold_in", "jax.random.")
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def _changes_size(module: Module, name: str, update: ast.expr) -> bool:
 def _keeps_type(module: Module, name: str, update: ast.expr | None) -> bool:
     if not isinstance(update, ast.Call):
         return False
-    if qualified_name(module, update.func) in _KEY_STEPS:
+    if about(qualified_name(module, update.func)).key_use is KeyUse.DERIVE:
         statement = module.statement(update)
         is_unpacked = isinstance(getattr(statement, "targets", [None])[0], ast.Tuple)
         is_one_key = is_unpacked or ast.unparse(update.func).endswith("fold_in")

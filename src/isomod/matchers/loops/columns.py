@@ -9,7 +9,8 @@ import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from isomod.analysis.library.actions import words
+from isomod.analysis.library import about
+from isomod.analysis.library.actions import KeyUse, words
 from isomod.analysis.model.dataflow import free_reads, written_names
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
@@ -17,7 +18,6 @@ from isomod.analysis.model.syntax import children_of, is_literal, walk_all, walk
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import Known, kind_of
 from isomod.matchers.loops.domain import Domain, Form, Source
-from isomod.matchers.loops.library_calls import KEY_MAKERS
 
 _SCALAR_FUNCTIONS = words("min max abs float int len round pow", "builtins.") | words(
     "sqrt exp log sin cos", "numpy."
@@ -201,7 +201,11 @@ class HostWork:
         if name == "jax.random.fold_in" and len(node.args) == 2:
             base, data = node.args
             return self._is_fixed(base) and self._is_seed(data) and not self._is_near_index(data)
-        return name in KEY_MAKERS and len(node.args) == 1 and self._is_seed(node.args[0])
+        return (
+            about(name).key_use is KeyUse.SEED
+            and len(node.args) == 1
+            and self._is_seed(node.args[0])
+        )
 
     def _is_seed(self, node: ast.expr) -> bool:
         if isinstance(node, ast.BinOp):

@@ -4,6 +4,8 @@ import ast
 import re
 
 from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.library import about
+from isomod.analysis.library.actions import KeyUse
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import brief, last_name, walk_all, walk_tree
@@ -162,4 +164,4 @@ def _makes_keys(module: Module, node: ast.AST | None) -> bool:
     if isinstance(node, ast.Name):
         node = module.only_value(node)
     name = qualified_name(module, node.func) if isinstance(node, ast.Call) else None
-    return name in ("jax.random.split", "jax.random.fold_in")
+    return about(name).key_use is KeyUse.DERIVE

@@ -2,6 +2,8 @@
 
 import ast
 
+from isomod.analysis.library import about
+from isomod.analysis.library.actions import KeyUse
 from isomod.analysis.model.dataflow import free_reads, written_names
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
@@ -9,7 +11,6 @@ from isomod.analysis.model.syntax import walk_all
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.matchers.loops.columns import Column
 from isomod.matchers.loops.flows import uses_of
-from isomod.matchers.loops.library_calls import KEY_MAKERS
 from isomod.matchers.loops.number_types import uses
 from isomod.matchers.loops.plan import Plan
 
@@ -32,7 +33,11 @@ def deciding_key(plan: Plan, key_columns: list[Column]) -> Column | ast.expr | N
             is_fixed = not any(read.id in varying for read in free_reads(module, [node]))
             if is_fixed and any(_is_key_argument(*use) for use in uses_of(module, node)):
                 return node
-    return DEFAULT_KEY if plan.hazards.library_calls & KEY_MAKERS else None
+    return (
+        DEFAULT_KEY
+        if KeyUse.SEED in (about(n).key_use for n in plan.hazards.library_calls)
+        else None
+    )
 
 
 def _is_key_argument(module: Module, node: ast.expr) -> bool:
@@ -46,4 +51,8 @@ def _is_key_argument(module: Module, node: ast.expr) -> bool:
     guards = (
         n for n in module.ancestors(call) if isinstance(n, _GUARDS) and module.contains(frame, n)
     )
-    return name.startswith("jax.random.") and name not in KEY_MAKERS and not any(guards)
+    return (
+        name.startswith("jax.random.")
+        and about(name).key_use is not KeyUse.SEED
+        and not any(guards)
+    )

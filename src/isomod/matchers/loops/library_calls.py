@@ -1,6 +1,9 @@
 """Which library functions accept tracers, and in which positions."""
 
-from isomod.analysis.library.actions import words
+from isomod.analysis.library import Entry, about
+from isomod.analysis.library.actions import KeyUse, Work, words
+from isomod.analysis.library.notation import Parameter
+from isomod.analysis.library.results import Result
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import library_result
 from isomod.matchers.loops import LookAlike
@@ -16,34 +19,9 @@ from isomod.matchers.loops.values import (
     list_of,
 )
 
-KEY_MAKERS = frozenset({"jax.random.PRNGKey", "jax.random.key"})
-
-_SHAPE_DEPENDS_ON_VALUES = words(
-    "nonzero flatnonzero argwhere unique bincount compress extract trim_zeros setdiff1d union1d"
-    " intersect1d delete insert"
-)
-_LEAVES_THE_TRACE = words(
-    "block_until_ready device_get device_put pure_callback io_callback print callback breakpoint"
-)
-_GIVES_MASK = words("isnan isinf isfinite isclose logical_and logical_or logical_not isin")
+_NOT_TRIED = words("device_put delete insert")
 _HAS_JUMPS = words("floor ceil round rint trunc mod sign heaviside searchsorted int32")
-_TREE_MAPS = frozenset({"jax.tree.map", "jax.tree_util.tree_map", "jax.tree_map"})
-# How many leading arguments are data. Those after them are shapes, axes and counts.
-_DATA_POSITIONS = {
-    name: count
-    for count, names in {
-        0: "zeros ones empty eye identity arange tri",
-        1: "reshape tile repeat pad broadcast_to expand_dims squeeze transpose swapaxes moveaxis"
-        " sum mean max min prod std var norm cumsum argmax argmin sort argsort flip diag diff"
-        " tril triu one_hot top_k softmax log_softmax split matrix_power concatenate stack"
-        " normal rademacher gumbel exponential laplace",
-        2: "linspace logspace",
-    }.items()
-    for name in names.split()
-}
 _STATIC_KEYWORDS = words("shape axis num k n length size ord num_classes repeats reps dtype")
-_SIZED_FIRST = words("full")
-_SIZED_SECOND = words("uniform randint")
 
 
 def call_library(
@@ -75,38 +53,60 @@ def _jax_function(
     name: str, args: list[Symbol], named: dict[str, Symbol], hazards: Hazards, compiled: bool
 ) -> Symbol:
     short, given = name.rpartition(".")[2], [*args, *named.values()]
-    is_dynamic = short in _SHAPE_DEPENDS_ON_VALUES or (short == "where" and len(args) == 1)
-    if short in _LEAVES_THE_TRACE or (is_dynamic and not {"size", "length"} & set(named)):
+    entry = about(name)
+    needs_host = name.startswith("jax.") and entry.work in (Work.BLOCK, Work.FETCH)
+    if needs_host or entry.calls_host or short in _NOT_TRIED or _is_dynamic(entry, args, named):
         raise LookAlike(f"`{name}` cannot be traced once for all passes")
-    static = args[_DATA_POSITIONS.get(short, len(args)) :]
-    static += args[:1] if short in _SIZED_FIRST else args[1:2] if short in _SIZED_SECOND else []
+    static = _given(entry.concrete + entry.size_option, args, named)
+    if static and short != "full" and entry.key_use is not KeyUse.DRAW:
+        # What follows a shape or an axis is an option, which may have to be concrete too.
+        static += args[next((at for at, _ in entry.concrete if at is not None), len(args)) :]
     static += [symbol for keyword, symbol in named.items() if keyword in _STATIC_KEYWORDS]
     static += args[:2] if short == "fori_loop" and not compiled else []
     if any_traced(static) and "*" not in named:
         raise LookAlike(f"`{name}` needs a Python value for a shape, an axis or a count")
-    if name in KEY_MAKERS and not compiled and any(symbol.is_host_value for symbol in given):
+    if (
+        about(name).key_use is KeyUse.SEED
+        and not compiled
+        and any(symbol.is_host_value for symbol in given)
+    ):
         hazards.refuse("a traced seed has 32 bits, and a Python seed may have more")
     if short in _HAS_JUMPS and any(symbol.is_rounded for symbol in given):
         hazards.refuse(f"`{name}` may fall the other way for a number computed in 32 bits")
     if short != "fold_in":
         hazards.uses_number(given)
-    if name in _TREE_MAPS and args and args[0].code:
+    if entry.name == "jax.tree.map" and args and args[0].code:
         leaves = [ARRAY if tree.holds_only_arrays else Symbol(traced=tree.traced) for tree in args]
         leaf = args[0].code(leaves[1:], {})
         return TREE if leaf.holds_only_arrays else Symbol(traced=leaf.traced)
-    if name in _TREE_MAPS:
+    if entry.name == "jax.tree.map":
         raise LookAlike("it maps an unknown function over a pytree")
-    if short in ("leaves", "tree_leaves") and args:
+    if entry.name == "jax.tree.leaves" and args:
         return list_of(ARRAY if args[0].holds_only_arrays else Symbol(traced=args[0].traced))
     if name.startswith("jax.lax."):
         _follow_bodies(given)
-    kind = library_result(name)
-    if kind is Kind.UNKNOWN and name.startswith(("jax.numpy.", "jax.nn.", "chex.")):
+    if entry.result in (Result.HOST, Result.INITIALIZER) or name.startswith("chex."):
         return FIXED
     hazards.computes = True
-    if kind is Kind.ARRAY:
-        return Symbol(Kind.ARRAY, traced=True, is_mask=short in _GIVES_MASK)
+    if entry.result in (Result.ARRAY, Result.MASK):
+        return Symbol(Kind.ARRAY, traced=True, is_mask=entry.result is Result.MASK)
     return TREE
+
+
+def _given(
+    parameters: tuple[Parameter, ...], args: list[Symbol], named: dict[str, Symbol]
+) -> list[Symbol]:
+    placed: dict[int | None, Symbol] = dict(enumerate(args))
+    return [s for at, keyword in parameters if (s := placed.get(at) or named.get(keyword))]
+
+
+def _is_dynamic(entry: Entry, args: list[Symbol], named: dict[str, Symbol]) -> bool:
+    """Whether the shape of the result may depend on values."""
+    if not entry.sized_by or _given(entry.size_option, args, named):
+        return False
+    if entry.name == "jax.numpy.repeat":
+        return any_traced(_given(entry.sized_by, args, named))
+    return entry.name != "jax.numpy.where" or len(args) == 1
 
 
 def _follow_bodies(given: list[Symbol]) -> None:

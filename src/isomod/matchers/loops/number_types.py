@@ -3,24 +3,20 @@
 import ast
 from collections.abc import Iterator
 
-from isomod.analysis.library.actions import words
+from isomod.analysis.library import about, about_member
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import Value, qualified_name, refers_to
 from isomod.analysis.model.syntax import brief, is_literal, last_name, walk_all, walk_tree
 from isomod.analysis.model.transforms import transforms
 from isomod.analysis.origins.declared_kinds import Kind, annotated_kind
-from isomod.analysis.origins.kinds import ARRAY_METHODS, Basis, kind_of
+from isomod.analysis.origins.kinds import Basis, kind_of
 from isomod.matchers.loops.columns import Column
 from isomod.matchers.loops.domain import Form
 from isomod.matchers.loops.flows import uses_of
 from isomod.matchers.loops.plan import Plan
 from isomod.matchers.loops.sinks import Into
+from isomod.matchers.numerics.terms import Term, is_inexact
 
-_GIVE_FLOATS = words(
-    "exp log log1p expm1 sqrt sin cos tan tanh sigmoid softplus softmax logsumexp mean std var norm"
-    " solve inv linspace normal"
-)
-_FLOAT_MAKERS = words("zeros ones eye uniform")
 _PROMOTING = ast.Add | ast.Sub | ast.Mult | ast.Pow | ast.MatMult
 
 
@@ -101,36 +97,14 @@ def _is_made_float(module: Module, node: ast.expr) -> bool:
         return _is_made_float(module, parent)
     if isinstance(parent, ast.BinOp):
         other = parent.right if parent.left is node else parent.left
-        if isinstance(parent.op, ast.Div) or (
-            isinstance(parent.op, _PROMOTING) and _is_float(module, other)
-        ):
+        is_float = is_inexact(Term(module, other), trusts_annotations=False)
+        if isinstance(parent.op, ast.Div) or (isinstance(parent.op, _PROMOTING) and is_float):
             return True
         return isinstance(parent.op, _PROMOTING) and all(
             _is_made_float(*use) for use in uses_of(module, parent)
         )
     name = qualified_name(module, parent.func) if isinstance(parent, ast.Call) else None
-    return (name or "").startswith("jax.") and (name or "").rpartition(".")[2] in _GIVE_FLOATS
-
-
-def _is_float(module: Module, node: ast.expr, hops: int = 4) -> bool:
-    match node:
-        case ast.Constant(value=value):
-            return isinstance(value, float)
-        case ast.BinOp(left=left, op=op, right=right):
-            return isinstance(op, ast.Div) or any(_is_float(module, s, hops) for s in (left, right))
-        case ast.Name() if hops and (made := module.only_value(node)):
-            return _is_float(module, made, hops - 1)
-        case ast.Call(func=callee, keywords=keywords):
-            if (made_by := transforms(module).get(callee)) is not None:
-                return made_by.kind == "grad"
-            package, _, short = (qualified_name(module, callee) or "").rpartition(".")
-            is_default = (
-                short in _FLOAT_MAKERS
-                and not keywords
-                and len(node.args) < 2 + (short == "uniform")
-            )
-            return package.startswith("jax.") and (short in _GIVE_FLOATS or is_default)
-    return False
+    return about(name).gives_floats
 
 
 def _numpy_hazards(plan: Plan) -> Iterator[str]:
@@ -194,7 +168,7 @@ def _needs_all_bits(
         return None
     if isinstance(other, ast.Constant):
         return step if isinstance(other.value, int | float) and abs(other.value) > 1e3 else None
-    if isinstance(other, ast.Call) and getattr(other.func, "attr", None) in ARRAY_METHODS:
+    if isinstance(other, ast.Call) and about_member(getattr(other.func, "attr", None)).gives_arrays:
         other = getattr(other.func, "value", other)
     if isinstance(other, ast.Name) and other.id in [carry.name for carry in plan.carries]:
         values = [module.assigned_value(binding) for binding in module.bindings(other)]

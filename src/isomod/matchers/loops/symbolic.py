@@ -4,10 +4,17 @@ import ast
 from collections.abc import Sequence
 from dataclasses import replace
 
+from isomod.analysis.library import about_member
+from isomod.analysis.library.results import Result
 from isomod.analysis.model.module import Function
 from isomod.analysis.model.syntax import brief, children_of, is_literal
 from isomod.analysis.origins.declared_kinds import Kind
-from isomod.analysis.origins.kinds import ARRAY_VIEWS, arithmetic_kind, is_list_of_arrays, kind_of
+from isomod.analysis.origins.kinds import (
+    arithmetic_kind,
+    is_list_of_arrays,
+    kind_of,
+    library_result,
+)
 from isomod.matchers.loops import LookAlike
 from isomod.matchers.loops.calls import Calls
 from isomod.matchers.loops.frames import Frame, Hazards
@@ -21,7 +28,6 @@ from isomod.matchers.loops.values import (
     list_of,
 )
 
-_METADATA = {"shape": Kind.NUMBERS, "ndim": Kind.INT, "size": Kind.INT, "dtype": Kind.UNKNOWN}
 _SMOOTH = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow
 _MAX_STEPS = 50_000
 
@@ -205,11 +211,12 @@ class SymbolicRun:
         owner = self.evaluate(node.value, frame)
         if node.attr in owner.keys and not owner.is_dict:
             return owner.parts[owner.keys.index(node.attr)]
-        if node.attr in _METADATA:
-            return Symbol(_METADATA[node.attr])
+        kind = library_result(f".{node.attr}")
+        if kind in (Kind.INT, Kind.NUMBERS) or node.attr == "dtype":
+            return Symbol(kind)
         if not owner.traced:
             return self._calls.outside(node, frame)
-        return owner if node.attr in ARRAY_VIEWS else owner.item()
+        return owner if about_member(node.attr).result is Result.VIEW else owner.item()
 
     def _arithmetic(
         self, node: ast.AST, left: Symbol, operator: ast.operator, right: Symbol, frame: Frame

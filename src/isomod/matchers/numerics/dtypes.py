@@ -3,6 +3,7 @@
 import ast
 import re
 
+from isomod.analysis.library import about
 from isomod.analysis.library.actions import words
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
@@ -15,17 +16,6 @@ HALF = words("float16 bfloat16 half")
 WIDE = words("float64 double complex128 cdouble")
 
 _MAX_DEPTH = 6
-_DTYPE_POSITIONS = {
-    **dict.fromkeys(
-        words("array asarray zeros ones empty zeros_like ones_like astype", "jax.numpy."), 1
-    ),
-    **dict.fromkeys(words("full full_like", "jax.numpy."), 2),
-    **dict.fromkeys(words("normal uniform", "jax.random."), 2),
-    "jax.lax.convert_element_type": 1,
-}
-_KEEPING = words(
-    "zeros_like ones_like sum mean abs exp log sin cos tanh sqrt square reshape ravel", "jax.numpy."
-)
 _X64 = r"(?i)x64"
 _TURNED_OFF = re.compile(r"""(?i)enable_x64['"]\]?\s*[,=]\s*['"]?(false|0)""")
 _SETTINGS = (".toml", ".cfg", ".ini", ".env", ".sh", ".yml", ".yaml", "Dockerfile", "Makefile")
@@ -38,8 +28,8 @@ def dtype_argument(module: Module, call: ast.Call) -> ast.expr | None:
         return argument(call, 0, "dtype") if last_name(call.func) == "astype" else None
     if name.startswith("jax.numpy.") and name.rpartition(".")[2] in HALF | WIDE:
         return call.func
-    if name in _DTYPE_POSITIONS:
-        return argument(call, _DTYPE_POSITIONS[name], "dtype")
+    if parameters := about(name).dtype:
+        return argument(call, *parameters[0])
     makes_arrays = name.startswith(
         ("jax.numpy.", "jax.random.", "jax.nn.", "flax.linen.", "flax.nnx.")
     )
@@ -69,10 +59,10 @@ def _half(module: Module, node: ast.AST, depth: int) -> str | None:
         case ast.Call(func=callee):
             if given := dtype_argument(module, node):
                 return name if (name := dtype_named(module, given)) in HALF else None
-            if (dotted := qualified_name(module, callee)) in _KEEPING and node.args:
+            if about(dotted := qualified_name(module, callee)).keeps_float_dtype and node.args:
                 return half_dtype(module, node.args[0], depth)
             if not dotted and isinstance(callee, ast.Attribute):
-                is_kept = f"jax.numpy.{callee.attr}" in _KEEPING and not node.keywords
+                is_kept = about(f"jax.numpy.{callee.attr}").keeps_float_dtype and not node.keywords
                 return half_dtype(module, callee.value, depth) if is_kept else None
         case ast.Subscript(value=whole) | ast.UnaryOp(operand=whole):
             return half_dtype(module, whole, depth)

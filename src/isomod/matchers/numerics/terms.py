@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from isomod.analysis.library import about, about_member
 from isomod.analysis.library.actions import words
 from isomod.analysis.model.callers import core_function
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.reaching import reaching_bindings
 from isomod.analysis.model.syntax import has_star_arguments, walk_tree
-from isomod.analysis.origins.kinds import ARRAY_METHODS, returned_by, unpacked_value
+from isomod.analysis.model.transforms import transforms
+from isomod.analysis.origins.kinds import returned_by, unpacked_value
 
 _LIBRARIES = ("jax.", "flax.linen.", "flax.nnx.")
 _OPERATORS: dict[type, str] = {
@@ -39,10 +41,6 @@ _SYNONYMS = {
     "amin": "min",
     "select": "where",
 }
-_GIVE_FLOATS = words(
-    "divide exp log log1p sqrt tanh sin cos mean std var norm normal uniform sigmoid softmax"
-    " softplus linspace"
-)
 _PROMOTES = words("add subtract multiply negative power matmul dot abs square sum maximum minimum")
 _MAX_HOPS = 8
 _MAX_PARTS = 200
@@ -131,7 +129,7 @@ class Term:
                 return f"{short}imum", node.args
             if node.args and (called.startswith(_LIBRARIES) or called == "builtins.abs"):
                 return _SYNONYMS.get(short, short), node.args
-        elif isinstance(node.func, ast.Attribute) and node.func.attr in ARRAY_METHODS:
+        elif isinstance(node.func, ast.Attribute) and about_member(node.func.attr).gives_arrays:
             return node.func.attr, [node.func.value, *node.args]
         return "", []
 
@@ -164,18 +162,24 @@ def _number(node: ast.expr) -> float | None:
     return value if isinstance(value, int | float) else None
 
 
-def is_inexact(term: Term) -> bool:
+def is_inexact(term: Term, *, trusts_annotations: bool = True) -> bool:
     """Whether its dtype is floating whatever the inputs are, or it is declared to be."""
     for part in _of_its_dtype(term):
         module, node = part.source.module, part.source.node
-        if part.name in _GIVE_FLOATS or isinstance(part.number, float):
+        callee = getattr(node, "func", node)
+        entry = about(qualified_name(module, callee) or f"jax.numpy.{part.name}")
+        if part.name and entry.gives_floats and "dtype" not in part.keywords:
+            return True
+        is_gradient = getattr(transforms(module).get(callee), "kind", None) == "grad"
+        if isinstance(part.number, float) or (is_gradient and callee is not node):
             return True
         is_plain = not part.keywords and len(part.arguments) == 1
         if part.name in ("zeros", "ones", "eye") and is_plain:
             return True
         bindings = reaching_bindings(module, node) if isinstance(node, ast.Name) else []
         annotations = [getattr(binding, "annotation", None) for binding in bindings]
-        if annotations and all(a and "float" in ast.unparse(a).lower() for a in annotations):
+        are_floats = all(a and "float" in ast.unparse(a).lower() for a in annotations)
+        if trusts_annotations and annotations and are_floats:
             return True
     return False
 

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from isomod.analysis.library.actions import words
+from isomod.analysis.library import about
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Class, member, qualified_name, refers_to
@@ -11,11 +11,6 @@ from isomod.analysis.model.syntax import Def, argument, is_docstring, last_name,
 from isomod.analysis.values.runnables import runnables
 from isomod.project.notebooks.stand_ins import MAGIC
 
-_CLOCKS = (
-    words("time perf_counter monotonic process_time", "time.")
-    | words("time_ns perf_counter_ns monotonic_ns process_time_ns", "time.")
-    | words("timeit.default_timer datetime.datetime.now datetime.datetime.utcnow")
-)
 _SHORT_METHOD = 4
 _TIMING_MAGIC = re.compile(r"(^|%)time(it)?\b")
 
@@ -29,7 +24,7 @@ def reads_clock(module: Module, node: ast.AST | None, hops: int = 1) -> bool:
         body = [statement for statement in called.body if not is_docstring(statement)]
         result = body[0].value if body and isinstance(body[0], ast.Return) else body[:1] and body[0]
         return isinstance(result, ast.Call) and reads_clock(called.module, result, hops - 1)
-    return called in _CLOCKS
+    return isinstance(called, str) and about(called).tells_time
 
 
 def presses_stopwatch(module: Module, call: ast.Call) -> bool:

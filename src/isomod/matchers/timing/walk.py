@@ -3,6 +3,8 @@
 import ast
 import re
 
+from isomod.analysis.library import about, about_member
+from isomod.analysis.library.actions import Work
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import Class, qualified_name, refers_to
 from isomod.analysis.model.syntax import Comprehension, all_parameters, children_of
@@ -11,14 +13,11 @@ from isomod.analysis.values import value_of
 from isomod.analysis.values.runnables import Runnable, runnables
 from isomod.analysis.values.signatures import Signature
 from isomod.matchers.timing.clocks import reads_clock, timed_callable
-from isomod.matchers.timing.library import Does, function_does, method_does
 from isomod.matchers.timing.queue import Held, joined
 from isomod.matchers.timing.statements import StatementWalk
 
 _MAX_CALL_DEPTH = 4
 _MAX_STEPS = 20_000
-_METADATA = frozenset({"shape", "ndim", "size", "dtype", "nbytes", "sharding", "device"})
-_TREE_MAPS = frozenset({"jax.tree.map", "jax.tree_util.tree_map", "jax.tree_map", "builtins.map"})
 _HAS_MODELS = re.compile(r"(?m)^\s*(import|from) (flax|haiku)\b")
 
 # Arguments by position or keyword, each with its expression.
@@ -40,7 +39,7 @@ class Walk(StatementWalk):
                 whole = self.value(module, holder)
                 field = self.variables.get((".", name), Held(is_lost=not whole.stamp))
                 both = field if field.reading else joined([whole, field])
-                return Held() if name in _METADATA else both
+                return Held() if about_member(name).is_metadata else both
             case ast.Call():
                 return self._call(module, node)
             case ast.BinOp():
@@ -95,7 +94,7 @@ class Walk(StatementWalk):
         pairs += [(keyword.arg or "**", keyword.value) for keyword in call.keywords]
         given: Arguments = {p: (self.value(module, v), Origin(module, v)) for p, v in pairs}
         name = qualified_name(module, callee)
-        if name in _TREE_MAPS and call.args:
+        if about(name).name in ("jax.tree.map", "builtins.map") and call.args:
             leaves: Arguments = {p: (given[p + 1][0], None) for p in range(len(call.args) - 1)}
             return self._apply(module, call, call.args[0], leaves, Held())
         if isinstance(callee, ast.Attribute) and callee.attr == "lower":
@@ -136,7 +135,7 @@ class Walk(StatementWalk):
     ) -> Held:
         inputs = joined([receiver, *(held for held, _ in given.values())])
         if name := qualified_name(module, callee):
-            return self._library(module, call, function_does(name), inputs, given)
+            return self._library(module, call, about(name).work, inputs, given)
         if isinstance(refers_to(module, callee), Class):
             return inputs
         if _is_compiled_ahead(module, callee):
@@ -145,29 +144,31 @@ class Walk(StatementWalk):
         if results := [held for held in found if held]:
             return results[0] if len(results) == 1 else joined(results)
         if not isinstance(callee, ast.Attribute):
-            return self._library(module, call, Does.FETCH, inputs, given)
-        does = method_does(
-            callee.attr, is_on_device=self._is_on_device(module, callee.value, receiver)
-        )
+            return self._library(module, call, Work.FETCH, inputs, given)
+        does = about_member(callee.attr).work
+        if does in (Work.LIGHT, Work.HEAVY) and not self._is_on_device(
+            module, callee.value, receiver
+        ):
+            does = Work.PASS_ON
         if callee.attr == "apply" and _HAS_MODELS.search(module.source.text):
-            does = Does.HEAVY
-        if does is Does.COLLECT:
+            does = Work.HEAVY
+        if does is Work.COLLECT:
             self.store(module, callee.value, Held(inputs.stamp, is_lost=inputs.is_lost))
         return self._library(module, call, does, inputs, given)
 
     def _library(
-        self, module: Module, call: ast.Call, does: Does, inputs: Held, given: Arguments
+        self, module: Module, call: ast.Call, does: Work, inputs: Held, given: Arguments
     ) -> Held:
         match does:
-            case Does.IGNORE:
+            case Work.IGNORE:
                 return Held()
-            case Does.MAKE:
+            case Work.MAKE:
                 return Held(len(self.queue.work), is_on_device=True)
-            case Does.LIGHT | Does.HEAVY:
-                return self._put(call, is_heavy=does is Does.HEAVY)
-            case Does.BLOCK:
+            case Work.LIGHT | Work.HEAVY:
+                return self._put(call, is_heavy=does is Work.HEAVY)
+            case Work.BLOCK:
                 self.queue.wait(len(self.queue.work) if inputs.is_lost else inputs.stamp)
-            case Does.FETCH:
+            case Work.FETCH:
                 self.fetch(inputs)
                 for _, origin in given.values():
                     # Code that cannot be seen may call the functions that it is given.
