@@ -220,7 +220,9 @@ def test_keywords_and_aligned_arguments():
         floor = partial(xp.clip, min=0)
         result = jax.tree.map(lambda x: floor(xp.clip(x, max = 2)),
                               [-1, 3])
-        result += [solve(4 * xp.eye(1), xp.ones(1), assume_a="pos" if (len(result) > 1) else "gen")]
+        result += [
+            solve(4 * xp.eye(1), xp.ones(1), assume_a="pos" if (len(result) > 1) else "gen")
+        ]
         """,
         [0, 2, [0.25]],
     )

@@ -92,7 +92,7 @@ def test_options_become_specs_and_comments_stay_in_place():
             lambda d, n: total(d["x"], d["y"]) * n,
             "i",  # the replicas
             in_specs=({"x": jax.P("i"),  # data
-                      "y": jax.P()}, jax.P()),
+                       "y": jax.P()}, jax.P()),
             static_argnums=1,  # a Python int
             out_specs=jax.P("i"),
         )

@@ -11,6 +11,7 @@ from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.scopes import bound_name
 from isomod.analysis.model.syntax import Located, brief, root_name, walk_all, walk_executed
 from isomod.analysis.values.runnables import Runnable, compiled
+from isomod.codemods.editing import layout, style
 from isomod.codemods.editing.editor import Editor
 from isomod.matchers import Match
 from isomod.matchers.cold_timing import ColdStart
@@ -34,7 +35,11 @@ def rewrite(match: Match[ColdStart], editor: Editor) -> Rewrite:
     place = _place(module, module.statement(start), sites)
     wait = editor.spell("jax.block_until_ready", place)
     calls = [f"{wait}({_call_text(editor, site)})" for site in sites]
-    editor.insert_above(place, "\n".join([f"{calls[0]}  # Compile before timing.", *calls[1:], ""]))
+    comment = "# Compile before timing."
+    opening = f"{calls[0]}  {comment}"
+    if not style.fits(module, layout.indentation(module, place) + opening):
+        opening = f"{comment}\n{calls[0]}"
+    editor.insert_above(place, "\n".join([opening, *calls[1:], ""]))
     callee = _callee(module, sites[0])
     root = root_name(callee)
     is_parameter = root and any(isinstance(found, ast.arg) for found in module.bindings(root))

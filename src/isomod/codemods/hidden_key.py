@@ -7,11 +7,11 @@ from isomod.analysis.effects.state import attribute_stores
 from isomod.analysis.model.module import Function
 from isomod.analysis.model.scopes import bound_name
 from isomod.analysis.model.syntax import Def, brief, is_literal, last_name, root_name, walk_all
-from isomod.codemods.editing import layout
+from isomod.codemods.editing import layout, style
 from isomod.codemods.editing.editor import Editor
-from isomod.codemods.keys.callers import thread_up
+from isomod.codemods.keys.callers import pass_through_callers
 from isomod.codemods.keys.checks import KEY_CHECK
-from isomod.codemods.keys.shared import LocalNames, indent_unit, whole_body
+from isomod.codemods.keys.shared import local_names
 from isomod.codemods.keys.signature import add_parameter, parameter_name, require_open_signature
 from isomod.matchers import Match
 from isomod.matchers.keys.hidden import HiddenKey, hidden_keys
@@ -33,19 +33,19 @@ def rewrite(match: Match[Function], editor: Editor) -> Rewrite:
     name = parameter_name(function, variable)
     add_parameter(editor, function, name)
     _fall_back(editor, function, keys, name, in_place=name == variable)
-    threading = thread_up(editor, function, name)
-    passing = ", ".join(f"`{caller.name}`" for caller in threading.parameters)
+    callers = pass_through_callers(editor, function, name)
+    passing = ", ".join(f"`{caller.name}`" for caller in callers.parameters)
     sentences = [
         f"`{function.name}` now takes `{name}`, and draws as before without it",
         *([f"It is passed on by {passing}"] if passing else []),
-        *dict.fromkeys(threading.stops),
+        *dict.fromkeys(callers.stops),
     ]
     return Rewrite(
-        edits=(*editor.edits, *threading.edits),
-        regions=(whole_body(editor, function.node),),
+        edits=(*editor.edits, *callers.edits),
+        regions=(editor.body_region(function.node),),
         key_parameters=(
             KeyParameter(module.span(function.node), name),
-            *threading.parameters.values(),
+            *callers.parameters.values(),
         ),
         explanation=". ".join(sentences) + ".",
         measure_next="Pass a key from where the seed belongs, and compare runs with several seeds.",
@@ -74,14 +74,14 @@ def _require_movable(function: Function, key: HiddenKey) -> None:
                     f"{brief(first)} needs `{read.id}`, which is set inside the function"
                 )
     if key.is_global:
-        _require_steady(function, key, first)
+        _require_unchanging(function, key, first)
     elif isinstance(first, ast.Call):
         for seed in walk_all([*first.args, *first.keywords]):
             if isinstance(seed, ast.Name | ast.Attribute):
-                _require_steady(function, key, seed)
+                _require_unchanging(function, key, seed)
 
 
-def _require_steady(function: Function, key: HiddenKey, variable: ast.expr) -> None:
+def _require_unchanging(function: Function, key: HiddenKey, variable: ast.expr) -> None:
     module, first = function.module, key.places[0]
     root, name = root_name(variable), last_name(variable)
     if root is None:
@@ -135,7 +135,7 @@ def _fall_back(
 ) -> None:
     module = function.module
     assert isinstance(function.node, Def)
-    first, unit = keys[0].places[0], indent_unit(module, function.node)
+    first, unit = keys[0].places[0], style.indent_unit(module, function.node)
     anchor = _top_level(function, first)
     if in_place:
         layout.require_own_lines(module, anchor)
@@ -143,7 +143,7 @@ def _fall_back(
         lines = editor.original(anchor).replace("\n", f"\n{unit}")
         editor.replace(anchor, f"if {name} is None:\n{indent}{unit}{lines}")
         return
-    names = LocalNames(module, function.scope)
+    names = local_names(module, function.scope)
     names.taken.add(name)
     parts = [name] if len(keys) == 1 else [names.new(f"key_{n + 1}") for n in range(len(keys))]
     targets = ", ".join(parts)

@@ -4,9 +4,8 @@ import ast
 
 from isomod.analysis.model.dataflow import live_after
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.syntax import Def, brief, is_docstring, walk_executed
+from isomod.analysis.model.syntax import Def, brief, walk_executed
 from isomod.codemods.editing.editor import Editor
-from isomod.codemods.editing.wrapping import prefixed, wrapped_in
 from isomod.codemods.repairs.aliasing import gets_own_arguments, is_callers, other_holder
 from isomod.codemods.repairs.indexed import updated_copy
 from isomod.codemods.repairs.references.check import REFERENCE_CHECK
@@ -36,8 +35,7 @@ def rewrite(match: Match[Update], editor: Editor) -> Rewrite:
         _require_own_argument(module, array, statement, is_discarded)
     span = module.span(statement)
     if not is_discarded:
-        code = prefixed(f"{array.id} = ", updated_copy(editor, statement, array))
-        editor.replace(statement, wrapped_in(module, code, span.start, span.end))
+        editor.replace(statement, f"{array.id} = {updated_copy(editor, statement, array)}")
     elif getattr(statement, "value", None) is update.node:
         editor.splice(span.start, span.start, f"{array.id} = ")
     else:
@@ -71,7 +69,7 @@ def _whole_body(editor: Editor, statement: ast.stmt) -> list[Region]:
     function = editor.module.function(statement)
     if function is None or not isinstance(function.node, Def):
         return []
-    body = [node for node in function.node.body if not is_docstring(node)]
+    body = function.node.body
     if any(isinstance(node, ast.Yield | ast.YieldFrom | ast.Await) for node in walk_executed(body)):
         return []
-    return [editor.region(body[0], body[-1])]
+    return [editor.body_region(function.node)]

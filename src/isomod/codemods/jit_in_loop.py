@@ -197,9 +197,8 @@ def _cut_wrapper(site: JitSite, loop: Loop, editor: Editor) -> str:
         statements = [*helpers, site.statement]
         pieces = editor.cut(statements)
     else:
-        name = editor.fresh_name(site.name_for(site.core_name or "fn"), site.node)
-        indent = layout.leading_space(site.module.source.line(site.node.lineno))
-        assignment = layout.reindent(f"{indent}{name} = {editor.code(site.node)}\n", indent, "")
+        name = editor.fresh_name(site.name_for(site.core_name or "fn"), local_to=site.node)
+        assignment = editor.as_assignment(name, site.node)
         editor.replace(site.node, name)
         statements = helpers
         pieces = [*editor.cut(helpers), assignment]

@@ -7,8 +7,7 @@ from isomod.analysis.effects.calls import reach_of
 from isomod.analysis.effects.state import StateRead, is_constant, state_reads
 from isomod.analysis.model.dataflow import free_reads, written_names
 from isomod.analysis.model.module import Function
-from isomod.analysis.model.syntax import Def, brief, is_docstring, is_literal, last_name, walk_all
-from isomod.codemods.editing import layout
+from isomod.analysis.model.syntax import Def, brief, is_literal, last_name, walk_all
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.hoisting import placement
 from isomod.codemods.hoisting.capture_order import require_same_value_at_calls
@@ -65,10 +64,9 @@ def rewrite(match: Match[JitSite], editor: Editor) -> Rewrite:
         *(["its instances could no longer be pickled or copied"] if constructor else []),
         *arguments.risks,
     ]
-    body = [node for node in function.node.body if not is_docstring(node)]
     return Rewrite(
         edits=editor.edits,
-        regions=(editor.region(body[0], body[-1], min_runs=2),),
+        regions=(editor.body_region(function.node, min_runs=2),),
         assumptions=(
             *assumptions,
             *arguments.assumptions,
@@ -205,8 +203,7 @@ def _cut_wrapper(
             _rename(statement, new, editor)
             editor.replace(use, new)
     if site.variable is None:
-        indent = layout.leading_space(module.source.line(site.node.lineno))
-        extra.append(layout.reindent(f"{indent}{name} = {editor.code(site.node)}\n", indent, ""))
+        extra.append(editor.as_assignment(name, site.node))
     elif is_attribute and isinstance(site.statement, Def):
         _rename(site.statement, name.rpartition(".")[2], editor)
         extra.append(f"{name} = {name.rpartition('.')[2]}\n")

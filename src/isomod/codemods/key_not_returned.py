@@ -7,11 +7,14 @@ from isomod.analysis.model.module import Function
 from isomod.analysis.model.names import Class
 from isomod.analysis.model.syntax import Def, brief
 from isomod.analysis.values import traced
-from isomod.codemods.editing import fragments
+from isomod.codemods.editing import style
+from isomod.codemods.editing.arguments import (
+    add_arguments,
+)
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.keys.checks import KEY_CHECK
 from isomod.codemods.keys.returning import return_to_callers
-from isomod.codemods.keys.shared import MOVES_RESULTS, LocalNames, after_edits, whole_body
+from isomod.codemods.keys.shared import MOVES_RESULTS, after_edits, local_names
 from isomod.matchers import Match
 from isomod.matchers.keys.calls import field_names, updated_object
 from isomod.matchers.keys.dropped import Dropped, Holder, Spare, dropped_keys
@@ -29,7 +32,7 @@ def rewrite(match: Match[Dropped], editor: Editor) -> Rewrite:
         raise Declined("the split leaves no subkey over to hand on")
     if module.loops(spare.split):
         raise Declined("the split is inside a loop")
-    region, handed_on = whole_body(editor, function.node), None
+    region, handed_on = editor.body_region(function.node), None
     if dropped.holder is Holder.CALLER:
         edits, regions = return_to_callers(editor, dropped, _name_of(editor, function, spare))
     else:
@@ -66,7 +69,7 @@ def _name_of(editor: Editor, function: Function, spare: Spare) -> str:
     bindings = function.module.bindings(target)
     if bindings[-1] is target and not target.id.startswith("_"):
         return target.id
-    name = LocalNames(function.module, function.scope).new("next_key")
+    name = local_names(function.module, function.scope).new("next_key")
     editor.replace(target, name)
     return name
 
@@ -101,12 +104,12 @@ def _put(editor: Editor, spare: Spare, node: ast.expr, path: Path, name: str) ->
     elif rest or not isinstance(step, str):
         raise Declined(f"the place of the key in {brief(node)} is not written out")
     elif isinstance(node, ast.Call) and updated_object(module, node) and step.isidentifier():
-        editor.amend(node, fragments.with_arguments(editor.original(node), keywords=[(step, name)]))
+        add_arguments(editor, node, f"{step}={name}")
     elif isinstance(node, ast.Dict):
         end = module.span(node.values[-1]).end
         if module.source.text[end:].lstrip()[0] not in ",}":
             raise Declined(f"the place of the key in {brief(node)} is not written out")
-        editor.splice(end, end, f', "{step}": {name}')
+        editor.splice(end, end, f", {style.quoted(module, step)}: {name}")
     else:
         raise Declined(f"the place of the key in {brief(node)} is not written out")
 

@@ -7,7 +7,7 @@ from isomod.analysis.model.scopes import Scope
 from isomod.analysis.model.syntax import Def, brief
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.keys.checks import KEY_CHECK
-from isomod.codemods.keys.shared import MOVES_RESULTS, LocalNames, after_edits, whole_body
+from isomod.codemods.keys.shared import MOVES_RESULTS, after_edits, local_names
 from isomod.codemods.keys.splitting import Splitter
 from isomod.codemods.keys.stepping import give_step_keys
 from isomod.matchers import Match
@@ -25,7 +25,7 @@ def rewrite(match: Match[Scope], editor: Editor) -> Rewrite:
     if isinstance(scope.node, ast.Lambda):
         raise Declined("a lambda has no room for a split")
     _require_sound_helpers(module, scope)
-    clashes, names = reuses(module, scope), LocalNames(module, scope)
+    clashes, names = reuses(module, scope), local_names(module, scope)
     splitter = Splitter(editor, names)
     for group in _by_key(clashes):
         first = group[0]
@@ -97,7 +97,7 @@ def _by_key(clashes: list[Clash]) -> list[list[Clash]]:
 
 def _region(editor: Editor, scope: Scope, clashes: list[Clash]) -> Statements:
     if isinstance(scope.node, Def):
-        return whole_body(editor, scope.node)
+        return editor.body_region(scope.node)
     module = editor.module
     calls = [
         clash.repeat.call if clash.repeat else use.call

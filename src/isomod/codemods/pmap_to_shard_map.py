@@ -9,9 +9,11 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import Def, brief, root_name
 from isomod.analysis.model.transforms import Transform
-from isomod.codemods.editing import layout
+from isomod.codemods.editing import layout, style
+from isomod.codemods.editing.arguments import (
+    add_options,
+)
 from isomod.codemods.editing.editor import Editor
-from isomod.codemods.sharding import style
 from isomod.codemods.sharding.explanation import describe
 from isomod.codemods.sharding.helper import NAME, provide_helper, spell_spec
 from isomod.codemods.sharding.options import (
@@ -48,16 +50,16 @@ def rewrite(match: Match[PmapSite], editor: Editor) -> Rewrite:
     if drops_alias:
         editor.cut([module.statement(site.node)])
     else:
-        _Step(editor, site.node, shared, {}, unnamed).edit(site.callee, add_specs=states_specs)
+        _PmapCall(editor, site.node, shared, {}, unnamed).edit(site.callee, add_specs=states_specs)
     options = [shared] if is_direct else []
     for use in [] if is_direct else site.uses:
         own = options_of(use.module, use.node) if isinstance(use.node, ast.Call) else {}
         use_editor = editors.setdefault(use.module, Editor(use.module, editor.reserved))
-        step = _Step(use_editor, use.node, own, shared, unnamed)
+        call = _PmapCall(use_editor, use.node, own, shared, unnamed)
         if site.alias is None and own.keys() - {"fun"}:
             raise Declined("it is configured in two steps; pass all options to `partial`")
         callee = use.node.func if isinstance(use.node, ast.Call) else use.node
-        step.edit(callee if drops_alias else None, add_specs=not states_specs or "axis_name" in own)
+        call.edit(callee if drops_alias else None, add_specs=not states_specs or "axis_name" in own)
         options.append(shared | own)
     descriptions = (describe(u, o, unnamed) for u, o in zip(site.uses, options, strict=True))
     home = os.path.relpath(helper.path, module.codebase.root)
@@ -74,8 +76,8 @@ def rewrite(match: Match[PmapSite], editor: Editor) -> Rewrite:
     )
 
 
-class _Step:
-    """One call or bare reference that passes `own` options, on top of `inherited` ones."""
+class _PmapCall:
+    """A call of pmap or of its alias, or a bare reference. The alias has `inherited` options."""
 
     def __init__(
         self, editor: Editor, node: ast.expr, own: Options, inherited: Options, unnamed: str
@@ -86,40 +88,31 @@ class _Step:
         self._unnamed = unnamed
 
     def edit(self, callee: ast.expr | None, *, add_specs: bool) -> None:
-        """`callee` is the reference to pmap, if this step holds it."""
-        module, node = self._module, self._node
-        changes: dict[style.Argument, str] = {callee: NAME} if callee else {}
-        added = []
+        """`callee` is the reference to pmap, if it is here and not in an alias."""
+        editor = self._editor
+        if callee:
+            editor.replace(callee, NAME)
         if static := self._own.get("static_broadcasted_argnums"):
-            old = module.code(static.argument)
-            changes[static.argument] = old.replace("_broadcasted", "", 1)
-        if add_specs or self._own.keys() & _AXES:
-            added = self._state_specs(changes, add_specs)
-        if not changes and not added:
-            return
-        if isinstance(node, ast.Call):
-            text = style.changed_call(module, node, changes, added)
-        elif added:
-            partial = self._editor.spell("functools.partial", node)
-            text = style.new_call(
-                module, node, partial, [changes.get(node, module.code(node)), *added]
-            )
-        else:
-            text = NAME
-        self._editor.replace(node, text)
+            old = editor.original(static.argument)
+            editor.amend(static.argument, old.replace("_broadcasted", "", 1))
+        has_specs = add_specs or self._own.keys() & _AXES
+        if has_specs and (added := self._write_specs(add_specs)):
+            add_options(editor, self._node, *added)
 
-    def _state_specs(self, changes: dict[style.Argument, str], add_missing: bool) -> list[str]:
+    def _write_specs(self, add_missing: bool) -> list[str]:
+        """Changes the options that the call has, and returns those that it lacks."""
         specs = SpecWriter(spell_spec(self._editor, self._node), self._axis_code())
         added = []
         if axis := self._own.get("axis_name"):
             # A partial may hold the name as a keyword already.
             is_keyword = isinstance(axis.argument, ast.keyword) or bool(self._inherited)
-            changes[axis.argument] = "axis_name=" * is_keyword + specs.axis
+            self._editor.amend(axis.argument, "axis_name=" * is_keyword + specs.axis)
         elif add_missing:
             added.append(f"axis_name={specs.axis}")
         for name in _AXES:
             if own := self._own.get(name):
-                changes[own.argument] = f"{RENAMED[name]}={specs.of_code(own.module, own.node)}"
+                code = layout.with_plain_newlines(specs.of_code(own.module, own.node))
+                self._editor.amend(own.argument, f"{RENAMED[name]}={code}")
             elif add_missing and name in self._inherited:
                 raise Declined(f"a use renames the axis of the `{name}` that its alias holds")
             elif add_missing:

@@ -5,7 +5,7 @@ import ast
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import FunctionNode, walk_all
 from isomod.codemods.editing.editor import Editor
-from isomod.codemods.repairs.branches import Branches, taken_in
+from isomod.codemods.repairs.branches import Branches, absorbed_statements
 from isomod.codemods.repairs.choices import Choices
 from isomod.codemods.repairs.flags import flags_of, with_static_flags
 from isomod.codemods.repairs.references.check import REFERENCE_CHECK
@@ -68,7 +68,9 @@ def _outermost(module: Module, node: ast.AST, decisions: dict[ast.AST, Decision]
         for position, earlier in enumerate(block[: block.index(outer) + 1]):
             if earlier in decisions:
                 rest = (
-                    taken_in(earlier, block[position + 1 :]) if isinstance(earlier, ast.If) else []
+                    absorbed_statements(earlier, block[position + 1 :])
+                    if isinstance(earlier, ast.If)
+                    else []
                 )
                 if earlier is outer or rest:
                     found = [earlier, *rest]

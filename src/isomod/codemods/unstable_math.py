@@ -8,7 +8,6 @@ from isomod.analysis.model.dataflow import free_reads
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import last_name
 from isomod.codemods.editing.editor import Editor
-from isomod.codemods.editing.wrapping import Call, wrapped_in
 from isomod.codemods.repairs.references.check import REFERENCE_CHECK
 from isomod.codemods.repairs.regions import region_around
 from isomod.codemods.repairs.temporaries import Expansion, Temporaries
@@ -100,11 +99,11 @@ def _replace(
     if function == "jax.nn.sigmoid" and not is_inexact(stable.operands[0]):
         # `exp` takes integers, and so does this spelling of the same function.
         function = "jax.scipy.special.expit"
-    span, call = module.span(node), Call(editor.spell(function, node), (*texts, *options))
+    call = f"{editor.spell(function, node)}({', '.join([*texts, *options])})"
     index = f"[{held.option_at(node, stable.index)}]" if stable.index else ""
-    editor.replace(node, wrapped_in(module, call, span.start, span.end) + index)
+    editor.replace(node, call + index)
     return Formula(
-        expression=span,
+        expression=module.span(node),
         original=expansion.function,
         operands=tuple(map(module.span, operands)),
         new_operands=tuple(texts),

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from isomod.analysis.effects.calls import reach_of
 from isomod.analysis.effects.state import state_reads
@@ -14,8 +14,9 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import Comprehension, blocks_of, is_docstring
 from isomod.project.revision import Revision
 from isomod.rewrite import Rewrite, Span, Statements
-from isomod.verify.instrument import Instrumenter, overlaps, statements_in
+from isomod.verify.instrument import Instrumenter, Unobservable, overlaps, statements_in
 
+_NodeT = TypeVar("_NodeT", bound=ast.stmt | ast.expr)
 Numbered = Mapping[int, Rewrite]
 
 
@@ -50,6 +51,16 @@ class Side:
         if path not in self.instrumenters:
             self.instrumenters[path] = Instrumenter(self.codebase.module(path))
         return self.instrumenters[path]
+
+    def node_at(self, old: Span, kind: type[_NodeT]) -> _NodeT:
+        """The outermost node of a kind in what a span of the original has become."""
+        module, span = self.codebase.module(old.path), self.revision.forward(old)
+        for node in ast.walk(module.tree):
+            if isinstance(node, kind):
+                place = module.span(node)
+                if span.start <= place.start and place.end <= span.end:
+                    return node
+        raise Unobservable("the changed code cannot be found")
 
 
 def instrumented_side(

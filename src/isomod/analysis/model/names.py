@@ -94,7 +94,9 @@ def parameter_for(module: Module, call: ast.Call, argument: ast.AST) -> ast.arg 
     callee = function_of(module, call.func)
     if callee is None:
         return None
-    receiver = [None] if callee.receiver and not _is_called_on_class(module, call.func, callee) else []
+    receiver = (
+        [None] if callee.receiver and not _is_called_on_class(module, call.func, callee) else []
+    )
     given = bind_written(callee.node, [*receiver, *call.args], call.keywords)
     return next((parameter for parameter in given if given[parameter] is argument), None)
 

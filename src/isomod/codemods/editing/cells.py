@@ -1,4 +1,4 @@
-"""What a notebook asks of a rewrite beyond what a script does."""
+"""The extra care that a rewrite needs in a notebook."""
 
 import ast
 import re
@@ -19,19 +19,22 @@ def with_helpers_in_cells(codebase: Codebase, edits: Sequence[Edit]) -> list[Edi
     return [_in_own_cell(codebase, edit, edits) or edit for edit in edits]
 
 
-def harmless(module: Module, removals: list[Edit]) -> list[Edit]:
+def safe_removals(module: Module, removals: list[Edit]) -> list[Edit]:
     """An unused import stays where its cell could not do without it."""
     if module.source.notebook is None:
         return removals
     kept = []
     for section in module.source.sections:
         own = [edit for edit in removals if section.start <= edit.span.start < section.end]
-        if own and not _objection(module, own, Revision().edited(own, module.codebase.source)):
+        if own and not _damage_to_cells(
+            module, own, Revision().edited(own, module.codebase.source)
+        ):
             kept += own
     return kept
 
 
-def require_fit(codebase: Codebase, rewrite: Rewrite) -> None:
+def require_intact_cells(codebase: Codebase, rewrite: Rewrite) -> None:
+    """Declines a rewrite that would join cells, move a magic or change what a cell displays."""
     for span in rewrite.loops if not rewrite.unsafe else ():
         _require_no_baseline(codebase.module(span.path), span)
     edits = with_helpers_in_cells(codebase, rewrite.edits)
@@ -39,7 +42,9 @@ def require_fit(codebase: Codebase, rewrite: Rewrite) -> None:
     for path, source in revision.sources.items():
         if source.notebook is not None:
             module, own = codebase.module(path), [e for e in edits if e.span.path == path]
-            if reason := _objection(module, own, revision) or _bound_early(module, own, revision):
+            if reason := _damage_to_cells(module, own, revision) or _bound_early(
+                module, own, revision
+            ):
                 raise Declined(reason)
 
 
@@ -97,7 +102,7 @@ def _is_first_or_differs(module: Module, alias: ast.alias) -> bool:
     )
 
 
-def _objection(module: Module, edits: list[Edit], revision: Revision) -> str | None:
+def _damage_to_cells(module: Module, edits: list[Edit], revision: Revision) -> str | None:
     source = module.source
     for span in (_changed_part(source.text, edit) for edit in edits):
         first = source.section_at(span.start)

@@ -1,22 +1,22 @@
 """Collects a codemod's edits to one module. Code passed in and out uses `\\n` line ends."""
 
 import ast
-import builtins
 import itertools
-import keyword
-import os
 import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.syntax import Located, is_docstring
+from isomod.analysis.model.syntax import Def, Located, is_docstring
 from isomod.codemods.editing import layout
 from isomod.codemods.editing.imports import existing_spelling, import_insertion
+from isomod.codemods.editing.names import Names
 from isomod.project.parsing import parse_expression
 from isomod.rewrite import Declined, Edit, Span, Statements
 
-# New names by file and by the top-level statement that they are local to, None for the whole file.
-Reservations = dict[tuple[Path, ast.AST | None], set[str]]
+# New names, by their file and the function or module that they belong to.
+Reservations = dict[tuple[Path, ast.AST], set[str]]
 
 
 class Editor:
@@ -38,18 +38,19 @@ class Editor:
         """An editor for an attempt that may be declined, or for text that will be moved."""
         return Editor(self.module, self.reserved)
 
-    def fresh_name(self, wanted: str, local_to: ast.AST | None = None) -> str:
-        """A name that neither clashes with nor shadows another."""
+    def fresh_name(self, *wanted: str, local_to: ast.AST | None = None) -> str:
+        """The first name that neither clashes with nor hides another, or the last with a number.
+
+        It is for the function around `local_to`. Without that, it is no word of the file at all.
+        """
         module = self.module
-        holder = local_to and module.function(local_to) and module.top_statement(local_to)
-        text = module.code(holder) if isinstance(holder, ast.stmt) else module.source.text
-        taken = {*re.findall(r"\w+", text), *module.scopes.top.bindings, *dir(builtins)}
-        for (path, other), names in self.reserved.items():
-            if path == module.path and (holder is None or other is None or other is holder):
-                taken |= names
-        candidates = itertools.chain([wanted], (f"{wanted}_{n}" for n in itertools.count(2)))
-        name = next(c for c in candidates if c not in taken and not keyword.iskeyword(c))
-        self.reserved.setdefault((module.path, holder or None), set()).add(name)
+        scope = module.frame(local_to) if local_to else module.scopes.top
+        names = Names.local_to(module, scope) if local_to else Names(module.source.words)
+        for (path, other), taken in self.reserved.items():
+            is_visible = module.contains(other, scope.node) or module.contains(scope.node, other)
+            names.taken |= taken if path == module.path and is_visible else set()
+        name = names.new(*wanted)
+        self.reserved.setdefault((module.path, scope.node), set()).add(name)
         return name
 
     def spell(self, dotted: str, at: ast.AST) -> str:
@@ -59,9 +60,13 @@ class Editor:
         package = dotted.partition(".")[0]
         if self.module.scope(at).owner(package) is not None:
             raise Declined(f"the fix needs `{dotted}`, but `{package}` means something else here")
-        offset, text = import_insertion(self.module, package, at)
-        self.splice(offset, offset, text, support=True)
+        self.add_import(f"import {package}", at)
         return dotted
+
+    def add_import(self, code: str, at: ast.AST, beside: ast.stmt | None = None) -> None:
+        """Adds it at the top level above `at`, or in the block of `beside`, an import of JAX."""
+        offset, text = import_insertion(self.module, code, at, beside)
+        self.splice(offset, offset, text, support=True)
 
     def splice(self, start: int, end: int, text: str, *, support: bool = False) -> None:
         self._edits.append(Edit(Span(self.module.path, start, end), text, support))
@@ -88,30 +93,57 @@ class Editor:
         span = self.checked_span(node)
         self._overwrite(span.start, span.end, text)
 
-    def amend(self, node: Located, text: str) -> None:
-        """Turns the node's original text into `text` by one small edit, leaving room for others."""
-        span = self.checked_span(node)
-        old = self.module.source.text[span.start : span.end]
-        new = text.replace("\n", self.module.source.newline)
-        head = len(os.path.commonprefix([old, new]))
-        tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
-        changed = layout.with_plain_newlines(new[head : len(new) - tail])
-        self.splice(span.start + head, span.end - tail, changed)
+    def replace_operand(self, node: ast.expr, text: str) -> None:
+        """For a name or a call, which needs none of the brackets that an operand had."""
+        span, source = self.checked_span(node), self.module.source.text
+        has_brackets = source[span.start - 1 : span.start] + source[span.end : span.end + 1] == "()"
+        margin = has_brackets and isinstance(self.module.parent(node), ast.BinOp)
+        self._overwrite(span.start - margin, span.end + margin, text)
+
+    def amend(self, node: Located, text: str, *, support: bool = False) -> None:
+        """Turns the node's original text into `text` by small edits, leaving room for others."""
+        codes = (self.module.code(node), text.replace("\n", self.module.source.newline))
+        old, new = (re.findall(r"(?s)\w+|\r\n|.", code) for code in codes)
+        offsets = list(itertools.accumulate(map(len, old), initial=self.checked_span(node).start))
+        head = _common_start(old, new)
+        tail = _common_start(old[head:][::-1], new[head:][::-1])
+        old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+        for change, i, j, k, m in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+            if change != "equal":
+                changed = layout.with_plain_newlines("".join(new[k:m]))
+                self.splice(offsets[head + i], offsets[head + j], changed, support=support)
 
     def insert_above(self, statement: ast.stmt, code: str, *, support: bool = False) -> None:
         """Inserts unindented lines above a statement and its comments."""
-        indent = layout.indentation(self.module, statement)
-        offset = self.module.source.line_start(layout.first_commented_line(self.module, statement))
-        self.splice(offset, offset, layout.reindent(code, "", indent), support=support)
+        offset, text = layout.insertion_above(self.module, statement, code)
+        self.splice(offset, offset, text, support=support)
 
-    def insert_below(self, statement: ast.stmt, code: str) -> None:
-        layout.require_own_lines(self.module, statement)
-        source = self.module.source
-        text = layout.reindent(code, "", layout.indentation(self.module, statement))
-        offset = source.line_start(layout.last_commented_line(self.module, statement) + 1)
-        if offset == len(source.text) and not source.text.endswith(("\n", "\r")):
-            text = "\n" + text.removesuffix("\n")
-        self.splice(offset, offset, text)
+    def insert_below(self, statement: ast.stmt, code: str, *, support: bool = False) -> None:
+        offset, text = layout.insertion_below(self.module, statement, code)
+        self.splice(offset, offset, text, support=support)
+
+    def replace_statement(
+        self, statement: ast.stmt, lines: Sequence[str], *, keeps_inner_comments: bool = True
+    ) -> None:
+        """Puts any number of lines in a statement's place, and keeps its comments."""
+        module, source = self.module, self.module.source
+        layout.require_own_lines(module, statement)
+        indent, span = layout.indentation(module, statement), module.span(statement)
+        if keeps_inner_comments:
+            lines = [*layout.lost_comments(self.original(statement), "\n".join(lines)), *lines]
+        if lines and not lines[-1].startswith("#"):
+            self.replace(statement, f"\n{indent}".join(lines))
+            return
+        line_end = source.line_start(layout.last_line(statement) + 1)
+        lines = [*lines, source.text[span.end : line_end].strip()]
+        self.replace(statement, "")
+        self.splice(source.line_start(statement.lineno), span.start, "")
+        self.splice(span.end, line_end, "".join(f"{indent}{line}\n" for line in lines if line))
+
+    def as_assignment(self, name: str, node: Located) -> str:
+        """An unindented statement that gives a name to an expression, with the edits inside it."""
+        indent = layout.leading_space(self.module.source.line(node.lineno))
+        return layout.reindent(f"{indent}{name} = {self.code(node)}\n", indent, "")
 
     def cut(self, statements: list[ast.stmt]) -> list[str]:
         """Removes statements, and returns each unindented, with its comments and inner edits."""
@@ -158,6 +190,10 @@ class Editor:
             Span(module.path, start, module.span(last or first).end), min_runs, frozen
         )
 
+    def body_region(self, function: Def, *, min_runs: int = 1) -> Statements:
+        body = function.body[is_docstring(function.body[0]) :]
+        return self.region(body[0], body[-1], min_runs=min_runs)
+
     def checked_span(self, node: Located) -> Span:
         """Before Python 3.12, `ast` misplaces some of the expressions in f-strings."""
         if any(isinstance(outer, ast.JoinedStr) for outer in self.module.ancestors(node)):
@@ -188,3 +224,7 @@ def _is_inside(edit: Edit, start: int, end: int) -> bool:
     span = edit.span
     is_within = start <= span.start and span.end <= end
     return is_within and not edit.support and span.end > start and span.start < end
+
+
+def _common_start(old: list[str], new: list[str]) -> int:
+    return len(list(itertools.takewhile(bool, map(str.__eq__, old, new))))

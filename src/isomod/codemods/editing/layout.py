@@ -2,10 +2,11 @@
 
 import ast
 import re
+from collections import Counter
 
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import is_docstring
-from isomod.project.parsing import parse
+from isomod.project.parsing import comments, parse
 from isomod.rewrite import Declined
 
 _NOT_ABOUT_THE_NEXT_LINE = re.compile(
@@ -19,27 +20,6 @@ def with_plain_newlines(text: str) -> str:
 
 def leading_space(line: str) -> str:
     return line[: len(line) - len(line.lstrip())]
-
-
-def indent_unit(module: Module) -> str:
-    """One level of indentation, as the module's first block has it."""
-    for node in module.tree.body:
-        body = getattr(node, "body", None)
-        if body and body[0].lineno > node.lineno:
-            return leading_space(module.source.line(body[0].lineno)) or "    "
-    return "    "
-
-
-def line_limit(module: Module) -> int:
-    for name in ("ruff.toml", "pyproject.toml", "setup.cfg"):
-        try:
-            text = (module.codebase.root / name).read_text("utf-8", errors="replace")
-        except OSError:
-            continue
-        if found := re.findall(r"^(?:max-)?line[-_]length\s*=\s*(\d+)", text, re.MULTILINE):
-            return min(map(int, found))
-    # Two spaces mean Google's style, and Black's width is the most common otherwise.
-    return 80 if indent_unit(module) == "  " else 88
 
 
 def first_line(module: Module, statement: ast.stmt) -> int:
@@ -65,6 +45,14 @@ def require_own_lines(module: Module, statement: ast.stmt) -> None:
     rest = module.source.line(line)[column - 1 :].strip()
     if rest and not rest.startswith("#"):
         raise Declined(f"the statement on line {line} shares its line with another")
+
+
+def has_own_lines(module: Module, statement: ast.stmt) -> bool:
+    try:
+        require_own_lines(module, statement)
+    except Declined:
+        return False
+    return True
 
 
 def first_commented_line(module: Module, statement: ast.stmt) -> int:
@@ -97,6 +85,21 @@ def is_blank(module: Module, line: int) -> bool:
     )
 
 
+def insertion_above(module: Module, statement: ast.stmt, code: str) -> tuple[int, str]:
+    """The offset and the text that put unindented lines above a statement and its comments."""
+    offset = module.source.line_start(first_commented_line(module, statement))
+    return offset, reindent(code, "", indentation(module, statement))
+
+
+def insertion_below(module: Module, statement: ast.stmt, code: str) -> tuple[int, str]:
+    require_own_lines(module, statement)
+    source, text = module.source, reindent(code, "", indentation(module, statement))
+    offset = source.line_start(last_commented_line(module, statement) + 1)
+    if offset == len(source.text) and not source.text.endswith(("\n", "\r")):
+        text = "\n" + text.removesuffix("\n")
+    return offset, text
+
+
 def reindent(code: str, old: str, new: str) -> str:
     """Moves whole statements from one indentation to another. Strings keep their values."""
     lines = code.split("\n")
@@ -121,3 +124,18 @@ def reindent(code: str, old: str, new: str) -> str:
         else line
         for number, line in enumerate(lines)
     )
+
+
+def standalone(code: str) -> str:
+    """Puts brackets around an expression that relied on outer ones to span lines."""
+    try:
+        parse(code)
+    except SyntaxError:
+        return f"({code})"
+    return code
+
+
+def lost_comments(old: str, new: str) -> list[str]:
+    """The comments of one piece of code that another lacks. Both may be indented in any way."""
+    before, after = (Counter(c for _, c in comments(f"(\n{code}\n)")) for code in (old, new))
+    return list((before - after).elements())

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from isomod.analysis.model.codebase import Codebase
 from isomod.codemods.editing import cells
-from isomod.codemods.editing.imports import orphan_removals
+from isomod.codemods.editing.reformatting import layout_edits
+from isomod.codemods.editing.unused_imports import orphan_removals
 from isomod.project.parsing import comments
 from isomod.project.revision import Revision
 from isomod.project.source import Source, UnreadableSource
@@ -19,20 +20,19 @@ def render(codebase: Codebase, rewrites: Sequence[Rewrite]) -> Revision:
     placed = cells.with_helpers_in_cells(codebase, edits)
     revision = Revision().edited(placed, codebase.source_or_empty)
     revised = codebase.revised(revision.sources)
-    removals = [
-        edit
-        for path in revision.sources
-        if codebase.exists(path)
-        for edit in cells.harmless(
-            revised.module(path), orphan_removals(codebase.module(path), revised.module(path))
-        )
-    ]
-    return revision.edited(removals, revised.source)
+    tidying = []
+    for path in revision.sources:
+        after, removals = revised.module(path), []
+        if codebase.exists(path):
+            removals = cells.safe_removals(after, orphan_removals(codebase.module(path), after))
+        tidying += removals
+        tidying += layout_edits(codebase.source_or_empty(path), after, revision, removals)
+    return revision.edited(tidying, revised.source)
 
 
 def render_checked(codebase: Codebase, rewrite: Rewrite) -> Revision:
     """Declines a rewrite whose result could not be saved, or that would lose a comment."""
-    cells.require_fit(codebase, rewrite)
+    cells.require_intact_cells(codebase, rewrite)
     try:
         revision = render(codebase, [rewrite])
         for source in revision.sources.values():

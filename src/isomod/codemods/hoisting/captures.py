@@ -15,7 +15,13 @@ from isomod.analysis.model.syntax import (
 from isomod.analysis.model.transforms import Transform, is_partial, transforms
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import kind_of
-from isomod.codemods.editing import fragments, layout
+from isomod.codemods.editing import style
+from isomod.codemods.editing.arguments import (
+    add_arguments,
+    add_options,
+    add_parameters,
+    remove_arguments,
+)
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.hoisting.roles import Role, is_used_as_pytree, parameter_role, role_of
 from isomod.codemods.hoisting.statics import is_hashable_scalar, scalar_conversion
@@ -103,9 +109,12 @@ def pass_as_arguments(site: JitSite, reads: list[ast.Name], editor: Editor) -> A
         _leave_unmapped(site, core, arguments, editor)
     else:
         raise Declined(refusal)
-    _declare_static(site, arguments.static, editor)
+    if arguments.static:
+        add_options(
+            editor, site.node, f"static_argnames={style.quoted_names(module, arguments.static)}"
+        )
     for call in site.calls:
-        _pass_at_call(site, call, arguments, editor)
+        _pass_at_call(call, arguments, editor)
     return arguments
 
 
@@ -143,10 +152,7 @@ def _leave_unmapped(
     for layer in site.layers:
         found = transforms(site.module).get(layer.node)
         if found is not None and _is_plain_vmap(found):
-            option = [("in_axes", f"({', '.join(axes)})")]
-            editor.amend(
-                found.node, fragments.with_arguments(editor.original(found.node), keywords=option)
-            )
+            add_options(editor, found.node, f"in_axes=({', '.join(axes)})")
 
 
 def _add_parameters(
@@ -161,13 +167,7 @@ def _add_parameters(
         role, conversion = role_of(module, uses, traced), scalar_conversion(module, list(uses))
         arguments.add(module, name, uses[0], role, conversion)
         arguments.last.append(name)
-    if isinstance(core, ast.Lambda):
-        editor.amend(core, fragments.with_parameters(editor.original(core), arguments.last))
-    else:
-        indent = layout.indentation(module, core)
-        flush = layout.reindent(indent + editor.original(core), indent, "")
-        changed = layout.reindent(fragments.with_parameters(flush, arguments.last), "", indent)
-        editor.amend(core, changed.removeprefix(indent))
+    add_parameters(editor, core, *arguments.last)
     return arguments
 
 
@@ -208,46 +208,12 @@ def _unbind_partial(
     if len(moved) == len(bound):
         editor.replace(partial, editor.original(partial.args[0]))
     else:
-        editor.amend(partial, fragments.without_arguments(editor.original(partial), moved))
+        remove_arguments(editor, partial, moved)
     return arguments
 
 
-def _declare_static(site: JitSite, names: list[str], editor: Editor) -> None:
-    if not names:
-        return
-    quote = max("\"'", key=_quote_counts(site.module).count)
-    quoted = [f"{quote}{name}{quote}" for name in names]
-    option = [("static_argnames", quoted[0] if len(quoted) == 1 else f"({', '.join(quoted)})")]
-    if isinstance(site.node, ast.Call):
-        editor.amend(
-            site.node, fragments.with_arguments(editor.original(site.node), keywords=option)
-        )
-    else:
-        partial = editor.spell("functools.partial", site.module.top_statement(site.node))
-        call = f"{partial}({editor.original(site.node)})"
-        editor.replace(site.node, fragments.with_arguments(call, keywords=option))
-
-
-def _quote_counts(module: Module) -> str:
-    """The opening quote of each one-line string, so that new strings follow the file's habit."""
-    strings = (
-        module.code(node) for node in module.nodes(ast.Constant) if isinstance(node.value, str)
-    )
-    return "".join(text[:1] for text in strings if text[:3] not in ('"""', "'''"))
-
-
-def _pass_at_call(site: JitSite, call: ast.Call, arguments: Arguments, editor: Editor) -> None:
-    first, last = (
-        list(map(arguments.passed, names)) for names in (arguments.first, arguments.last)
-    )
-    by_keyword = list(zip(arguments.last, last, strict=True)) if call.keywords else []
-    keywords = [(name, arguments.passed(variable)) for name, variable in arguments.keywords]
-    if first:
-        editor.amend(call, fragments.with_arguments(editor.original(call), first=first))
-    if last or keywords:
-        changed = fragments.with_arguments(
-            editor.original(call),
-            last=[] if by_keyword else last,
-            keywords=[*by_keyword, *keywords],
-        )
-        editor.amend(call, changed)
+def _pass_at_call(call: ast.Call, arguments: Arguments, editor: Editor) -> None:
+    passed = arguments.passed
+    last = [f"{name}=" * bool(call.keywords) + passed(name) for name in arguments.last]
+    last += [f"{name}={passed(variable)}" for name, variable in arguments.keywords]
+    add_arguments(editor, call, *last, first=list(map(passed, arguments.first)))

@@ -17,7 +17,9 @@ from isomod.analysis.model.names import (
     subclasses,
 )
 from isomod.analysis.model.transforms import transforms
-from isomod.codemods.editing import fragments
+from isomod.codemods.editing.arguments import (
+    add_arguments,
+)
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.keys.signature import add_parameter, parameter_name, require_open_signature
 from isomod.matchers.keys.calls import Callee, callee_of, calls_of, inherited_method
@@ -28,7 +30,7 @@ from isomod.rewrite import Declined, Edit, KeyParameter
 
 
 @dataclass
-class Threading:
+class ChangedCallers:
     """`stops` says why the key goes no further at some callers."""
 
     edits: list[Edit] = field(default_factory=list)
@@ -36,9 +38,9 @@ class Threading:
     stops: list[str] = field(default_factory=list)
 
 
-def thread_up(editor: Editor, function: Function, name: str) -> Threading:
+def pass_through_callers(editor: Editor, function: Function, name: str) -> ChangedCallers:
     """A caller that is left alone still works, since the parameter is optional."""
-    result = Threading()
+    result = ChangedCallers()
     pending = [(function, name)]
     for callee, keyword in pending:
         for module, call, resolved in calls_of(callee):
@@ -53,10 +55,7 @@ def thread_up(editor: Editor, function: Function, name: str) -> Threading:
                 require_open_signature(caller)
                 own = parameter_name(caller)
                 add_parameter(attempt, caller, own)
-                passing = fragments.with_arguments(
-                    attempt.original(call), keywords=[(keyword, own)]
-                )
-                attempt.amend(call, passing)
+                add_arguments(attempt, call, f"{keyword}={own}")
             except Declined as reason:
                 result.stops.append(f"`{caller.name}` is left alone, because {reason}")
                 continue
@@ -112,7 +111,7 @@ def _is_cached_with_stale_state(function: Function) -> bool:
 
 
 def _is_certain_method(module: Module, call: ast.Call, method: Function) -> bool:
-    """A mixin, a generated constructor or an attribute could stand in front of the method."""
+    """A mixin, a generated constructor or an attribute could hide the method."""
     if method.owner_class is None:
         return True
     func, caller = call.func, module.function(call)

@@ -73,20 +73,12 @@ def _replay(side: Side, rewrite: Rewrite) -> None:
         replaced: int | str = f"{spare.split.path.name}:{spare.split.start}"
         if isinstance(spare.replaces, Span):
             instrumenter.wrap(
-                _expression(side, spare.replaces), f"{PROBES}.keys.keep({replaced!r})"
+                side.node_at(spare.replaces, ast.expr), f"{PROBES}.keys.keep({replaced!r})"
             )
         else:
             replaced = spare.replaces
         call_text = f"{PROBES}.keys.with_old_key({spare.position}, {replaced!r})"
-        instrumenter.wrap(_expression(side, spare.split), call_text)
-
-
-def _expression(side: Side, old: Span) -> ast.expr:
-    module, span = side.codebase.module(old.path), side.revision.forward(old)
-    for node in ast.walk(module.tree):
-        if isinstance(node, ast.expr) and module.span(node) == span:
-            return node
-    raise Unobservable("a key to replay cannot be found in the rewritten code")
+        instrumenter.wrap(side.node_at(spare.split, ast.expr), call_text)
 
 
 def _definition(side: Side, old: Span) -> Def:

@@ -6,7 +6,8 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import Comprehension, Loop, brief, last_name
 from isomod.codemods.editing.editor import Editor
-from isomod.codemods.keys.shared import LocalNames, spell_random
+from isomod.codemods.editing.names import Names
+from isomod.codemods.keys.shared import spell_random
 from isomod.matchers.keys.calls import random_function
 from isomod.matchers.keys.dropped import Spare, spare_outputs
 from isomod.matchers.keys.uses import Clash, Use
@@ -23,7 +24,7 @@ def key_expression(use: Use) -> ast.expr:
 class Splitter:
     """Repairs one group of clashes at a time. The uses of a group share a key."""
 
-    def __init__(self, editor: Editor, names: LocalNames) -> None:
+    def __init__(self, editor: Editor, names: Names) -> None:
         self.spares: list[SpareKey] = []
         self._editor = editor
         self._module = editor.module
@@ -39,9 +40,9 @@ class Splitter:
         if len(uses) == 1 and not clashes[0].repeat and self._must_fold(repeated[0]):
             self._fold(repeated[0], self._editor.original(key_expression(repeated[0])))
         elif len(spellings) == 1 and all(self._is_local(node) for node in uses):
-            self._advance(earlier, {use.argument for use in repeated})
+            self._split_before_each(earlier, {use.argument for use in repeated})
         elif not repeated and not any(clash.repeat for clash in clashes):
-            self._fan_out(list(uses.values()))
+            self._split_once(list(uses.values()))
         else:
             raise Declined(f"{brief(next(iter(uses)))} is not a variable that the loop can advance")
 
@@ -80,6 +81,7 @@ class Splitter:
         return False
 
     def _forgotten(self, split: ast.Call, *uses: Use) -> list[Spare]:
+        """The subkeys of a split that nothing reads, and that the uses could take."""
         module = self._module
         if split not in module.scopes.parents or not all(
             _comes_first(module, split, use.call) and module.loops(use.call) == module.loops(split)
@@ -95,7 +97,7 @@ class Splitter:
             and all(taken.split != module.span(split) for taken in self.spares)
         ]
 
-    def _advance(self, uses: list[Use], repeated: set[ast.expr | None]) -> None:
+    def _split_before_each(self, uses: list[Use], repeated: set[ast.expr | None]) -> None:
         """`key, subkey = split(key)` above each use that another follows."""
         by_statement: dict[ast.stmt, list[Use]] = {}
         for use in uses:
@@ -111,7 +113,7 @@ class Splitter:
                 else:
                     self._editor.replace(key_expression(use), subkey)
 
-    def _fan_out(self, uses: list[Use]) -> None:
+    def _split_once(self, uses: list[Use]) -> None:
         """One split for all the uses of a key that cannot be rebound."""
         module, statement = self._module, self._statement_for(uses[0])
         if not all(_comes_first(module, uses[0].call, use.call) for use in uses):

@@ -3,16 +3,17 @@
 import ast
 
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.syntax import Def, argument, brief, last_name
-from isomod.codemods.editing import fragments
+from isomod.analysis.model.syntax import Def, argument, brief, is_docstring, last_name
+from isomod.codemods.editing.arguments import add_arguments
 from isomod.codemods.editing.editor import Editor
-from isomod.codemods.keys.shared import LocalNames, spell_random, statements_of
+from isomod.codemods.editing.names import Names
+from isomod.codemods.keys.shared import spell_random
 from isomod.codemods.keys.splitting import key_expression, require_real_key
 from isomod.matchers.keys.uses import Repeat, Use
 from isomod.rewrite import Declined
 
 
-def give_step_keys(editor: Editor, names: LocalNames, repeat: Repeat, use: Use) -> None:
+def give_step_keys(editor: Editor, names: Names, repeat: Repeat, use: Use) -> None:
     module, body = editor.module, repeat.body
     key, kind = key_expression(use), last_name(repeat.call.func)
     require_real_key(use)
@@ -42,7 +43,7 @@ def give_step_keys(editor: Editor, names: LocalNames, repeat: Repeat, use: Use) 
     editor.replace(key, f"{fold_in}({editor.original(key)}, {name})")
 
 
-def _scan_over_keys(editor: Editor, names: LocalNames, repeat: Repeat, use: Use) -> None:
+def _scan_over_keys(editor: Editor, names: Names, repeat: Repeat, use: Use) -> None:
     module, call, function = editor.module, repeat.call, repeat.body.function
     key, item = key_expression(use), repeat.body.open_parameters[1]
     if any(isinstance(n, ast.Name) and module.owner(n) is function.scope for n in ast.walk(key)):
@@ -61,14 +62,14 @@ def _scan_over_keys(editor: Editor, names: LocalNames, repeat: Repeat, use: Use)
         if items is not None:
             editor.replace(items, keys)
         else:
-            text = fragments.with_arguments(editor.code(call), keywords=[("xs", keys)])
-            editor.replace(call, text)
+            add_arguments(editor, call, f"xs={keys}")
         return
     if not isinstance(function.node, Def):
         raise Declined("a lambda has no room to unpack a key")
     inputs = names.new("inputs")
     editor.replace(item, inputs)
-    editor.insert_above(statements_of(function.node)[0], f"{item.arg}, {step_key} = {inputs}\n")
+    first = function.node.body[is_docstring(function.node.body[0])]
+    editor.insert_above(first, f"{item.arg}, {step_key} = {inputs}\n")
     steps = _number_of_steps(editor, repeat, items)
     editor.replace(items, f"({editor.original(items)}, {split}{steps}))")
 

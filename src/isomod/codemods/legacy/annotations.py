@@ -1,4 +1,4 @@
-"""`jax.Array` stands in for the old array classes as a type, but matches more at run time."""
+"""`jax.Array` can replace the old array classes in a type, but matches more at run time."""
 
 import ast
 

@@ -5,6 +5,7 @@ import re
 
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import Def, has_star_arguments
+from isomod.codemods.editing import style
 from isomod.codemods.editing.editor import Editor
 from isomod.matchers.legacy.references import is_partial, library_name
 from isomod.matchers.legacy.table import Api, Change
@@ -100,11 +101,7 @@ def _rename_keyword(editor: Editor, keyword: ast.keyword, new: str) -> None:
 
 def _replace_sym_pos(editor: Editor, call: ast.Call, keyword: ast.keyword) -> None:
     module, value = editor.module, keyword.value
-    text = module.source.text
-    # Inside an f-string the other kind of quote is needed before Python 3.12.
-    outer = next((a for a in module.ancestors(call) if isinstance(a, ast.JoinedStr)), None)
-    is_single = module.code(outer).endswith('"') if outer else text.count("'") > text.count('"')
-    positive, general = ("'pos'", "'gen'") if is_single else ('"pos"', '"gen"')
+    positive, general = (style.quoted(module, word, at=call) for word in ("pos", "gen"))
     if isinstance(value, ast.Constant):
         chosen = positive if value.value else general
     else:

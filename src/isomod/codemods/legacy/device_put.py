@@ -1,15 +1,13 @@
 """Writes `device_put_replicated` and `device_put_sharded` into the module that uses them."""
 
 import ast
-import itertools
-import re
 
 from isomod.analysis.model.module import Module
-from isomod.codemods.editing import layout
+from isomod.codemods.editing import layout, style
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.editing.imports import existing_spelling
+from isomod.codemods.editing.names import Names
 from isomod.matchers.legacy.sites import Use, legacy_sites
-from isomod.rewrite import Declined
 
 # Stacking keeps weak types, which `make_array_from_single_device_arrays` drops. The rows meet on
 # one device first, because `stack` refuses arrays that are committed to different ones.
@@ -50,17 +48,17 @@ def helper_name(editor: Editor, use: Use) -> str:
     uses = (u for site in legacy_sites(module) for u in site.uses if u.api == use.api)
     first = min((module.top_statement(u.node) for u in uses), key=lambda node: node.lineno)
     wanted = "_" + use.api.name.rpartition(".")[2]
-    taken = set(re.findall(r"\w+", module.source.text))
-    for name in itertools.chain([wanted], (f"{wanted}_{n}" for n in itertools.count(2))):
-        code = _helper(module, use.api.name, name, first)
-        if name not in taken:
-            editor.insert_above(first, _spaced(module, first, code), support=True)
-            return name
-        written = module.scopes.top.bindings.get(name, [])
-        if [ast.dump(node) for node in written] == [ast.dump(ast.parse(code).body[0])]:
-            if module.statement(written[0]).lineno < first.lineno:
-                return name
-    raise Declined("no name is free for the helper")
+    # An earlier round may have written it.
+    for node in module.tree.body[: module.tree.body.index(first)]:
+        if isinstance(node, ast.FunctionDef) and node.name.startswith(wanted):
+            expected = ast.parse(_helper(module, use.api.name, node.name, first)).body[0]
+            is_only_meaning = module.scopes.top.bindings[node.name] == [node]
+            if is_only_meaning and ast.dump(node) == ast.dump(expected):
+                return node.name
+    name = Names(module.source.words).new(wanted)
+    code = _helper(module, use.api.name, name, first)
+    editor.insert_above(first, _spaced(module, first, code), support=True)
+    return name
 
 
 def _helper(module: Module, api: str, name: str, above: ast.stmt) -> str:
@@ -71,8 +69,7 @@ def _helper(module: Module, api: str, name: str, above: ast.stmt) -> str:
         jax, jnp, imports = "jax", "jax.numpy", "    import jax\n\n"
     placement = _PLACEMENT.format(jax=jax)
     code = _HELPERS[api].format(name=name, jax=jax, jnp=jnp, imports=imports, placement=placement)
-    unit = layout.indent_unit(module)
-    return re.sub(r"(?m)^(?: {4})+", lambda found: unit * (len(found[0]) // 4), code)
+    return style.indented_like(module, code)
 
 
 def _spaced(module: Module, below: ast.stmt, code: str) -> str:

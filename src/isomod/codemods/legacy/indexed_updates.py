@@ -8,8 +8,9 @@ import ast
 from isomod.analysis.library.actions import words
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import has_star_arguments
+from isomod.codemods.editing import layout
 from isomod.codemods.editing.editor import Editor
-from isomod.codemods.legacy.spelling import is_alone_in, shift_lines, spell
+from isomod.codemods.legacy.spelling import spell
 from isomod.matchers.legacy.references import library_name
 from isomod.matchers.legacy.sites import Use
 from isomod.rewrite import Declined
@@ -22,11 +23,10 @@ _ARRAY_MAKERS = (
     | words("normal uniform randint bernoulli", "jax.random.")
 )
 _ARRAY_METHODS = words("astype reshape ravel flatten squeeze transpose")
-_LINE_LENGTH = 80
 
 
 def rewrite(editor: Editor, use: Use, *, unwrap_index: bool) -> None:
-    module, source = editor.module, editor.module.source
+    module = editor.module
     call = module.parent(use.node)
     if not isinstance(call, ast.Call) or call.func is not use.node:
         raise Declined("it becomes a method of the array, but it is not called here")
@@ -40,29 +40,15 @@ def rewrite(editor: Editor, use: Use, *, unwrap_index: bool) -> None:
     start, end = _index_text(module, index, unwrap_index)
     # The functions took NumPy arrays and lists too, which have no `.at`.
     opening, at = "", ".at["
-    if not _is_jax_array(module, x, set()) or _needs_brackets(module, x):
+    needs_brackets = layout.standalone(module.code(x)) != module.code(x)
+    if needs_brackets or not _is_jax_array(module, x, set()):
         opening, at = f"{spell(editor, 'jax.numpy.asarray', use.node)}(", ").at["
     method = f"].{use.api.use[0]}("
     flags = "".join(f", {name}={editor.code(given[name])}" for name in list(given)[3:])
-
-    first_line, column = source.position(whole.start)
-    bracket = column - 1 + len(opening + module.code(x) + at)
-    last_index_line = source.text[start:end].splitlines()[-1].strip()
-    width = bracket + len(last_index_line + method + module.code(y).splitlines()[0] + flags)
-    if width >= _LINE_LENGTH and "\n" in source.text[whole.start : value.start]:
-        line = source.line(first_line)
-        method += f"\n{line[: len(line) - len(line.lstrip())]}    "
     editor.splice(whole.start, array.start, opening)
     editor.splice(array.end, start, at)
     editor.splice(end, value.start, method)
     editor.splice(value.end, whole.end, f"{flags})")
-
-    lines = range(source.position(start)[0] + 1, source.position(end)[0] + 1)
-    own = (use.node, getattr(index, "value", None))
-    is_hanging = source.text[start] in "\r\n"
-    if lines and x.lineno == x.end_lineno and not is_hanging and is_alone_in(module, call, *own):
-        second = source.line(lines[0])
-        shift_lines(editor, lines, bracket - (len(second) - len(second.lstrip())))
 
 
 def _index_text(module: Module, index: ast.expr, unwrap: bool) -> tuple[int, int]:
@@ -74,15 +60,6 @@ def _index_text(module: Module, index: ast.expr, unwrap: bool) -> tuple[int, int
         if not any(isinstance(part, ast.Starred) for part in index.elts):
             return span.start + 1, span.end - 1
     return span.start, span.end
-
-
-def _needs_brackets(module: Module, node: ast.expr) -> bool:
-    """A chain of calls over several lines may have relied on those of the update."""
-    try:
-        ast.parse(module.code(node), mode="eval")
-    except SyntaxError:
-        return True
-    return False
 
 
 def _is_jax_array(module: Module, node: ast.expr, assumed: set[ast.AST]) -> bool:

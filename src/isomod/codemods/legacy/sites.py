@@ -6,7 +6,7 @@ import re
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.legacy import calls, device_put, indexed_updates
 from isomod.codemods.legacy.annotations import require_only_a_type
-from isomod.codemods.legacy.spelling import rename, spell, spell_replacement
+from isomod.codemods.legacy.spelling import spell, spell_replacement
 from isomod.codemods.legacy.statements import ImportPlan
 from isomod.matchers.legacy.sites import Site, Use, has_replacement, indexer_of
 from isomod.matchers.legacy.table import Change
@@ -63,7 +63,7 @@ def _respell(editor: Editor, use: Use, node: ast.expr) -> None:
     module = editor.module
     parent = module.parent(node)
     if use.api.change is Change.HELPER:
-        rename(editor, node, device_put.helper_name(editor, use))
+        editor.replace(node, device_put.helper_name(editor, use))
     elif use.api.change is Change.BACKEND and (whole := calls.platform_query(module, node)):
         editor.replace(whole, f"{spell(editor, 'jax.default_backend', node)}()")
     elif use.api.change is Change.NEGATED:
@@ -71,7 +71,7 @@ def _respell(editor: Editor, use: Use, node: ast.expr) -> None:
         is_operand = isinstance(parent, ast.Attribute | ast.BinOp | ast.UnaryOp)
         editor.replace(node, f"({text})" if is_operand else text)
     else:
-        rename(editor, node, spell_replacement(editor, use))
+        editor.replace(node, spell_replacement(editor, use))
 
 
 def _respell_quoted(editor: Editor, uses: list[Use]) -> None:

@@ -8,13 +8,8 @@ from isomod.analysis.model.names import imported_name
 from isomod.analysis.model.scopes import Scope, bound_name
 from isomod.codemods.editing import layout
 from isomod.codemods.editing.editor import Editor
-from isomod.codemods.editing.imports import line_removal, without_names
-from isomod.codemods.legacy.spelling import (
-    add_plain_import,
-    adjacent_imports,
-    insert_line_below,
-    rename,
-)
+from isomod.codemods.editing.imports import adjacent_imports
+from isomod.codemods.editing.unused_imports import line_removal, without_names
 from isomod.matchers.legacy.references import Import, full_name, is_needed_by_name
 from isomod.matchers.legacy.sites import Imported, outdated_import
 from isomod.matchers.legacy.table import Change
@@ -55,8 +50,7 @@ class ImportPlan:
         if not alias.asname and name != old and self._can_rename(found, name, successors):
             local = name
             for use in found.uses:
-                assert isinstance(use.node, ast.expr)
-                rename(self._editor, use.node, name)
+                self._editor.replace(use.node, name)
         self._leaving.append(alias)
         arrival = (package, name if name == local else f"{name} as {local}")
         if not self._is_provided(local, successors) and arrival not in self._arriving.values():
@@ -68,7 +62,7 @@ class ImportPlan:
         if imported_name(module, alias) == full_name(module, alias):
             self._require_all_uses_in_sight(found)
         elif alias.name.startswith("jax.") and self._is_only_import_of_jax():
-            add_plain_import(self._editor, "jax", self._statement, self._statement)
+            self._editor.add_import("import jax", self._statement, beside=self._statement)
         elif not alias.name.startswith("jax."):
             raise Declined("the statement also binds the package's own name")
 
@@ -91,7 +85,8 @@ class ImportPlan:
             self._editor.splice(span.start, span.end, self._edited(home, staying), support=True)
         for package in dict.fromkeys(p for p, _ in arriving.values() if p != home):
             names = ", ".join(text for other, text in arriving.values() if other == package)
-            insert_line_below(self._editor, self._place(package), f"from {package} import {names}")
+            code = f"from {package} import {names}\n"
+            self._editor.insert_below(self._place(package), code, support=True)
 
     def _edited(self, home: str | None, staying: dict[ast.alias, str]) -> str:
         statement, scratch = self._statement, self._editor.blank_copy()
@@ -173,7 +168,6 @@ class ImportPlan:
         others = [
             alias
             for statement in adjacent_imports(module, self._statement)
-            if isinstance(statement, Import)
             for alias in statement.names
             if bound_name(alias) == name and not outdated_import(module, alias)
         ]
@@ -211,7 +205,7 @@ class ImportPlan:
     def _place(self, package: str) -> ast.stmt:
         """The statement that a new import of a module follows, to keep JAX's imports in order."""
         run = adjacent_imports(self._module, self._statement)
-        place: ast.stmt = self._statement
+        place = self._statement
         for other in run[run.index(place) + 1 :]:
             origin = other.module or "" if isinstance(other, ast.ImportFrom) else ""
             if origin.partition(".")[0] == "jax" and origin <= package:

@@ -4,15 +4,14 @@ import ast
 
 from isomod.analysis.model.dataflow import free_reads
 from isomod.analysis.model.names import qualified_name
-from isomod.codemods.editing import layout
+from isomod.codemods.editing import layout, style
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.loops import explanations
 from isomod.codemods.loops.body import Body
 from isomod.codemods.loops.inputs import Inputs
 from isomod.codemods.loops.results import Results
-from isomod.codemods.loops.statements import drop_if_possible, replace_statement
 from isomod.codemods.loops.transform_call import TransformCall, uses_vmap
-from isomod.codemods.loops.writer import Writer, fits, lost_comments
+from isomod.codemods.loops.writer import Writer
 from isomod.matchers.loops.plan import Output, Plan
 from isomod.matchers.loops.screening import is_always_evaluated
 from isomod.matchers.loops.sinks import Into, initial_value
@@ -72,19 +71,19 @@ class _Assembly:
                 if not is_guarded:
                     self._drop_stacking(output)
                     if not start.elts and getattr(made, "value", None) is start:
-                        drop_if_possible(self._editor, made)
+                        self._drop_if_possible(made)
         counter = plan.domain.start
         if counter and len(counter.targets) == 1 and isinstance(counter.targets[0], ast.Name):
             reads = module.reads(module.frame(loop), counter.targets[0].id)
             if not plan.domain.targets & set(plan.kept):
                 if all(module.contains(loop, read) for read in reads):
-                    drop_if_possible(self._editor, counter)
+                    self._drop_if_possible(counter)
                     touched.append(counter)
         start_offset, end = self._body.span()
         lines = self._lines("")
         if not is_guarded and (call := self._returned_next(loop, lines[-1])):
             value = lines.pop().partition(" = ")[2]
-            self._editor.replace(call, value.replace("\n", f"\n{self._writer.indent}"))
+            self._editor.replace(call, value)
         text = self._gap_above() + self._code(lines)
         self._editor.splice(start_offset, end, text)
         return touched
@@ -96,31 +95,28 @@ class _Assembly:
         output = self._plan.outputs[0]
         is_guarded = self._needs_guard and self._inputs.guard is not None
         if is_guarded and (compact := self._as_one_expression(loop, output)):
-            offset = module.source.line_start(layout.first_commented_line(module, statement))
             if above := [*self._writer.conversions, *self._inputs.prelude]:
-                text = "".join(f"{self._writer.indent}{line}\n" for line in above)
-                self._editor.splice(offset, offset, text)
+                self._editor.insert_above(statement, "\n".join([*above, ""]))
             self._editor.replace(loop, compact)
             return [statement]
         if output.stacked_by and not is_guarded and self._is_plain_stack(output.stacked_by[0]):
             if output.stacked_by[0].args[0] is loop:
                 whole = output.stacked_by[0]
         if output.stacked_by and not is_guarded:
-            lines, value = [*self._inputs.prelude, *self._call.setup], self._call.mapped("")
-            value = value.replace("\n", f"\n{self._writer.indent}")
+            lines, value = [*self._inputs.prelude, *self._call.setup], self._call.mapped()
             is_whole = getattr(statement, "value", None) is whole
-            if self._call.is_choice and not is_whole and not value.startswith("("):
+            if self._call.is_choice and not is_whole:
                 value = f"({value})"
         else:
             value = self._assigned_name(whole) or self._writer.name("results", "collected")
             lines = [f"{value} = {_EMPTY[sink.into]}"] * is_guarded + self._lines(value)
         old = self._editor.original(whole)
-        lines = [*lost_comments(old, self._body.text + "".join(lines)), *lines]
+        lines = [*layout.lost_comments(old, self._body.text + "".join(lines)), *lines]
         offset = module.source.line_start(layout.first_commented_line(module, statement))
         if text := self._code(lines):
             self._editor.splice(offset, offset, self._gap_above() + text)
         if value == self._assigned_name(whole):
-            replace_statement(self._editor, statement, [], keeps_inner_comments=False)
+            self._editor.replace_statement(statement, [], keeps_inner_comments=False)
         else:
             self._editor.replace(whole, value)
         return [statement]
@@ -134,14 +130,13 @@ class _Assembly:
         function = self._body.as_lambda()
         if not function or writer.statement.lineno != writer.statement.end_lineno:
             return None
-        mapped = self._call.mapped("", function)
-        code = f"{mapped} if {self._inputs.guard} else []"
-        line = self._module.source.line(loop.lineno)
-        if "\n" in mapped or not fits(writer.indent + writer.unit + code):
-            return None
-        if fits(line.replace(self._editor.original(loop), code)):
-            return code
-        return f"\n{writer.indent}{writer.unit}{code}\n{writer.indent}"
+        code = f"{self._call.mapped(function)} if {self._inputs.guard} else []"
+        return code if style.fits(self._module, writer.indent + writer.unit + code) else None
+
+    def _drop_if_possible(self, statement: ast.stmt) -> None:
+        """For a statement that is no longer needed, and does no harm."""
+        if layout.has_own_lines(self._module, statement):
+            self._editor.replace_statement(statement, [])
 
     def _returned_next(self, loop: ast.stmt, line: str) -> ast.Call | None:
         """The stacking in `return jnp.stack(out)`, where `line` would set `out` just for that."""
@@ -232,6 +227,6 @@ class _Assembly:
                 continue
             is_rebinding = ast.unparse(statement) == f"{items} = {ast.unparse(call)}"
             if is_rebinding and statement is self._in_block(call):
-                replace_statement(self._editor, statement, [])
+                self._editor.replace_statement(statement, [])
             else:
                 self._editor.replace(call, items)

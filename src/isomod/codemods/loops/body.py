@@ -9,8 +9,7 @@ from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import Basis, kind_of
 from isomod.analysis.values import entry_level
 from isomod.codemods.editing import layout
-from isomod.codemods.loops.statements import has_own_lines, replace_statement
-from isomod.codemods.loops.writer import Writer, lost_comments, packed, standalone
+from isomod.codemods.loops.writer import Writer, packed
 from isomod.matchers.loops.columns import Column
 from isomod.matchers.loops.plan import Output, Plan, Shape
 from isomod.matchers.loops.sinks import Into, Sink, initial_value
@@ -64,18 +63,8 @@ class Body:
             is_position = isinstance(self._plan.module.parent(column.replaces[0]), ast.Subscript)
             name = self._writer.name("index" if is_position else "scalar")
         for node in column.replaces:
-            self._replace_with_name(node, name)
+            self._editor.replace_operand(node, name)
         return name
-
-    def _replace_with_name(self, node: ast.expr, name: str) -> None:
-        """An operand's brackets go with it."""
-        module = self._plan.module
-        span, text = module.span(node), module.source.text
-        is_bracketed = text[span.start - 1] + text[span.end : span.end + 1] == "()"
-        if is_bracketed and isinstance(module.parent(node), ast.BinOp):
-            self._editor.splice(span.start - 1, span.end + 1, name)
-        else:
-            self._editor.replace(node, name)
 
     def _wrap_indexed_arrays(self) -> None:
         """A tracer cannot index a NumPy array, and only a JAX call proves that it is not one."""
@@ -89,7 +78,7 @@ class Body:
     def _code(self, output: Output) -> str:
         if output.sink is None:
             return ast.unparse(output.node)
-        code, jnp = standalone(self._editor.code(output.node)), self._writer.jnp
+        code, jnp = layout.standalone(self._editor.code(output.node)), self._writer.jnp
         if output.stacked_by and output.symbol.kind is not Kind.ARRAY:
             return f"{jnp('asarray')}({code})"
         if output.sink.into is Into.ROW and not self._fills_vector(output.sink):
@@ -152,15 +141,15 @@ class Body:
         header = f"{writer.indent}def {self.name}({', '.join(signature)}):"
         if isinstance(loop, ast.expr):
             result = self._result()
-            lines = [*opening, *lost_comments(writer.editor.original(loop), result), result]
+            lines = [*opening, *layout.lost_comments(writer.editor.original(loop), result), result]
             return "".join([header, "\n", *(f"{self._inner}{line}\n" for line in lines)])
-        if not all(has_own_lines(self._plan.module, statement) for statement in loop.body):
+        if not all(layout.has_own_lines(self._plan.module, statement) for statement in loop.body):
             lines = [*opening, *self._one_per_line(loop)]
             return "".join([header, "\n", *(f"{self._inner}{line}\n" for line in lines)])
         remark, comments, first = self._header_comments(loop)
         for statement in loop.body:
             if statement not in self._plan.body:
-                replace_statement(self._editor, statement, self._in_place_of(statement, loop))
+                self._editor.replace_statement(statement, self._in_place_of(statement, loop))
         source = self._plan.module.source
         text = self._editor.text(source.line_start(first), self.span()[1]).rstrip("\n")
         lines = [f"{self._inner}{line}" for line in [*comments, *opening]]
@@ -178,7 +167,7 @@ class Body:
                 [self._editor.code(statement)] if is_traced else self._in_place_of(statement, loop)
             )
         lines += [] if self._returns_in_place(loop) else [self._result()]
-        return [*lost_comments(self._whole_loop(), "\n".join(lines)), *lines]
+        return [*layout.lost_comments(self._whole_loop(), "\n".join(lines)), *lines]
 
     def _signature(self) -> tuple[list[str], list[str]]:
         groups = {"carry": self.carry} if self.carry else {}
@@ -206,13 +195,17 @@ class Body:
         closing = re.compile(r"(?:[\s)\\]|#.*)*:([^\r\n]*)").match(source.text, end)
         assert closing is not None
         header = source.text[self._plan.module.span(loop).start : closing.start(1)]
-        return closing[1].rstrip(), lost_comments(header, ""), source.position(closing.end())[0] + 1
+        return (
+            closing[1].rstrip(),
+            layout.lost_comments(header, ""),
+            source.position(closing.end())[0] + 1,
+        )
 
     def _returns_in_place(self, loop: ast.For | ast.While) -> bool:
         return any(sink.statement is loop.body[-1] for sink in self._plan.sinks)
 
     def _in_place_of(self, statement: ast.stmt, loop: ast.For | ast.While) -> list[str]:
-        """A sink becomes the `return`, or a variable that is returned."""
+        """A statement that collects a result becomes the `return`, or sets a variable for it."""
         plan, lines = self._plan, []
         later = [other for other in loop.body[loop.body.index(statement) :] if other in plan.body]
         for output in plan.outputs:

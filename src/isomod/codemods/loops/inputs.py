@@ -7,7 +7,8 @@ from isomod.analysis.model.dataflow import written_names
 from isomod.analysis.model.syntax import last_name
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import Basis, Known
-from isomod.codemods.loops.writer import Writer, packed, plural, standalone
+from isomod.codemods.editing import layout
+from isomod.codemods.loops.writer import Writer, packed, plural
 from isomod.matchers.loops.columns import Column
 from isomod.matchers.loops.domain import Form, Source, literal_count
 from isomod.matchers.loops.plan import Plan
@@ -174,7 +175,7 @@ class Inputs:
             if self._is_spelled_out(source):
                 return code
             return self._bind(code, plural(source.target), f"{source.target}_range")
-        code, known = standalone(writer.editor.original(source.node)), source.known
+        code, known = layout.standalone(writer.editor.original(source.node)), source.known
         is_sequence = known.kind in (Kind.ARRAY, Kind.NUMPY) or (
             literal_count(self._plan.module, self._plan.domain) is not None
         )

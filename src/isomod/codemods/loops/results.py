@@ -21,7 +21,7 @@ _IMMUTABLE = (Kind.ARRAY, Kind.INT, Kind.FLOAT)
 
 
 @dataclass(frozen=True)
-class Names:
+class Variables:
     """The variables for an output: its stacked rows, and the row of a peeled first pass."""
 
     rows: str
@@ -37,9 +37,9 @@ class Results:
         self._lines: list[str] = []
 
     def lines(self) -> list[str]:
-        rest = [sink for sink in self._plan.sinks if not self._in_one_go(sink)]
+        rest = [sink for sink in self._plan.sinks if not self._collect_at_once(sink)]
         if rest:
-            self._one_by_one(rest)
+            self._collect_in_a_loop(rest)
         self._restore_variables()
         return self._lines
 
@@ -51,22 +51,23 @@ class Results:
         start = sink.container and initial_value(self._plan.module, loop, sink.container)
         return bool(getattr(start, "elts", None)) or self._plan.peels_second_pass
 
-    def _names(self, output: Output) -> Names:
+    def _names(self, output: Output) -> Variables:
         sink, name, peels = output.sink, self._writer.name, self._plan.peels_first_pass
         if sink and output.stacked_by and not peels and not self._has_items(sink):
-            return Names(self._container(sink), None)
+            return Variables(self._container(sink), None)
         stem = self._stem(output)
         if peels:
             ordinal = "second" if self._plan.peels_second_pass else "first"
-            return Names(name(f"later_{plural(stem)}"), name(f"{ordinal}_{stem}"))
+            return Variables(name(f"later_{plural(stem)}"), name(f"{ordinal}_{stem}"))
         is_term = sink is not None and sink.into is Into.SUM
-        return Names(name(*["terms"] * is_term, plural(stem), f"stacked_{plural(stem)}"), None)
+        return Variables(name(*["terms"] * is_term, plural(stem), f"stacked_{plural(stem)}"), None)
 
     def _stem(self, output: Output) -> str:
         node = output.node
         return getattr(node, "id", None) or getattr(node, "attr", None) or "value"
 
-    def _in_one_go(self, sink: Sink) -> bool:
+    def _collect_at_once(self, sink: Sink) -> bool:
+        """Writes one statement for all that the loop appended or added, and says if it could."""
         outputs, name = self._plan.outputs_of(sink), self._container(sink)
         is_alone = sum(other.name == sink.name for other in self._plan.sinks) == 1
         if is_alone and ast.unparse(sink.statement) == f"{name} += 1":
@@ -100,16 +101,14 @@ class Results:
         if start and _is_float32_or_wider(module, start):
             dtype = f"dtype={writer.jnp('result_type')}({name}, {terms})"
             plus = " +=" if isinstance(sink.statement, ast.AugAssign) else f" = {name} +"
-            self._lines.append(writer.call(f"{name}{plus} ", f"{terms}.sum", "axis=0", dtype))
+            self._lines.append(f"{name}{plus} {terms}.sum(axis=0, {dtype})")
         elif self._plan.is_traced and (
             not sink.container or (start and kind_of(module, start).kind in _IMMUTABLE)
         ):
             first = f"{name if sink.container else 0} + {terms}[0]"
             step, scan = "lambda total, term: (total + term, None)", writer.jax("lax.scan")
             self._lines.append("# In order, so that the total keeps its dtype and its rounding.")
-            self._lines.append(
-                writer.call(f"{name}, {writer.unused()} = ", scan, step, first, f"{terms}[1:]")
-            )
+            self._lines.append(f"{name}, {writer.unused()} = {scan}({step}, {first}, {terms}[1:])")
         elif not sink.container:
             self._lines.append(f"{name} = {writer.builtin('sum')}({terms})")
         else:
@@ -128,8 +127,7 @@ class Results:
             head = f"{jnp('stack')}([{', '.join(map(str, ordered))}])"
         parts = [head, names.rows] if sink.into is Into.APPEND else [f"{names.rows}[::-1]", head]
         if earlier:
-            joined = f"[{', '.join(parts)}]"
-            self._lines.append(self._writer.call(f"{name} = ", jnp("concatenate"), joined))
+            self._lines.append(f"{name} = {jnp('concatenate')}([{', '.join(parts)}])")
         elif sink.into is Into.PREPEND:
             self._lines.append(f"{name} = {parts[0]}")
 
@@ -144,7 +142,7 @@ class Results:
         return call if is_item or qualified_name(module, call.func) in _TO_NUMBER else None
 
     def _replaced(self, output: Output) -> ast.expr:
-        """The node that one item stands for."""
+        """The expression that one item of the results replaces."""
         call = self._conversion(output)
         return call if call and isinstance(call.func, ast.Attribute) else output.node
 
@@ -161,7 +159,7 @@ class Results:
             items = f"{writer.builtin('map')}({structure}.unflatten, {rows})"
         return f"[{first}, *{items}]" if first else items
 
-    def _one_by_one(self, sinks: list[Sink]) -> None:
+    def _collect_in_a_loop(self, sinks: list[Sink]) -> None:
         """Python goes on running the statements that collect, now over finished results."""
         plan, writer, module = self._plan, self._writer, self._plan.module
         editor, results, replaced = writer.editor.blank_copy(), {}, set[ast.AST]()

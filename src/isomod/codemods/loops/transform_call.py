@@ -4,7 +4,7 @@ import ast
 
 from isomod.codemods.loops.body import Body
 from isomod.codemods.loops.inputs import Inputs
-from isomod.codemods.loops.results import Names
+from isomod.codemods.loops.results import Variables
 from isomod.codemods.loops.writer import Writer, packed, plural
 from isomod.matchers.loops.columns import Column
 from isomod.matchers.loops.key_types import DEFAULT_KEY
@@ -46,10 +46,7 @@ class TransformCall:
                 or ((plan.peels_first_pass or plan.deciding_key) and not code.isidentifier())
             ):
                 name = writer.name(plural(parameter), f"{parameter}_rows")
-                function, _, rest = code.partition("(")
-                is_stack = column.expression is not None and rest.startswith("[")
-                line = writer.call(f"{name} = ", function, rest[:-1]) if is_stack else None
-                self.setup.append(line or f"{name} = {code}")
+                self.setup.append(f"{name} = {code}")
                 code = name
             self._columns.append(code)
         self._may_batch = self._test_of_keys()
@@ -75,27 +72,28 @@ class TransformCall:
         """Whether `mapped` is a conditional expression, which binds loosely."""
         return self._plan.spares_numpy or bool(self._may_batch and uses_vmap(self._plan))
 
-    def mapped(self, lead: str, function: str | None = None) -> str:
+    def mapped(self, function: str | None = None) -> str:
         writer, function = self._writer, function or self._body.name
         if self._plan.spares_numpy:
             (rows,), (row,) = self._columns, self._body.parameters
             is_jax = f"{writer.builtin('isinstance')}({rows}, {writer.jax('Array')})"
             in_turn = f"{writer.jnp('stack')}([{function}({row}) for {row} in {rows}])"
-            return writer.choice(lead, f"{writer.jax('vmap')}({function})({rows})", is_jax, in_turn)
-        if uses_vmap(self._plan) and not self._may_batch:
-            return writer.call(lead, f"{writer.jax('vmap')}({function})", *self._columns)
-        mapper, rows = writer.jax("lax.map"), packed(self._columns)
-        if uses_vmap(self._plan):
-            batched = f"{writer.jax('vmap')}({function})({', '.join(self._columns)})"
-            one = function if len(self._columns) == 1 else f"lambda row: {function}(*row)"
-            return writer.choice(lead, batched, str(self._may_batch), f"{mapper}({one}, {rows})")
-        size = batch_size(self._plan)
-        limit = f"{size} if {self._may_batch} else None" if self._may_batch else size
-        return writer.call(lead, mapper, function, rows, *([f"batch_size={limit}"] if size else []))
+            return f"{writer.jax('vmap')}({function})({rows}) if {is_jax} else {in_turn}"
+        if not uses_vmap(self._plan):
+            size = batch_size(self._plan)
+            limit = f"{size} if {self._may_batch} else None" if self._may_batch else size
+            option = f", batch_size={limit}" if size else ""
+            return f"{writer.jax('lax.map')}({function}, {packed(self._columns)}{option})"
+        batched = f"{writer.jax('vmap')}({function})({', '.join(self._columns)})"
+        if not self._may_batch:
+            return batched
+        one = function if len(self._columns) == 1 else f"lambda row: {function}(*row)"
+        in_turn = f"{writer.jax('lax.map')}({one}, {packed(self._columns)})"
+        return f"{batched} if {self._may_batch} else {in_turn}"
 
-    def lines(self, names: list[Names]) -> list[str]:
+    def lines(self, names: list[Variables]) -> list[str]:
         if not self._plan.carries:
-            return [self.mapped(packed([found.rows for found in names], brackets=False) + " = ")]
+            return [f"{packed([found.rows for found in names], brackets=False)} = {self.mapped()}"]
         writer, carry, lines = self._writer, packed(self._body.carry), []
         columns, count = self._columns, self._inputs.count
         if self._plan.peels_first_pass:
@@ -107,11 +105,11 @@ class TransformCall:
         rows = packed([found.rows for found in names] or [writer.unused()])
         over = packed(columns) if columns else f"length={count}"
         scan, step = writer.jax("lax.scan"), self._body.name
-        call = [writer.call(f"{carry}, {rows} = ", scan, step, carry, over)]
+        call = [f"{carry}, {rows} = {scan}({step}, {carry}, {over})"]
         for name in (found.name for found in self._plan.carries):
             if self._plan.final[name].is_dict and not self._plan.final[name].keys:
                 order, key = writer.name("order", f"{name}_order"), writer.name("name", "entry")
-                saved = f"{order} = {writer.builtin('list')}({name})  # scan sorts a dict's keys."
+                saved = f"# scan sorts a dict's keys.\n{order} = {writer.builtin('list')}({name})"
                 call = [saved, *call, f"{name} = {{{key}: {name}[{key}] for {key} in {order}}}"]
         return [*lines, *call]
 
@@ -139,4 +137,4 @@ class TransformCall:
         start = packed(["None" if name in unset else name for name in carry])
         row = packed([f"{column}[{position}]" for column in self._columns])
         lead = f"{packed(carry)}, {packed(outputs or [self._writer.unused()])} = "
-        return self._writer.call(lead, self._body.name, start, row, *options)
+        return f"{lead}{self._body.name}({', '.join([start, row, *options])})"

@@ -1,20 +1,12 @@
-"""Names, spellings and layout for the code that takes a loop's place."""
+"""Names and spellings for the code that takes a loop's place."""
 
 import ast
-import builtins
-import keyword
-import re
 from collections.abc import Sequence
 
 from isomod.analysis.model.dataflow import live_after, written_names
-from isomod.analysis.model.module import Module
-from isomod.codemods.editing import layout
+from isomod.codemods.editing import layout, style
 from isomod.codemods.editing.editor import Editor
-from isomod.codemods.editing.imports import import_insertion
-from isomod.project.parsing import comments
 from isomod.rewrite import Declined
-
-_LINE_LENGTH = 88
 
 
 class Writer:
@@ -22,28 +14,12 @@ class Writer:
         self.editor, self.module, self._loop = editor, editor.module, loop
         self.statement = self.module.statement(loop)
         self.indent = layout.indentation(self.module, self.statement)
-        self.unit = _indent_unit(self.module, self.statement)
-        self._spellings: dict[str, str] = {}
-        self._chosen: set[str] = set()
+        self.unit = style.indent_unit(self.module, self.statement)
+        self._jax_alias: str | None = None
         self.conversions: list[str] = []
 
     def name(self, *wanted: str) -> str:
-        """The first of the names that the function does not use yet."""
-        scope = self.module.frame(self._loop)
-        used = {getattr(n, "id", None) or getattr(n, "arg", None) for n in ast.walk(scope.node)}
-        reserved = self.editor.reserved.setdefault((self.module.path, scope.node), set())
-        for name in wanted:
-            is_free = name not in used | reserved | self._chosen and not scope.owner(name)
-            if is_free and name.isidentifier() and not _is_reserved_word(name):
-                break
-        else:
-            name = self.editor.fresh_name(wanted[-1], self._loop)
-            while name in self._chosen:
-                name = self.editor.fresh_name(wanted[-1], self._loop)
-        self._chosen.add(name)
-        if scope.parent is None:
-            reserved.add(name)
-        return name
+        return self.editor.fresh_name(*wanted, local_to=self._loop)
 
     def unused(self) -> str:
         """`_`, unless it means something here."""
@@ -52,12 +28,12 @@ class Writer:
 
     def jax(self, name: str) -> str:
         """How the site spells `jax.<name>`."""
-        if name not in self._spellings:
-            try:
-                self._spellings[name] = self.editor.spell(f"jax.{name}", self._loop)
-            except Declined:
-                self._spellings[name] = f"{self._alias()}.{name}"
-        return self._spellings[name]
+        try:
+            return self.editor.spell(f"jax.{name}", self._loop)
+        except Declined:
+            self._jax_alias = self._jax_alias or self.editor.fresh_name("_jax")
+            self.editor.add_import(f"import jax as {self._jax_alias}", self._loop)
+            return f"{self._jax_alias}.{name}"
 
     def jnp(self, name: str) -> str:
         return self.jax(f"numpy.{name}")
@@ -81,35 +57,8 @@ class Writer:
             raise Declined(f"the fix needs the built-in `{name}`, which means something else here")
         return name
 
-    def call(self, lead: str, function: str, *arguments: str) -> str:
-        """A statement that ends in a call, broken as formatters do if it is long."""
-        inside = ", ".join(arguments)
-        line = f"{lead}{function}({inside})"
-        if fits(self.indent + self.unit + line):
-            return line
-        return f"{lead}{function}(\n{self.unit}{inside}\n)"
-
-    def choice(self, lead: str, value: str, test: str, otherwise: str) -> str:
-        """A statement that ends in a conditional expression."""
-        if fits(self.indent + self.unit + (line := f"{lead}{value} if {test} else {otherwise}")):
-            return line
-        parts = (value, f"if {test}", f"else {otherwise}")
-        return "".join([f"{lead}(\n", *(f"{self.unit}{part}\n" for part in parts), ")"])
-
     def block(self, header: str, lines: Sequence[str]) -> list[str]:
         return [header, *(self.unit + line for text in lines for line in text.split("\n"))]
-
-    def _alias(self) -> str:
-        if "" not in self._spellings:
-            alias = self._spellings[""] = self.editor.fresh_name("_jax")
-            offset, text = import_insertion(self.module, "jax", self._loop)
-            text = text.replace("import jax", f"import jax as {alias}")
-            self.editor.splice(offset, offset, text, support=True)
-        return self._spellings[""]
-
-
-def fits(line: str) -> bool:
-    return len(line.expandtabs(4)) <= _LINE_LENGTH
 
 
 def packed(items: Sequence[str], *, brackets: bool = True) -> str:
@@ -123,33 +72,3 @@ def plural(name: str) -> str:
     if name in ("i", "j", "k", "t", "_", "index"):
         return "indices"
     return name + ("es" if name.endswith("ss") else "_rows" if name.endswith("s") else "s")
-
-
-def standalone(code: str) -> str:
-    """An expression that may have relied on the brackets around it to span lines."""
-    try:
-        ast.parse(code, mode="eval")
-    except SyntaxError:
-        return f"({code})"
-    return code
-
-
-def comments_in(code: str) -> list[str]:
-    return [comment for _, comment in comments(f"(\n{code}\n)")]
-
-
-def lost_comments(old: str, new: str) -> list[str]:
-    return [comment for comment in comments_in(old) if comment not in new]
-
-
-def _is_reserved_word(name: str) -> bool:
-    return keyword.iskeyword(name) or hasattr(builtins, name)
-
-
-def _indent_unit(module: Module, statement: ast.stmt) -> str:
-    body = getattr(statement, "body", None)
-    if body and body[0].lineno > statement.lineno:
-        inner = layout.indentation(module, body[0])
-        return inner.removeprefix(layout.indentation(module, statement))
-    found = re.search(r"^\S.*:[ \t]*\r?\n\s*?^([ \t]+)\S", module.source.text, re.MULTILINE)
-    return found[1] if found else "    "

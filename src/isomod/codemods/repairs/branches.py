@@ -1,36 +1,33 @@
 """Rewrites a whole `if` statement: as one expression where it can, and else as two functions."""
 
 import ast
-from collections import Counter
 from collections.abc import Sequence
 
 from isomod.analysis.model.dataflow import is_bound_before, live_after, live_before, written_names
 from isomod.analysis.model.syntax import blocks_of, walk_all, walk_executed
-from isomod.codemods.editing import layout
+from isomod.codemods.editing import layout, style
 from isomod.codemods.editing.editor import Editor
-from isomod.codemods.editing.wrapping import Call, Code, prefixed, wrapped
 from isomod.codemods.repairs import arms
 from isomod.codemods.repairs.choices import Choices, arms_of
 from isomod.matchers.repairs.decisions import always_returns
-from isomod.project.parsing import comments
 from isomod.rewrite import Declined
 
 # Moving more than this into a nested function is a redesign, which is the author's to make.
 _MAX_LINES_MOVED = 15
 
 
-def taken_in(node: ast.If, following: Sequence[ast.stmt]) -> list[ast.stmt]:
+def absorbed_statements(node: ast.If, following: Sequence[ast.stmt]) -> list[ast.stmt]:
     """The statements after an `if` that become a part of it."""
     has_return = any(isinstance(part, ast.Return) for part in walk_executed([node]))
     return list(following) if has_return and not always_returns([node]) else []
 
 
 class Branches:
-    """Its texts start in the first column, and are wrapped for the `indent` that they will have."""
+    """Writes the new code without indentation, which `replace` adds at the end."""
 
     def __init__(self, choices: Choices) -> None:
         self._choices, self._editor, self._module = choices, choices.editor, choices.module
-        self._unit = layout.indent_unit(self._module)
+        self._unit = style.indent_unit(self._module)
 
     def replace(self, editor: Editor, node: ast.If, rest: Sequence[ast.stmt]) -> None:
         """Comments that lose their line are kept above the new code."""
@@ -38,15 +35,14 @@ class Branches:
         indent, start = layout.indentation(module, node), module.span(node).start
         line = layout.last_line(last)
         end = module.source.line_start(line) + len(module.source.line(line).rstrip())
-        text = self._statement(node, rest, indent)
+        text = self._statement(node, rest)
         old = layout.with_plain_newlines(module.source.text[start:end])
-        lost = _comments(indent + old) - _comments(text)
-        text = "".join(f"{comment}\n" for comment in lost.elements()) + text
+        text = "".join(f"{comment}\n" for comment in layout.lost_comments(old, text)) + text
         editor.splice(start, end, layout.reindent(text, "", indent).removeprefix(indent))
 
-    def _statement(self, node: ast.If, rest: Sequence[ast.stmt], indent: str) -> str:
+    def _statement(self, node: ast.If, rest: Sequence[ast.stmt]) -> str:
         module, blocks = self._module, arms_of(node, rest)
-        self._choices.admit(node.test, *blocks)
+        self._choices.check(node.test, *blocks)
         has_return = any(isinstance(part, ast.Return) for part in walk_executed([node]))
         if has_return and not (all(map(always_returns, blocks)) and _returns_early(node)):
             raise Declined("it returns on only some of its paths")
@@ -61,7 +57,7 @@ class Branches:
         lead = "return " if has_return else f"{', '.join(outputs)} = "
         if len(outputs) < 2:
             if side := self._choices.block_value([node, *rest], next(iter(outputs), None)):
-                return self._line(prefixed(lead, side.code), indent)
+                return lead + side.code
         if rest and layout.last_line(rest[-1]) - rest[0].lineno >= _MAX_LINES_MOVED:
             raise Declined("the rest of the function would have to move into a branch")
         predicate, is_swapped = self._choices.predicate(node.test)
@@ -77,18 +73,14 @@ class Branches:
                 functions.append(f"lambda: {self._choices.value(arm[0].value).code}")
                 continue
             functions.append(self._editor.fresh_name(wanted, local_to=node))
-            body = self._block(arm, indent + self._unit) + (f"\nreturn {results}" * bool(outputs))
+            body = self._block(arm) + (f"\nreturn {results}" * bool(outputs))
             body = layout.reindent(body, "", self._unit)
             definitions.append(f"def {functions[-1]}({header}):\n{body}\n\n")
         cond = self._editor.spell("jax.lax.cond", node)
-        call = Call(lead + cond, (predicate, *functions, *operands))
-        return "".join(definitions) + self._line(call, indent)
+        arguments = ", ".join([predicate, *functions, *operands])
+        return f"{''.join(definitions)}{lead}{cond}({arguments})"
 
-    def _line(self, code: Code, indent: str) -> str:
-        text = indent + wrapped(self._module, code, indent)
-        return layout.reindent(text, indent, "")
-
-    def _block(self, block: Sequence[ast.stmt], indent: str) -> str:
+    def _block(self, block: Sequence[ast.stmt]) -> str:
         module, source, lines = self._module, self._module.source, []
         remaining, previous = list(block), None
         while remaining:
@@ -106,8 +98,8 @@ class Branches:
             lines += [source.line(n).strip() for n in range(top, layout.first_line(module, node))]
             previous = node
             if isinstance(node, ast.If) and node in self._choices.decisions:
-                rest = taken_in(node, remaining)
-                lines.append(self._statement(node, rest, indent))
+                rest = absorbed_statements(node, remaining)
+                lines.append(self._statement(node, rest))
                 remaining = remaining[len(rest) :]
             else:
                 lines.append(self._moved(node))
@@ -136,7 +128,7 @@ class Branches:
                 if not isinstance(inner, ast.If) or inner not in self._choices.decisions:
                     self._rewrite_inside(scratch, inner)
                     continue
-                rest = taken_in(inner, block[position + 1 :])
+                rest = absorbed_statements(inner, block[position + 1 :])
                 self.replace(scratch, inner, rest)
                 if rest:
                     break
@@ -170,9 +162,3 @@ class Branches:
 def _returns_early(node: ast.If) -> bool:
     """Otherwise the rest of the block would be written twice."""
     return always_returns(node.body) or always_returns(node.orelse)
-
-
-def _comments(code: str) -> Counter[str]:
-    """Lines may be indented in any way, as those cut from a file are."""
-    flush = "\n".join(line.lstrip() for line in code.split("\n"))
-    return Counter(comment for _, comment in comments(flush))

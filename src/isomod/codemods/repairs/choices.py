@@ -10,7 +10,6 @@ from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import kind_of
 from isomod.analysis.values import value_of
 from isomod.codemods.editing.editor import Editor
-from isomod.codemods.editing.wrapping import Call, Code, prefixed, wrapped_in
 from isomod.codemods.repairs import arms
 from isomod.codemods.repairs.conditions import (
     condition,
@@ -21,14 +20,18 @@ from isomod.codemods.repairs.conditions import (
 from isomod.codemods.repairs.expressions import argument, operation
 from isomod.matchers.numerics.terms import Term, is_inexact
 from isomod.matchers.repairs.decisions import always_returns
+from isomod.project.parsing import parse_expression
 from isomod.rewrite import Declined
 
 
 @dataclass(frozen=True)
-class Side:
-    """One value of a choice. It `is_plain` if it is a variable or a literal."""
+class ArmValue:
+    """The value on one side of a choice.
 
-    code: Code
+    It `is_harmless` if `where` may compute it in vain, and `is_plain` if it is a name or a literal.
+    """
+
+    code: str
     is_harmless: bool
     is_array: bool
     is_inexact: bool = False
@@ -36,22 +39,22 @@ class Side:
 
 
 class Choices:
-    """Writes the decisions that come to one value on each side, and keeps account of them all."""
+    """Writes the decisions that come to one value on each side, and notes their tests."""
 
     def __init__(self, editor: Editor, decisions: Collection[ast.AST]) -> None:
         self.editor, self.module = editor, editor.module
         self.decisions = decisions
         self.watched: dict[ast.expr, None] = {}
         self.assumptions: dict[str, None] = {}
-        self._afresh: dict[ast.Name, ast.expr] = {}
+        self._recomputed: dict[ast.Name, ast.expr] = {}
 
-    def admit(self, test: ast.expr, one: Sequence[ast.AST], other: Sequence[ast.AST]) -> None:
+    def check(self, test: ast.expr, one: Sequence[ast.AST], other: Sequence[ast.AST]) -> None:
         """Checks a decision between two pieces of code, before either is written."""
         module = self.module
         require_always_traced(module, test)
         self.assumptions |= dict.fromkeys(arms.assumptions_about(module, [*one, *other]))
-        self._afresh |= arms.guarded_temporaries(module, test, one, other)
-        self._afresh |= arms.guarded_temporaries(module, test, other, one)
+        self._recomputed |= arms.guarded_temporaries(module, test, one, other)
+        self._recomputed |= arms.guarded_temporaries(module, test, other, one)
         self.watched |= dict.fromkeys(parts_to_watch(test))
 
     def predicate(self, test: ast.expr) -> tuple[str, bool]:
@@ -60,10 +63,10 @@ class Choices:
             return condition(self.editor, test.operand), True
         return condition(self.editor, test), False
 
-    def replacements(self, node: ast.AST) -> Iterator[tuple[ast.expr, Code]]:
-        """The outermost expressions in a node that change."""
-        if isinstance(node, ast.Name) and node in self._afresh:
-            yield node, self.editor.original(self._afresh[node])
+    def replacements(self, node: ast.AST) -> Iterator[tuple[ast.expr, str]]:
+        """The outermost expressions in a node that change, each with its new code."""
+        if isinstance(node, ast.Name) and node in self._recomputed:
+            yield node, self.editor.original(self._recomputed[node])
         elif isinstance(node, ast.expr) and node in self.decisions:
             yield node, self.value(node).code
         elif not isinstance(node, FunctionNode):
@@ -72,35 +75,27 @@ class Choices:
 
     def text(self, node: ast.expr) -> str:
         scratch = self.editor.blank_copy()
-        for part, code in self.replacements(node):
-            scratch.splice(*self._place_of(part, code, within=node), str(code))
+        self.apply(scratch, node)
         return scratch.code(node)
 
     def apply(self, editor: Editor, node: ast.AST) -> None:
         for part, code in self.replacements(node):
-            place = self._place_of(part, code, within=node)
-            editor.splice(*place, wrapped_in(self.module, code, *place))
+            # `where` and `cond` are calls. A condition made of `&` still needs its brackets.
+            is_call = isinstance(parse_expression(code), ast.Call)
+            (editor.replace_operand if is_call and part is not node else editor.replace)(part, code)
 
-    def _place_of(self, part: ast.expr, code: Code, within: ast.AST) -> tuple[int, int]:
-        """A call needs none of the brackets that an operand had."""
-        span, text = self.editor.checked_span(part), self.module.source.text
-        is_operand = part is not within and isinstance(self.module.parent(part), ast.BinOp)
-        has_brackets = text[span.start - 1 : span.start] + text[span.end : span.end + 1] == "()"
-        margin = isinstance(code, Call) and is_operand and has_brackets
-        return span.start - margin, span.end + margin
-
-    def value(self, node: ast.expr | None) -> Side:
+    def value(self, node: ast.expr | None) -> ArmValue:
         arms.require_data(node)
         assert node is not None
         module = self.module
         if isinstance(node, ast.IfExp) and node in self.decisions:
-            self.admit(node.test, [node.body], [node.orelse])
+            self.check(node.test, [node.body], [node.orelse])
             return self._choice(node.test, self.value(node.body), self.value(node.orelse))
         if node in self.decisions:
             return self._logic(node)
         is_changed = any(self.replacements(node))
         is_number = kind_of(module, node).kind in (Kind.INT, Kind.FLOAT)
-        return Side(
+        return ArmValue(
             argument(self.editor, node, self.text(node)),
             is_harmless=not is_changed and arms.is_harmless(module, node),
             is_array=is_number or value_of(module, node).is_array,
@@ -108,11 +103,11 @@ class Choices:
             is_plain=isinstance(node, ast.Name | ast.Constant),
         )
 
-    def block_value(self, block: Sequence[ast.stmt], variable: str | None) -> Side | None:
+    def block_value(self, block: Sequence[ast.stmt], variable: str | None) -> ArmValue | None:
         """What a block returns, or assigns to `variable`, if that is all that it does."""
         match block:
             case [] if variable:
-                return Side(variable, is_harmless=True, is_array=False, is_plain=True)
+                return ArmValue(variable, is_harmless=True, is_array=False, is_plain=True)
             case [ast.Return(value=value)] if variable is None:
                 return self.value(value)
             case [ast.Assign([ast.Name(id=name)], value)] if name == variable:
@@ -122,17 +117,17 @@ class Choices:
                     self.value(value),
                     isinstance(operator, ast.Add | ast.Sub | ast.Mult),
                 )
-                code = operation(self.editor, name, operator, value, str(side.code))
+                code = operation(self.editor, name, operator, value, side.code)
                 is_array = side.is_array or value_of(self.module, step).is_array
-                return Side(code, side.is_harmless and is_total, is_array, side.is_inexact)
+                return ArmValue(code, side.is_harmless and is_total, is_array, side.is_inexact)
             case [ast.If() as node, *rest] if node in self.decisions and not (rest and variable):
                 blocks = arms_of(node, rest)
-                self.admit(node.test, *blocks)
+                self.check(node.test, *blocks)
                 one, other = (self.block_value(arm, variable) for arm in blocks)
                 return one and other and self._choice(node.test, one, other)
         return None
 
-    def _choice(self, test: ast.expr, one: Side, other: Side) -> Side:
+    def _choice(self, test: ast.expr, one: ArmValue, other: ArmValue) -> ArmValue:
         predicate, is_swapped = self.predicate(test)
         sides = (other, one) if is_swapped else (one, other)
         # A value that is tested for being a number spoils the gradient of any arithmetic on it.
@@ -141,25 +136,25 @@ class Choices:
         is_array, is_float = one.is_array or other.is_array, one.is_inexact or other.is_inexact
         if is_harmless and is_array:
             where = self.editor.spell("jax.numpy.where", test)
-            code = Call(where, (predicate, *(side.code for side in sides)))
-            return Side(code, True, True, is_float)
+            code = f"{where}({predicate}, {sides[0].code}, {sides[1].code})"
+            return ArmValue(code, True, True, is_float)
         # `cond` does not promote, and `0` often stands for a float.
         codes = [
-            f"{side.code}.0" if is_float and re.fullmatch(r"-?\d+", str(side.code)) else side.code
+            f"{side.code}.0" if is_float and re.fullmatch(r"-?\d+", side.code) else side.code
             for side in sides
         ]
-        functions = (prefixed("lambda: ", code) for code in codes)
-        cond = Call(self.editor.spell("jax.lax.cond", test), (predicate, *functions))
-        return Side(cond, False, is_array, is_float)
+        cond = self.editor.spell("jax.lax.cond", test)
+        code = f"{cond}({predicate}, lambda: {codes[0]}, lambda: {codes[1]})"
+        return ArmValue(code, False, is_array, is_float)
 
-    def _logic(self, node: ast.expr) -> Side:
+    def _logic(self, node: ast.expr) -> ArmValue:
         """`and`, `or`, `not` or a chain of comparisons, whose result is used as a value."""
         if is_boolean(self.module, node):
-            self.admit(node, [], [])
-            return Side(condition(self.editor, node), is_harmless=True, is_array=True)
+            self.check(node, [], [])
+            return ArmValue(condition(self.editor, node), is_harmless=True, is_array=True)
         match node:
             case ast.BoolOp(ast.Or(), [ast.Name() as first, second]):
-                self.admit(first, [], [second])
+                self.check(first, [], [second])
                 return self._choice(first, self.value(first), self.value(second))
         raise Declined("its operands are values, and not conditions")
 

@@ -9,7 +9,10 @@ from isomod.analysis.model.names import refers_to
 from isomod.analysis.model.syntax import Def, parameter_defaults, positional_parameters
 from isomod.analysis.model.transforms import Transform, transforms
 from isomod.analysis.values import facts_of
-from isomod.codemods.editing import fragments
+from isomod.codemods.editing import style
+from isomod.codemods.editing.arguments import (
+    add_options,
+)
 from isomod.codemods.editing.editor import Editor
 from isomod.matchers.repairs.decisions import Decision, operands_of, traced_decisions
 from isomod.rewrite import Calls, Declined, Eager, Rewrite
@@ -116,29 +119,22 @@ def _is_python_flag(
 
 
 def _declare(editor: Editor, jit: Transform, flags: list[Flag]) -> None:
-    node, names = jit.node, [f'"{flag.parameter.arg}"' for flag in flags]
+    node, names = jit.node, [flag.parameter.arg for flag in flags]
     own = {given.arg: given.value for given in getattr(node, "keywords", [])}
     if not jit.complete or set(jit.options) != set(own):
         raise Declined("the options of its jit are set elsewhere")
     if "in_shardings" in own:
         raise Declined("a static argument would shift the entries of `in_shardings`")
     if "static_argnames" in own:
-        _extend(editor, own["static_argnames"], names)
+        _extend(editor, own["static_argnames"], [style.quoted(editor.module, n) for n in names])
     if "static_argnums" in own:
         # Given both options, jit infers neither from the other.
         positional = positional_parameters(flags[0].function.node)
         if not all(flag.parameter in positional for flag in flags):
             raise Declined("a keyword-only flag cannot join `static_argnums`")
         _extend(editor, own["static_argnums"], [str(positional.index(f.parameter)) for f in flags])
-    if {"static_argnames", "static_argnums"} & set(own):
-        return
-    value = names[0] if len(names) == 1 else f"({', '.join(names)})"
-    if isinstance(node, ast.Call):
-        keywords = [("static_argnames", value)]
-        editor.amend(node, fragments.with_arguments(editor.original(node), keywords=keywords))
-    else:
-        partial = editor.spell("functools.partial", node)
-        editor.replace(node, f"{partial}({editor.original(node)}, static_argnames={value})")
+    if not {"static_argnames", "static_argnums"} & set(own):
+        add_options(editor, node, f"static_argnames={style.quoted_names(editor.module, names)}")
 
 
 def _extend(editor: Editor, option: ast.expr, added: list[str]) -> None:

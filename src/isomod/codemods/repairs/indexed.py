@@ -9,7 +9,6 @@ from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import kind_of
 from isomod.analysis.values import value_of
 from isomod.codemods.editing.editor import Editor
-from isomod.codemods.editing.wrapping import Call, Code
 from isomod.codemods.repairs.expressions import argument, operation
 from isomod.matchers.numerics.terms import Term, is_inexact
 from isomod.rewrite import Declined
@@ -19,7 +18,7 @@ _METHODS: dict[type, str] = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "mul
 _SURELY_HAS_SUBTRACT = (0, 5, 0)
 
 
-def updated_copy(editor: Editor, statement: ast.stmt, array: ast.Name) -> Code:
+def updated_copy(editor: Editor, statement: ast.stmt, array: ast.Name) -> str:
     module = editor.module
     match statement:
         case ast.Assign([ast.Subscript() as target], value):
@@ -38,16 +37,16 @@ def updated_copy(editor: Editor, statement: ast.stmt, array: ast.Name) -> Code:
     index = _index(editor, target.slice)
     at = f"{array.id}.at[{index}]"
     if operator is None:
-        return Call(f"{at}.set", (argument(editor, value),))
+        return f"{at}.set({argument(editor, value)})"
     method = _METHODS.get(type(operator))
     if method == "subtract" and module.codebase.target_jax < _SURELY_HAS_SUBTRACT:
         method = None
     # NumPy updates a repeated position once, and `.add` once for each time that it is named.
     if method and all(_cannot_repeat(module, part) for part in parts):
-        return Call(f"{at}.{method}", (argument(editor, value),))
+        return f"{at}.{method}({argument(editor, value)})"
     if effects := reach_of(module, [target.slice]).effects():
         raise Declined(f"the index would be evaluated twice, and {effects[0]}")
-    return Call(f"{at}.set", (operation(editor, f"{array.id}[{index}]", operator, value),))
+    return f"{at}.set({operation(editor, f'{array.id}[{index}]', operator, value)})"
 
 
 def _index(editor: Editor, index: ast.expr) -> str:
@@ -65,7 +64,7 @@ def _cannot_repeat(module: Module, part: ast.expr) -> bool:
     return kind_of(module, part).kind is Kind.INT or value_of(module, part).is_mask
 
 
-def _masked(editor: Editor, array: ast.Name, mask: ast.expr, value: ast.expr | None) -> Code:
+def _masked(editor: Editor, array: ast.Name, mask: ast.expr, value: ast.expr | None) -> str:
     """`.at` needs a concrete mask. `where` does the same if the mask has the array's shape."""
     module = editor.module
     term, whole = Term(module, mask), Term(module, array)
@@ -77,6 +76,6 @@ def _masked(editor: Editor, array: ast.Name, mask: ast.expr, value: ast.expr | N
     if value is None or number is None or tested is None or not tested.is_same(whole):
         raise Declined(f"the mask {brief(mask)} is traced, so this needs a `jnp.where` that fits")
     given = (editor.original(mask), editor.original(value), array.id)
-    choice = Call(editor.spell("jax.numpy.where", mask), given)
+    choice = f"{editor.spell('jax.numpy.where', mask)}({', '.join(given)})"
     is_promoted = isinstance(number, float) and not is_inexact(whole)
-    return Call(f"{choice}.astype", (f"{array.id}.dtype",)) if is_promoted else choice
+    return f"{choice}.astype({array.id}.dtype)" if is_promoted else choice

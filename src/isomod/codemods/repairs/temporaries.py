@@ -118,28 +118,15 @@ class Temporaries:
         return self._editor.original(option)
 
     def tidy(self) -> None:
-        editor, module, source = self._editor, self._module, self._module.source
+        editor, module = self._editor, self._module
         for step in self.steps:
             named = {n: name for n, name in self._named.items() if module.contains(step, n)}
-            lines = [f"{name} = {_standing_alone(editor, n)}" for n, name in named.items()]
-            if not named and step not in self._removed:
-                continue
-            layout.require_own_lines(module, step)
-            span, indent = module.span(step), layout.indentation(module, step)
-            below = source.line_start(layout.last_line(step) + 1)
-            if step not in self._removed:
-                editor.splice(span.start, span.start, "".join(f"{x}\n{indent}" for x in lines))
+            lines = [f"{new} = {layout.standalone(editor.original(n))}" for n, new in named.items()]
+            if step in self._removed:
+                editor.replace_statement(step, lines)
+            elif named:
+                layout.require_own_lines(module, step)
+                start, indent = module.span(step).start, layout.indentation(module, step)
+                editor.splice(start, start, "".join(f"{line}\n{indent}" for line in lines))
                 for node, name in named.items():
                     editor.replace(node, name)
-            elif lines:
-                editor.replace(step, f"\n{indent}".join(lines))
-            elif (comment := source.text.find("#", span.end, below)) >= 0:
-                editor.splice(span.start, comment, "")
-            else:
-                editor.splice(source.line_start(step.lineno), below, "")
-
-
-def _standing_alone(editor: Editor, node: ast.expr) -> str:
-    """Lines that a call's brackets held together need brackets of their own."""
-    text = editor.original(node)
-    return f"({text})" if "\n" in text and not isinstance(node, ast.Call) else text

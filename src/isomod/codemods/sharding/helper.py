@@ -10,16 +10,15 @@ from pathlib import Path
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import imported_name, refers_to
 from isomod.analysis.model.syntax import Def, all_parameters, root_name
-from isomod.codemods.editing import layout
+from isomod.codemods.editing import layout, style
 from isomod.codemods.editing.editor import Editor
-from isomod.codemods.editing.imports import existing_spelling
+from isomod.codemods.editing.imports import Import, existing_spelling, jax_import_of, package_of
 from isomod.codemods.sharding.home import FILE_NAME, Home, shared_home
 from isomod.matchers.sharding.pmap_sites import pmap_sites
 from isomod.rewrite import Declined, Edit, Span
 
 NAME = "shard_map_rows"
 
-_Import = ast.Import | ast.ImportFrom
 _HEADER = '''\
 """Runs a function on each device, with `jax.shard_map`."""
 
@@ -51,7 +50,7 @@ def provide_helper(editor: Editor, at: ast.AST) -> Helper:
     home = None if _imports_jax_lazily(module) else shared_home(module)
     if home is None:
         return _inlined(editor)
-    _add_import(editor, home.dotted)
+    editor.add_import(f"from {home.dotted} import {NAME}", _first_user(module))
     if not module.codebase.exists(home.path):
         return _created(home)
     holder = module.codebase.readable(home.path)
@@ -74,12 +73,14 @@ def spell_spec(editor: Editor, at: ast.expr) -> str:
     ]
     if spellings := list(filter(None, known)):
         return min(spellings, key=len)
+    roots = (root_name(site.callee) for site in pmap_sites(module) if site.node is at)
+    beside = next((jax_import_of(module, root.id, at) for root in roots if root), None)
     if module.scope(at).owner("jax") is None:
-        _add_jax_import(editor, at, "import jax")
+        editor.add_import("import jax", at, beside)
         return "jax.P"
     if module.scope(at).owner("PartitionSpec") is not None:
         raise Declined("the fix needs `jax` or `PartitionSpec`, which mean something else here")
-    _add_jax_import(editor, at, "from jax.sharding import PartitionSpec")
+    editor.add_import("from jax.sharding import PartitionSpec", at, beside)
     return "PartitionSpec"
 
 
@@ -117,14 +118,14 @@ def _existing(function: Function | None) -> Helper:
     needed = [
         module.code(node)
         for node in module.tree.body
-        if _origin(node) in ("jax", "functools")
+        if package_of(node) in ("jax", "functools")
         or (isinstance(node, Def) and node.name in _template_functions())
     ]
     return Helper("\n".join([*needed, ""]), module.path)
 
 
 def _created(home: Home) -> Helper:
-    code = _HEADER + _indented(_template(), home.neighbour)
+    code = _HEADER + style.indented_like(home.neighbour, _template())
     text = code.replace("\n", home.neighbour.source.newline)
     return Helper(code, home.path, (Edit(Span(home.path, 0, 0), text, support=True),))
 
@@ -146,9 +147,9 @@ def _inlined(editor: Editor) -> Helper:
     else:
         code = re.sub(r"(?<![`\w])(?<!from )jax\.", f"{jax or 'jax'}.", code)
         if not jax:
-            _add_jax_import(editor, anchor, "import jax")
+            editor.add_import("import jax", anchor)
     code = re.sub(r"functools\.\w+", lambda found: editor.spell(found[0], anchor), code)
-    _insert_before(editor, anchor, _indented(code, module))
+    _insert_before(editor, anchor, style.indented_like(module, code))
     return Helper(_HEADER + _template(), module.path)
 
 
@@ -160,7 +161,7 @@ def _first_user(module: Module) -> ast.stmt:
     """The first definition after the imports, or the first site if that is earlier."""
     body = module.tree.body
     site = body.index(module.top_statement(pmap_sites(module)[0].node))
-    after_imports = max((n + 1 for n in range(site) if isinstance(body[n], _Import)), default=0)
+    after_imports = max((n + 1 for n in range(site) if isinstance(body[n], Import)), default=0)
     candidates = (node for node in body[after_imports:site] if isinstance(node, Def | ast.ClassDef))
     return next(candidates, body[site])
 
@@ -179,46 +180,6 @@ def _insert_before(editor: Editor, anchor: ast.stmt, code: str) -> None:
     editor.splice(end, end, "\n\n\n" + code.rstrip() + "\n" * (2 - blanks), support=True)
 
 
-def _add_import(editor: Editor, dotted: str) -> None:
-    """Joins the last run of imports, since code between runs often configures JAX."""
-    module, line = editor.module, f"from {dotted} import {NAME}"
-    run: list[_Import] = []
-    for node in reversed(module.tree.body[: module.tree.body.index(_first_user(module))]):
-        if isinstance(node, _Import):
-            run.insert(0, node)
-        elif run:
-            break
-    if not run:
-        raise Declined("the imports of this module come after the code that uses pmap")
-    package = dotted.partition(".")[0]
-    is_flat = "." not in dotted
-    group = [
-        node
-        for node in run
-        if _origin(node) == package or (is_flat and _is_sibling(module, _origin(node)))
-    ]
-    for node in group:
-        if isinstance(node, ast.ImportFrom) and _full_origin(node) > dotted:
-            editor.insert_above(node, f"{line}\n", support=True)
-            return
-    last = (group or run)[-1]
-    layout.require_own_lines(module, last)
-    offset = module.source.line_start(layout.last_line(last) + 1)
-    editor.splice(offset, offset, f"{line}\n" if group else f"\n{line}\n", support=True)
-
-
-def _add_jax_import(editor: Editor, at: ast.AST, line: str) -> None:
-    """Goes beside the first import from JAX, so that settings made above it still apply."""
-    module = editor.module
-    for node in (*_body(module.frame(at).node), *module.tree.body):
-        if _origin(node) == "jax" and node.lineno <= module.statement(at).lineno:
-            editor.insert_above(node, f"{line}\n", support=True)
-            return
-    if _imports_jax_lazily(module) or line != "import jax":
-        raise Declined(f"there is no safe place for `{line}`")
-    editor.spell("jax", at)
-
-
 def _imports_jax_lazily(module: Module) -> bool:
     roots = filter(None, (root_name(site.callee) for site in pmap_sites(module)))
     return any(
@@ -226,27 +187,3 @@ def _imports_jax_lazily(module: Module) -> bool:
         for root in roots
         for binding in module.bindings(root)[:1]
     )
-
-
-def _body(node: ast.AST) -> list[ast.stmt]:
-    return node.body if isinstance(node, ast.Module | Def) else []
-
-
-def _is_sibling(module: Module, name: str | None) -> bool:
-    return bool(name and module.codebase.imported_by(module, name))
-
-
-def _full_origin(node: _Import) -> str:
-    if isinstance(node, ast.Import):
-        return node.names[0].name
-    return "." * node.level + (node.module or "")
-
-
-def _origin(node: ast.AST) -> str | None:
-    """The top-level package of an import, which is empty for a relative one."""
-    return _full_origin(node).partition(".")[0] if isinstance(node, _Import) else None
-
-
-def _indented(code: str, like: Module) -> str:
-    unit = layout.indent_unit(like)
-    return re.sub(r"(?m)^(?:    )+", lambda found: unit * (len(found[0]) // 4), code)

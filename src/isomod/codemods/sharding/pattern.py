@@ -1,4 +1,4 @@
-"""A site's options around a generated body, for sites that cannot run."""
+"""The pattern for a site that cannot run: its options around a generated body."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ from isomod.codemods.sharding.home import FILE_NAME
 from isomod.codemods.sharding.options import RENAMED, UNKNOWN, Options, SpecWriter
 from isomod.rewrite import Pattern
 
-_STAND_IN_AXIS = "axis"
+_MADE_UP_AXIS = "axis"
 # Any other order than the default shows whether the list is respected.
-_STAND_IN_DEVICES = "jax.local_devices()[::-1]"
+_MADE_UP_DEVICES = "jax.local_devices()[::-1]"
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,12 @@ def argument_numbers(value: object) -> tuple[int, ...] | None:
 
 def _programs(options: Options, unnamed_axis: str) -> _Programs | None:
     values = {name: found.value for name, found in options.items() if name != "fun"}
-    stand_ins = []
+    made_up = []
     if values.get("axis_name") is UNKNOWN:
-        values["axis_name"] = _STAND_IN_AXIS
-        stand_ins.append("axis name")
+        values["axis_name"] = _MADE_UP_AXIS
+        made_up.append("axis name")
     if has_devices := values.pop("devices", None) is not None:
-        stand_ins.append("device list")
+        made_up.append("device list")
     static = argument_numbers(values.get("static_broadcasted_argnums", ()))
     donated = argument_numbers(values.get("donate_argnums", ()))
     if static is None or donated is None or any(value is UNKNOWN for value in values.values()):
@@ -65,7 +65,7 @@ def _programs(options: Options, unnamed_axis: str) -> _Programs | None:
         count = max([count, *(number + 1 for number in donated)])
 
     old = {name: repr(value) for name, value in sorted(values.items())}
-    old |= {"devices": _STAND_IN_DEVICES} if has_devices else {}
+    old |= {"devices": _MADE_UP_DEVICES} if has_devices else {}
     specs = SpecWriter("jax.P", repr(unnamed_axis if axis is None else axis))
     new = {RENAMED.get(name, name): code for name, code in old.items()} | {
         "axis_name": specs.axis,
@@ -75,7 +75,7 @@ def _programs(options: Options, unnamed_axis: str) -> _Programs | None:
     template = Template(Path(__file__).with_name("pattern.py.in").read_text("utf-8"))
     settings = repr((axis, in_axes, out_axes, static, count))
     imports = f"from {Path(FILE_NAME).stem} import {NAME}"
-    caveat = f" (with a stand-in {' and '.join(stand_ins)})" if stand_ins else ""
+    caveat = f" (with a made-up {' and '.join(made_up)})" if made_up else ""
     return _Programs(
         template.substitute(imports="", settings=settings, site=_call("jax.pmap", old)),
         template.substitute(imports=imports, settings=settings, site=_call(NAME, new)),

@@ -1,4 +1,4 @@
-"""What must hold for the helper to stand in for a pmap, apart from its options."""
+"""What must hold for the helper to replace a pmap, apart from its options."""
 
 import ast
 import re

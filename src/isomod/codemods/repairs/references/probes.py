@@ -4,16 +4,14 @@ import ast
 import functools
 import re
 from collections.abc import Iterable
-from typing import TypeVar
 
 from isomod.analysis.model.names import qualified_name
 from isomod.project.parsing import parse_expression
-from isomod.rewrite import Eager, Formula, InPlace, Rewrite, Span, Stable
+from isomod.rewrite import Eager, Formula, InPlace, Rewrite, Stable
 from isomod.verify.instrument import PROBES, Unobservable
 from isomod.verify.setup import Setup
 from isomod.verify.sides import Numbered, Side, region_key
 
-_NodeT = TypeVar("_NodeT", bound=ast.stmt | ast.expr)
 _RUNTIME = f"{PROBES}.references"
 
 
@@ -50,7 +48,7 @@ def _write_in_place(
             plan["reads"] = [name for name in plan["reads"] if name != update.variable]
             plan["writes"] = [*plan["writes"], update.variable]
         if update not in repaired:
-            statement = _node_at(side, update.statement, ast.stmt)
+            statement = side.node_at(update.statement, ast.stmt)
             change = functools.partial(_as_in_numpy, update, key or "")
             side.instrumenter(update.statement.path).exchange(statement, change)
 
@@ -81,7 +79,7 @@ def _watch_decisions(side: Side, observed: Numbered, applied: list[Rewrite]) -> 
             side.regions[key]["with_jit"] = True
         for position, span in enumerate(() if applied else rewrite.reference.decisions):
             probe = f"{_RUNTIME}.decided({key!r}, {position})"
-            side.instrumenter(span.path).wrap(_node_at(side, span, ast.expr), probe)
+            side.instrumenter(span.path).wrap(side.node_at(span, ast.expr), probe)
 
 
 def _unroll_vmap(side: Side, observed: Numbered, _applied: list[Rewrite]) -> None:
@@ -107,9 +105,9 @@ def _watch_formulas(side: Side, observed: Numbered, applied: list[Rewrite]) -> N
 def _watch_formula(side: Side, formula: Formula, key: str, site: str) -> None:
     """`site` is the region's key on the original side, and empty on the other."""
     instrumenter = side.instrumenter(formula.expression.path)
-    expression = _node_at(side, formula.expression, ast.expr)
+    expression = side.node_at(formula.expression, ast.expr)
     if site:
-        operands = [_node_at(side, span, ast.expr) for span in formula.operands]
+        operands = [side.node_at(span, ast.expr) for span in formula.operands]
         function = formula.original
     else:
         call = expression.value if isinstance(expression, ast.Subscript) else expression
@@ -137,14 +135,3 @@ def _as_function(expression: ast.expr, formula: Formula) -> tuple[list[ast.expr]
         raise Unobservable("an operand cannot be found in the rewritten formula")
     body = Abstraction().visit(ast.parse(ast.unparse(expression), mode="eval").body)
     return [nodes[shape] for shape in shapes], f"lambda {', '.join(names)}: {ast.unparse(body)}"
-
-
-def _node_at(side: Side, old: Span, kind: type[_NodeT]) -> _NodeT:
-    """The outermost node of a kind in what a span has become."""
-    module, span = side.codebase.module(old.path), side.revision.forward(old)
-    for node in ast.walk(module.tree):
-        if isinstance(node, kind):
-            place = module.span(node)
-            if span.start <= place.start and place.end <= span.end:
-                return node
-    raise Unobservable("the repaired code cannot be found")
