@@ -46,6 +46,7 @@ class Hint(Enum):
         r"(^|_)(init|initiali[sz]e[dr]?|initial|setup|create|make|build|load|restore|main|test"
         r"|bench|benchmark|warmup|compile|export)(_|$)"
     )
+    CACHES = r"cache|memoi[sz]e"
     LOGS = r"^(print|pprint|debug|info|warning|set_description\w*|set_postfix\w*)$"
     WAITS = r"^(block_until_ready|(im)?(save|show)|restore|sleep|input$)"
 

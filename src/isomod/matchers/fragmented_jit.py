@@ -37,8 +37,7 @@ def train_step(w, x):
 ```
 
 A chain is three or more calls of jitted functions that pass values to each other, with only JAX
-code between them. A step is the body of a loop, a function that a loop calls, or one that is named
-`step` or `update`.
+code between them. A step is the body of a loop, or a function that a loop calls.
 
 Not reported: chains that the host interrupts with a branch, a fetch or unknown code; pieces that
 hold a loop, beside which a dispatch costs nothing; pieces with static arguments or device
@@ -49,6 +48,7 @@ import ast
 from collections.abc import Iterator
 
 from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.hints import is_test_or_benchmark
 from isomod.analysis.library import about, about_member
 from isomod.analysis.library.actions import Work
 from isomod.analysis.model.dataflow import free_reads, written_names
@@ -58,7 +58,6 @@ from isomod.analysis.model.syntax import brief, walk_executed
 from isomod.analysis.values.runnables import Runnable, compiled, runnables
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.steps import runs_each_step
-from isomod.matchers.keys.intent import is_checking_code
 
 CATEGORY = "compilation"
 FIXES = Fixes.NEVER
@@ -70,14 +69,14 @@ _NEEDS_THE_HOST = (Work.BLOCK, Work.FETCH, Work.COLLECT)
 
 
 def find(module: Module) -> Iterator[Match[None]]:
-    if is_checking_code(module, module.tree):
+    if is_test_or_benchmark(module):
         return
     calls = [call for call in module.nodes(ast.Call) if compiled(module, call.func)]
     blocks = {id(b): b for b in (module.block(module.statement(call)) for call in calls)}
     for block in blocks.values() if len(calls) >= _MANY else ():
         for chain in _chains(module, block):
             first = min(chain, key=lambda call: (call.lineno, call.col_offset))
-            if runs_each_step(module, first) and not is_checking_code(module, first):
+            if runs_each_step(module, first):
                 names = ", ".join(dict.fromkeys(brief(call.func) for call in chain))
                 message = (
                     f"each step dispatches {len(chain)} compiled pieces one after another "

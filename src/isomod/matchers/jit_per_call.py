@@ -49,10 +49,10 @@ wrapper around a function that the caller supplies, benchmarks of compilation it
 """
 
 import ast
-import re
 from collections.abc import Iterator
 
 from isomod.analysis.effects.state import attribute_stores
+from isomod.analysis.hints import Hint
 from isomod.analysis.library import about
 from isomod.analysis.library.actions import Action
 from isomod.analysis.model.dataflow import free_reads
@@ -66,11 +66,6 @@ CATEGORY = "compilation"
 FIXES = Fixes.SOMETIMES
 SEVERITY = Severity.WARNING
 ADVICE = "Build it once, in the module or the constructor, and pass captured values as arguments."
-
-_RUNS_ONCE = re.compile(
-    r"(^|_)(init|initiali[sz]e[dr]?|initial|setup|create|make|build|load|restore|main|test"
-    r"|bench|benchmark|warmup|compile|export)(_|$)"
-)
 
 
 def find(module: Module) -> Iterator[Match[JitSite]]:
@@ -98,15 +93,13 @@ def _runs_once(site: JitSite, function: Function) -> bool:
     module = site.module
     wrapped = walk_all(site.rebuilt_code(function.node))
     called = (last_name(node.func) for node in wrapped if isinstance(node, ast.Call))
-    if any(
-        _RUNS_ONCE.search(name or "") for name in (function.name, site.core_name, site.variable)
-    ):
+    if Hint.RUNS_ONCE.fits(function.name, site.core_name, site.variable):
         return True
-    if "init" in called or not any(call.args or call.keywords for call in site.calls):
+    if Hint.INITIALISES.fits(*called) or not any(call.args or call.keywords for call in site.calls):
         return True
     for decorator in getattr(function.node, "decorator_list", []):
         head = decorator.func if isinstance(decorator, ast.Call) else decorator
-        if "cache" in (last_name(head) or ""):
+        if Hint.CACHES.fits(last_name(head)):
             return True
     # Whoever reads the clock around a fresh jit is likely to be timing its compilation.
     return any(
