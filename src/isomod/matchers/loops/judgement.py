@@ -1,9 +1,9 @@
 """Whether a loop that could be traced is worth a finding, and what stands in the way of a fix."""
 
 import ast
-import re
 
 from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.hints import Hint
 from isomod.analysis.library import about
 from isomod.analysis.library.actions import KeyUse
 from isomod.analysis.model.module import Module
@@ -24,8 +24,6 @@ from isomod.matchers.loops.settling import passes_to_settle
 _FEW_INDEPENDENT_PASSES = 3
 _FEW_STEPS = 4
 _SEQUENCES = (Kind.ARRAY, Kind.NUMPY, Kind.NUMBERS)
-_STRUCTURE = re.compile(r"(\b|_)(layers|depth|ndim|axes|dofs?)\b")
-_CHUNKS = re.compile(r"batch|chunk|shard|device", re.IGNORECASE)
 _BRANCHING = frozenset({"jax.lax.while_loop", "jax.lax.cond", "jax.lax.switch"})
 # Flax, Haiku and Optax all promise that these are pure.
 PURE_BY_CONVENTION = frozenset({"apply", "apply_fn", "update"})
@@ -81,8 +79,8 @@ def _require_work(plan: Plan) -> None:
     if is_unknown and not any(column.is_key for column in plan.columns):
         raise LookAlike("it may run over names, layers or files")
     bounds = [ast.unparse(bound) for source in plan.domain.sources for bound in source.bounds]
-    if any(map(_STRUCTURE.search, bounds)):
-        raise LookAlike("it counts layers, axes or degrees of freedom, of which there are few")
+    if Hint.COUNTS_LAYERS.fits(*bounds):
+        raise LookAlike("it counts layers or axes, of which there are few")
     count = literal_count(plan.module, plan.domain)
     few = _FEW_STEPS if plan.carries or plan.hazards.refusals else _FEW_INDEPENDENT_PASSES
     if count is not None and count <= few:
@@ -125,13 +123,8 @@ def _judge_independent(plan: Plan) -> None:
     calls = plan.hazards.library_calls
     if not plan.columns:
         raise LookAlike("every pass does the same, as in a benchmark")
-    names = [node.id for node in walk_all([plan.loop]) if isinstance(node, ast.Name)]
-    header = [
-        ast.unparse(part) for s in plan.domain.sources for part in (s.node, *s.bounds) if part
-    ]
-    is_batched = "jax.vmap" in calls and any(map(_CHUNKS.search, [*names, *header]))
-    if is_batched or any(map(_CHUNKS.search, plan.domain.targets)):
-        raise LookAlike("it works through chunks, which bounds memory")
+    if plan.shape is Shape.INDEPENDENT and screening.uses_vmap(plan.module, plan.loop):
+        raise LookAlike("each pass is a batch already, and taking them in turn bounds memory")
     if calls & _BRANCHING:
         if plan.hazards.calls_compiled_code and not plan.is_traced:
             raise LookAlike("`vmap` would run every branch, and `lax.map` would compile each time")

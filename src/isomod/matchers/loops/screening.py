@@ -85,6 +85,11 @@ def is_short_of_memory(module: Module, loop: AnyLoop) -> bool:
     return Hint.SHORT_OF_MEMORY.fits(code)
 
 
+def uses_vmap(module: Module, loop: AnyLoop) -> bool:
+    built = (transforms(module).get(node) for node in walk_tree(loop))
+    return any(transform and transform.kind == "vmap" for transform in built)
+
+
 def is_timed(module: Module, loop: AnyLoop) -> bool:
     """Whether the statements next to a loop read the clock."""
     statement = module.statement(loop)
