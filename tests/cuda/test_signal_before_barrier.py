@@ -109,3 +109,18 @@ def test_the_advice_is_a_block_barrier_where_each_block_signals():
 def test_the_advice_is_a_grid_barrier_where_one_block_signals_for_all(code):
     (finding,) = check(code)
     assert "whole grid" in finding.advice
+
+
+def test_names_lower_the_severity_but_hide_nothing():
+    def severity(flag, helper="prepare", fence="__threadfence();"):
+        raised = f"if (threadIdx.x == 0) {{ {fence} atomicExch({flag}, 1); }}"
+        code = kernel(
+            f"{WRITE}{helper}();\n{raised}{HERE}",
+            f"float* data, int n, int* {flag}",
+            before=f"__device__ void {helper}() {{}}",
+        )
+        return [finding.severity for finding in check(code)]
+
+    assert severity("turn") == severity("turn", helper="sync_barrier") == ["error"]
+    assert severity("ready", fence="") == ["warning"]
+    assert severity("error_found") == ["note"]

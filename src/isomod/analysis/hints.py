@@ -61,6 +61,21 @@ class Hint(Enum):
     DESCRIBES_NUMPY = r"\b(numpy|np\.|float64|int64)"
     DESCRIBES_ARRAY = r"\b(arrays?|tensors?|matrix|shaped?)\b|^\W*(\w+ ?)?[\[(][\w ,+*.-]+[\])]"
 
+    # Device code
+    FLAG = r"flag|ready|done|signal|sem(?!e)|arriv|finish|complete"
+    REPORTS_A_CONDITION = r"err|overflow|nan\b|inf\b|found|change|abort"
+    SHARED_MEMORY = r"shared|smem|shmem|\blds"
+    WARP_OR_LANE = r"warp|lane(?<!plane)|wave|^[wl]id$"
+    WARP_SIZE = r"((warp|wave|wavefront)_?size|(threads|lanes)_?per_?(warp|wave))$"
+    ONE_OF_SEVERAL_SIZES = r"max|min|logical|virtual|nv|cuda|amd"
+    VERSION = r"_?v?\d+"
+    NAMES_A_GPU = r"(?<![a-z])(sm_?\d{2,3}|(ampere|ada|hopper|blackwell|g?[abhl]\d+s?)(?![a-z]))"
+
+    # What a C++ macro stands for, where its definition is not at hand
+    DECORATES = r"^(?-i:([A-Z0-9]+_)+(INLINE|FORCEINLINE|API|EXPORT|DEVICE|HOST|UNROLL|API_CPP))$"
+    MARKS_DEVICE_CODE = r"^(?-i:[A-Z_0-9]*(DEVICE|INLINE|KERNEL))"
+    MARKS_SHARED_MEMORY = r"(?-i:\b([A-Z]+_)*(SHARED|SMEM)(_[A-Z]+)*)\s+\w+[\s*]+\w"
+
     def fits(self, *texts: str | None) -> bool:
         return any(re.search(self.value, text, re.IGNORECASE) for text in texts if text)
 

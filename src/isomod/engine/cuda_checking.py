@@ -13,7 +13,7 @@ from isomod.errors import IsomodError
 from isomod.project.settings import Settings
 from isomod.project.source import Source, UnreadableSource
 from isomod.project.suppression import is_silenced, silenced_by
-from isomod.results import FileError, Finding, Fixes
+from isomod.results import FileError, Finding, Fixes, Severity
 
 
 def matches(
@@ -49,9 +49,9 @@ def finding(rule: Rule, match: CppMatch[object], source: Source, offset: int) ->
         line=line,
         column=column,
         width=max(1, len(source.line(line).rstrip()) - column + 1),
-        message=match.message,
+        message=f"{match.message}, although {match.excuse}" if match.excuse else match.message,
         source_line=source.line(line),
-        severity=match.severity or rule.severity,
+        severity=Severity.NOTE if match.excuse else match.severity or rule.severity,
         trigger=match.trigger,
         advice=match.advice,
     )

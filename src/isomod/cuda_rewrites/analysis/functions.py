@@ -6,6 +6,7 @@ from enum import Enum
 
 from tree_sitter import Node
 
+from isomod.analysis.hints import Hint
 from isomod.cuda_rewrites.reading.specifiers import always_expands_to, expansions
 from isomod.cuda_rewrites.reading.unit import Unit, ancestors, is_damaged
 
@@ -80,8 +81,7 @@ class Function:
             return Space.KERNEL
         if "__device__" in words:
             return Space.BOTH if "__host__" in words else Space.DEVICE
-        is_hidden = any(re.fullmatch(r"[A-Z_0-9]*(DEVICE|INLINE|KERNEL)\w*", w) for w in words)
-        return Space.UNKNOWN if is_hidden else Space.HOST
+        return Space.UNKNOWN if Hint.MARKS_DEVICE_CODE.fits(*words) else Space.HOST
 
 
 def functions(unit: Unit) -> list[Function]:

@@ -19,6 +19,7 @@ SubjectT_co = TypeVar("SubjectT_co", covariant=True)
 class CppMatch(Generic[SubjectT_co]):
     """`start` is an offset into the file. `message` gives the impact, `trigger` the execution that
     has it, and `advice` a specific fix. `subject` is what the rule's codemod needs to know.
+    `excuse` says which name suggests that the code is meant so, and makes the finding a note.
     """
 
     unit: Unit
@@ -29,3 +30,4 @@ class CppMatch(Generic[SubjectT_co]):
     severity: Severity | None = None
     trigger: str | None = None
     advice: str | None = None
+    excuse: str | None = None

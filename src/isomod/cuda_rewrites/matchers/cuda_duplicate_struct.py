@@ -34,6 +34,7 @@ and short or coordinate-like structs, unless code copies or casts one to the oth
 import re
 from collections.abc import Iterator
 
+from isomod.analysis.hints import Hint
 from isomod.cuda_rewrites.analysis.device.caches import users_of
 from isomod.cuda_rewrites.analysis.device.structs import Struct, structs_of, visible_structs
 from isomod.cuda_rewrites.analysis.device.syntax import text
@@ -78,7 +79,7 @@ def _mirrors(struct: Struct, other: Struct) -> bool:
         return False
     if any(not method.is_conversion(struct, other) for method in struct.methods):
         return False
-    if len({re.sub(r"_?[vV]?\d+", "", one.name) for one in (struct, other)}) == 1:
+    if len({re.sub(Hint.VERSION.value, "", one.name.lower()) for one in (struct, other)}) == 1:
         return False
     is_telling = len(struct.fields) > 2 and any(len(field.name) > 2 for field in struct.fields)
     return (is_telling or _is_converted(struct, other)) and not _are_told_apart(struct, other)

@@ -39,6 +39,7 @@ from dataclasses import dataclass, replace
 
 from tree_sitter import Node
 
+from isomod.analysis.hints import Hint
 from isomod.cuda_rewrites.analysis.device.caches import nodes_in
 from isomod.cuda_rewrites.analysis.device.calls import (
     callees,
@@ -55,9 +56,11 @@ from isomod.cuda_rewrites.analysis.device.features import (
     features_of,
     features_of_macro,
 )
-from isomod.cuda_rewrites.analysis.device.frames import template_parameters
+from isomod.cuda_rewrites.analysis.device.frames import alone, template_parameters
 from isomod.cuda_rewrites.analysis.device.syntax import LOOPS, called_name, text
 from isomod.cuda_rewrites.analysis.device.targets import ASSUMED, Target, targets_of
+from isomod.cuda_rewrites.analysis.device.terms import Varies
+from isomod.cuda_rewrites.analysis.device.values import value
 from isomod.cuda_rewrites.analysis.functions import Function, Space
 from isomod.cuda_rewrites.matchers import CppMatch, Fixes, Severity
 from isomod.cuda_rewrites.reading.file import CppFile
@@ -183,9 +186,11 @@ class _Search:
         if node is None or not self._conditions.keeps(function.unit.file, offset):
             return False
         constants = [name for head in template_parameters(function) for name in head if name]
-        static = "|".join(["(?i:arch)", r"^(false|0)$", *(rf"\b{name}\b" for name in constants)])
+        static = "|".join(rf"\b{name}\b" for name in ("__CUDA_ARCH__", *constants))
         for guard in guards(node):
-            is_static = guard.statement.children[1].type == "constexpr"
+            is_static = guard.statement.children[1].type == "constexpr" or not (
+                value(alone(function), guard.condition).varies & ~Varies.SIZE
+            )
             if guard.statement.type not in LOOPS and (
                 is_static or re.search(static, text(guard.condition))
             ):
@@ -200,10 +205,9 @@ def _is_meant_for(file: CppFile, feature: Feature, target: Target) -> bool:
     limit = len(file.code) if target == ASSUMED else file.code.find("{")
     comments = (file.source.text[start:end] for start, end in file.comments if start < limit)
     words = " ".join([*file.path.parts[-2:], *comments]).lower()
-    numbers = [int(number) for number in re.findall(r"(?<![a-z])sm_?(\d{2,3})", words)]
-    numbers += [
-        n for name, n in _FAMILIES.items() if re.search(rf"(?<![a-z])({name})(?![a-z])", words)
-    ]
+    names = [found[0] for found in re.finditer(Hint.NAMES_A_GPU.value, words)]
+    numbers = [number_of(name) for name in names if name.startswith("sm")]
+    numbers += [n for form, n in _FAMILIES.items() for name in names if re.fullmatch(form, name)]
     return bool(numbers) and min(numbers) >= number_of(feature.oldest)
 
 

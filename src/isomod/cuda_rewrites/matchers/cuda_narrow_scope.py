@@ -52,7 +52,12 @@ from isomod.cuda_rewrites.analysis.device.frames import Frame
 from isomod.cuda_rewrites.analysis.device.launches import frames_of
 from isomod.cuda_rewrites.analysis.device.memory import STORES, Memory, Store, store_at
 from isomod.cuda_rewrites.analysis.device.reach import roles
-from isomod.cuda_rewrites.analysis.device.signals import is_flag, polls
+from isomod.cuda_rewrites.analysis.device.signals import (
+    excuse_for,
+    is_flag,
+    is_flag_by_name_alone,
+    polls,
+)
 from isomod.cuda_rewrites.analysis.device.syntax import called_name, operator, part, quoted, text
 from isomod.cuda_rewrites.analysis.device.terms import Thread, Varies
 from isomod.cuda_rewrites.analysis.device.values import address, value
@@ -135,6 +140,8 @@ def _fences(function: Function, frame: Frame, stores: list[Store]) -> Iterator[C
             trigger=f"a block on another multiprocessor sees the flag of line {raised}, and then "
             f"reads before the write of line {written} has reached it",
             advice=_advice(text(fence)),
+            severity=Severity.WARNING if is_flag_by_name_alone(flag) else None,
+            excuse=excuse_for(flag, None),
         )
 
 

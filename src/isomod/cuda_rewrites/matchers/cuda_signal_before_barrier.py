@@ -4,9 +4,9 @@ A signal orders only the writes of the thread that sends it. Other threads may n
 yet, so whoever waits for the signal can read stale data. The race is rare, and shows under load.
 
 A signal is a call such as `signal()` or `putWithSignal()`, or a store to a flag in global memory.
-A flag is what a loop in the file waits for, an atomic that releases or follows a fence, or an
-atomic or volatile with a name such as `ready`. Writes count through calls, and from a loop's
-previous pass.
+A flag is what a loop in the file waits for, or an atomic that releases or follows a fence. Any
+other atomic or volatile with a name such as `ready` gives a warning. Writes count through calls,
+and from a loop's previous pass.
 
 Before:
 
@@ -48,6 +48,7 @@ from isomod.cuda_rewrites.analysis.device.frames import Frame, alone
 from isomod.cuda_rewrites.analysis.device.handoffs import Step, may_signal, unordered
 from isomod.cuda_rewrites.analysis.device.launches import frames_of
 from isomod.cuda_rewrites.analysis.device.reach import are_exclusive, roles
+from isomod.cuda_rewrites.analysis.device.signals import excuse_for, is_flag_by_name_alone
 from isomod.cuda_rewrites.analysis.device.syntax import quoted
 from isomod.cuda_rewrites.analysis.device.terms import Thread, Varies, all_of
 from isomod.cuda_rewrites.matchers import CppMatch, Fixes, Severity
@@ -94,7 +95,7 @@ def _race(unit: Unit, frame: Frame, write: Step, signal: Step) -> CppMatch[None]
     pair = Launch(frame).search([writers, senders], test)
     if pair is None:
         return None
-    sender, writer = pair
+    (sender, writer), flag = pair, signal.store
     line = unit.file.line_of(write.node.start_byte)
     is_earlier = write.node.start_byte < signal.node.start_byte
     where = f"on line {line}" + ("" if is_earlier else ", in the loop's previous pass")
@@ -107,6 +108,8 @@ def _race(unit: Unit, frame: Frame, write: Step, signal: Step) -> CppMatch[None]
         trigger=f"{circumstances(sender)}, thread {sender.rank} signals before thread "
         f"{writer.rank} has made its write on line {line}",
         advice=_advice(frame, write, signal),
+        severity=Severity.WARNING if flag and is_flag_by_name_alone(flag) else None,
+        excuse=excuse_for(flag, write.store),
     )
 
 

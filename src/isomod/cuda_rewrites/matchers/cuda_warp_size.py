@@ -45,6 +45,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
+from isomod.analysis.hints import Hint
 from isomod.cuda_rewrites.analysis.device.caches import nodes_in, users_of
 from isomod.cuda_rewrites.analysis.device.calls import reviewed_functions
 from isomod.cuda_rewrites.analysis.device.conditions import preprocessor
@@ -63,7 +64,7 @@ from isomod.cuda_rewrites.analysis.device.syntax import (
     text,
 )
 from isomod.cuda_rewrites.analysis.device.terms import Varies
-from isomod.cuda_rewrites.analysis.device.values import WARP_SIZE_NAME, value
+from isomod.cuda_rewrites.analysis.device.values import value
 from isomod.cuda_rewrites.analysis.device.vendors import target_without
 from isomod.cuda_rewrites.analysis.functions import Function
 from isomod.cuda_rewrites.analysis.variables import arguments_of, variable_of
@@ -77,11 +78,9 @@ SEVERITY = Severity.WARNING
 WORDS = r"[tT]hreadIdx|[bB]lockDim|__shfl|(?i:(warp|wave|wavefront)_?size|per_?warp)"
 
 _CONSTANT = re.compile(
-    rf"(?:#\s*define\s+|\bconst(?:expr)?\b[\w\s:]*\s)({WARP_SIZE_NAME})"
+    r"(?:#\s*define\s+|\bconst(?:expr)?\b[\w\s:]*\s)(\w+)"
     r"[\s=({]+(32|64)[uU]?\b\)?}?[ \t]*[;\r\n]"
 )
-_QUALIFIED = r"(?i)max|min|logical|virtual|nv|cuda|amd"
-_WARP_NAME = re.compile(r"(?i)warp|lane(?<!plane)|wave|^[wl]id$")
 _SIZES = {
     **{(symbol, size): size for symbol in "/%" for size in (32, 64)},
     ("&", 31): 32,
@@ -123,20 +122,22 @@ def find(unit: Unit) -> Iterator[CppMatch[None]]:
 def _constants(file: CppFile) -> Iterator[_Site]:
     for found in _CONSTANT.finditer(file.code):
         name, size = found[1], int(found[2])
+        if not Hint.WARP_SIZE.fits(name) or Hint.ONE_OF_SEVERAL_SIZES.fits(name):
+            continue
         values = re.findall(rf"(?:define\s+{name}\b|\b{name}\s*=)[\s(]*(\w+)", file.code)
         if all(integer(other) == size for other in values) and not _is_logical(file, name):
             yield found.start(1), size, f"`{name}`", "what is built on it is wrong"
 
 
 def _is_logical(file: CppFile, name: str) -> bool:
-    """Whether a constant is the width of groups that the code forms, or one of several sizes."""
+    """Whether a constant is the width of groups that the code forms."""
     uses = (
         rf"__shfl\w*\s*\([^;]*,[^;]*,\s*{name}\s*\)|\bwidth\s*=\s*{name}\b"
         rf"|\w<\s*{name}\s*[,>]"
         rf"|\b(if|assert|static_assert)[\s(]+({name}\s*[=!]=|warpSize\s*[=!]=\s*{name}\b)"
     )
     users = (user.code for user in users_of(file, name))
-    return bool(re.search(_QUALIFIED, name)) or any(re.search(uses, code) for code in users)
+    return any(re.search(uses, code) for code in users)
 
 
 def _indices(function: Function) -> Iterator[_Site]:
@@ -156,7 +157,7 @@ def _means_warp(function: Function, node: Node) -> bool:
     holder = enclosing(node, "init_declarator", "assignment_expression")
     if holder and not contains(holder.children[0], node):
         name = text(holder.children[0])
-        if _WARP_NAME.search(name):
+        if Hint.WARP_OR_LANE.fits(name):
             variable = variable_of(function, holder.children[0])
             return variable is None or bool(variable.uses) or variable.may_have_hidden_uses
     user = next(parent for parent in ancestors(node) if parent.type != "parenthesized_expression")

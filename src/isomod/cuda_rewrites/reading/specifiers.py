@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from isomod.analysis.hints import Hint
 from isomod.cuda_rewrites.reading.directives import Macro
 from isomod.cuda_rewrites.reading.text import Range, closing_bracket
 
@@ -15,8 +16,6 @@ _KEYWORDS = frozenset(
 _ATTRIBUTES = (
     r"(?:__attribute__|__declspec|__align__|__launch_bounds__|__cluster_dims__|__maxnreg__|_Pragma)"
 )
-# For a macro whose definition cannot be found, the name is all that there is to go by.
-_LIKELY = re.compile(r"([A-Z0-9]+_)+(INLINE|FORCEINLINE|API|EXPORT|DEVICE|HOST|UNROLL|API_CPP)")
 _MOST_EXPANSIONS = 8
 
 
@@ -58,4 +57,4 @@ def always_expands_to(
 def _is_decoration(name: str, macros: Macros) -> bool:
     if name in macros:
         return expansions(name, macros) <= _KEYWORDS
-    return _LIKELY.fullmatch(name) is not None
+    return Hint.DECORATES.fits(name)

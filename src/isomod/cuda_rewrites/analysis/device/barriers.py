@@ -24,11 +24,14 @@ STEPS = ("call_expression", "gnu_asm_expression")
 _DEEPEST_CALL = 3
 _BLOCK = r"__syncthreads(_and|_or|_count)?|__builtin_amdgcn_s_barrier"
 _WARP = r"__syncwarp|__(shfl\w*|ballot|any|all)_sync|__builtin_amdgcn_wave_barrier"
+# From libcu++, CUTLASS, MSCCL++ and NVSHMEM, whose headers are seldom at hand.
+_SOME = r"sync|arrive\w*|cluster_(sync|arrive\w*)|(nv|roc)shmemx?_\w*(barrier|sync)\w*"
+_FENCE = r"__threadfence\w*|\w*atomic_thread_fence|__builtin_amdgcn_fence|(nv|roc)shmem_fence"
 _COLLECTIVE = r"\bBlock(Reduce|Scan|RadixSort|Exchange)\w*"
 
 
 class Sync(Enum):
-    """`SOME` is a barrier that need not involve the whole block, or one known only by its name."""
+    """`SOME` is a barrier that need not involve the whole block."""
 
     BLOCK = auto()
     SOME = auto()
@@ -66,13 +69,10 @@ def _of_call(function: Function, call: Node, depth: int) -> Sync | None:
             return Sync.BLOCK
         if any(re.search(r"sync|\bbar(rier)?\b", macro.body) for macro in macros):
             return Sync.SOME
-    inner = _inside(function, call, depth - 1) if depth else None
-    if inner in (Sync.BLOCK, Sync.SOME):
-        return inner
-    if re.search(r"fence|membar", name, re.IGNORECASE):
+    if re.fullmatch(_FENCE, name):
         return Sync.FENCE
-    is_named = re.search(r"(?<!a)sync(?!hronous)|barrier|arrive", name, re.IGNORECASE)
-    return inner or (Sync.SOME if is_named else None)
+    inner = _inside(function, call, depth - 1) if depth else None
+    return inner or (Sync.SOME if re.fullmatch(_SOME, name) else None)
 
 
 def _inside(function: Function, call: Node, depth: int) -> Sync | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from tree_sitter import Node
 
+from isomod.analysis.hints import Hint
 from isomod.cuda_rewrites.analysis.device.caches import names_in, nodes_in, remembered
 from isomod.cuda_rewrites.analysis.device.syntax import (
     bare,
@@ -41,7 +42,7 @@ class Declaration:
     @property
     def is_shared(self) -> bool:
         """In a block's shared memory. Code that is also built for CPUs says so with a macro."""
-        return self.says(r"__shared__|\b([A-Z]+_)*(SHARED|SMEM)(_[A-Z]+)*\s+\w+[\s*]+\w")
+        return self.says("__shared__") or Hint.MARKS_SHARED_MEMORY.fits(self.spelling)
 
     def says(self, pattern: str) -> bool:
         return re.search(pattern, self.spelling) is not None

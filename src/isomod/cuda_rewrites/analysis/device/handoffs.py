@@ -13,7 +13,7 @@ from isomod.cuda_rewrites.analysis.device.caches import nodes_in
 from isomod.cuda_rewrites.analysis.device.calls import callees
 from isomod.cuda_rewrites.analysis.device.control import guards
 from isomod.cuda_rewrites.analysis.device.frames import Frame
-from isomod.cuda_rewrites.analysis.device.memory import STORES, Memory, place_of, store_at
+from isomod.cuda_rewrites.analysis.device.memory import STORES, Memory, Store, place_of, store_at
 from isomod.cuda_rewrites.analysis.device.reach import arrivals, selection
 from isomod.cuda_rewrites.analysis.device.signals import is_flag, is_signal_call
 from isomod.cuda_rewrites.analysis.device.syntax import (
@@ -33,7 +33,9 @@ _DEEPEST_CALL = 2
 _DEEPEST_REPEAT = 4
 _WRITING_METHOD = re.compile(r"write|put|store")
 _WRITING_FUNCTION = re.compile(r"copy|memcpy|__st(cg|cs|wb|wt)")
-_HARMLESS = re.compile(r"__\w+|(?i:atomic|assert|printf)\w*|\w+(?i:packets?)")
+_HARMLESS = re.compile(
+    r"__\w+|atomic\w*|assert|printf|\w+Packets?|(relaxedW|w)ait|poll|flush|get|read|put|write|store"
+)
 _JUMPS = ("return_statement", "break_statement", "continue_statement", "goto_statement")
 
 _Path = tuple[tuple[Frame, Node], ...]
@@ -49,6 +51,10 @@ class Step:
     @property
     def node(self) -> Node:
         return self.path[0][1]
+
+    @property
+    def store(self) -> Store | None:
+        return store_at(*self.path[-1])
 
     @property
     def threads(self) -> Term:
@@ -188,7 +194,7 @@ def _is_fenced(write: Step, fence: Step) -> bool:
 
 def _is_unseen(function: Function, node: Node) -> bool:
     """A statement that calls a function whose text is not at hand, and which may be a barrier."""
-    if node.type != "call_expression" or receiver(node) or _HARMLESS.fullmatch(called_name(node)):
+    if node.type != "call_expression" or _HARMLESS.fullmatch(called_name(node)):
         return False
     is_statement = node.parent is not None and node.parent.type == "expression_statement"
     is_known = called_name(node) in function.unit.file.macros or callees(function, node)

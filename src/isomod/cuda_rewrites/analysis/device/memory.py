@@ -133,6 +133,6 @@ def place_of(frame: Frame, node: Node, is_pointer: bool) -> Place:
 
 
 def _memory_of(spelling: str) -> Memory:
-    if re.search(r"(?i)shared|smem|shmem|\blds", spelling):
+    if "__shared__" in spelling:
         return Memory.PRIVATE
     return Memory.GLOBAL if re.search("__device__|__managed__", spelling) else Memory.UNKNOWN

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
+from isomod.analysis.hints import Hint
 from isomod.cuda_rewrites.analysis.device.barriers import Sync, sync_of
 from isomod.cuda_rewrites.analysis.device.caches import nodes_in, remembered
 from isomod.cuda_rewrites.analysis.device.calls import device_functions
@@ -26,9 +27,7 @@ from isomod.cuda_rewrites.reading.unit import Unit, walk
 _SIGNAL = re.compile(
     r"(?i)(relaxed_?)?signal|\w+_?with_?signal\w*|(nv|roc)shmemx?_\w*signal(_op|_nbi)?"
 )
-_FLAG = re.compile(r"(?i)flag|ready|done|signal|sem(?!e)|arriv|finish|complete")
-_NO_FLAG = re.compile(r"(?i)err|overflow|nan\b|inf\b|found|change|abort")
-_IDLE = re.compile(r"[{}; ]*((\w*(sleep|yield|fence)\w*|continue)\b[^;]*;[{}; ]*)*")
+_IDLE = re.compile(r"[{}; ]*(([\w:]+ ?\(\w*\)|continue) ?;[{}; ]*)*")
 
 
 def is_signal_call(node: Node) -> bool:
@@ -37,8 +36,26 @@ def is_signal_call(node: Node) -> bool:
 
 def is_flag(store: Store) -> bool:
     """Whether a store is there to be seen by other threads while they run."""
+    return _is_flag(store, Hint.FLAG.fits(store.place.name))
+
+
+def is_flag_by_name_alone(store: Store) -> bool:
+    return is_flag(store) and not _is_flag(store, False)
+
+
+def excuse_for(flag: Store | None, data: Store | None) -> str | None:
+    """A name which suggests that nothing is handed over."""
+    if flag and Hint.REPORTS_A_CONDITION.fits(flag.place.name):
+        return f"the name `{flag.place.name}` suggests that it only reports a condition"
+    if data and data.place.memory == Memory.UNKNOWN:
+        if Hint.SHARED_MEMORY.fits(data.place.spelling):
+            return f"`{data.place.name}` looks like shared memory"
+    return None
+
+
+def _is_flag(store: Store, is_named: bool) -> bool:
     place, function = store.place, store.frame.function
-    if place.memory == Memory.PRIVATE or function is None or _NO_FLAG.search(place.name):
+    if place.memory == Memory.PRIVATE or function is None:
         return False
     if contains(
         part(enclosing(store.node, "while_statement", "do_statement"), "condition"), store.node
@@ -49,7 +66,6 @@ def is_flag(store: Store) -> bool:
         return False
     if any(name == place.name for name, *_ in polls(function.unit)):
         return True
-    is_named = _FLAG.search(place.name) is not None
     if store.is_atomic:
         return is_named or is_ordered
     return is_named and (store.says("volatile") or is_ordered)
@@ -87,9 +103,8 @@ def _polled(function: Function) -> Iterator[Node]:
         body, condition = part(loop, "body"), part(loop, "condition")
         if body is None or condition is None or re.search(r"\+\+|--", text(condition)):
             continue
-        loads = re.fullmatch(
-            r"{? ?\w+ = [^;]*((?i:atomic|load|volatile|ld_)[^;]*); ?}?", text(body)
-        )
+        # A loop that reads the same place again, unlike one that follows a chain.
+        loads = re.fullmatch(r"{? ?(\w+) = (?![^;]*\b\1\b)[^;]*; ?}?", text(body))
         if loads or _IDLE.fullmatch(text(body)):
             yield from _reads(body if loads else condition)
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from tree_sitter import Node
 
+from isomod.analysis.hints import Hint
 from isomod.cuda_rewrites.analysis.device import terms
 from isomod.cuda_rewrites.analysis.device.caches import nodes_in
 from isomod.cuda_rewrites.analysis.device.calls import callees, space_of
@@ -36,8 +37,6 @@ from isomod.cuda_rewrites.analysis.device.terms import Term, Varies
 from isomod.cuda_rewrites.analysis.functions import Space
 from isomod.cuda_rewrites.analysis.types import layout_of
 from isomod.cuda_rewrites.analysis.variables import arguments_of
-
-WARP_SIZE_NAME = r"\w*?(?i:(?:warp|wave|wavefront)_?size|(?:threads|lanes)_?per_?(?:warp|wave))"
 
 _DEEPEST_FRAME = 12
 _MOST_CHANGES = 64
@@ -192,15 +191,15 @@ def _named(frame: Frame, node: Node) -> Term | None:
     if len({text(found.initial) for found in outer}) == 1 and outer[0].says(r"\bconst(expr)?\b"):
         if outer[0].initial:
             return value(Frame(frame.file, caller=frame), only(outer[0].initial))
-    is_fixed = node.type == "qualified_identifier" or re.fullmatch(r"[A-Z_\d]+|k[A-Z]\w*", name)
+    is_fixed = node.type == "qualified_identifier" or all(d.says(r"\bconst") for d in outer)
     if is_fixed and not any(found.says("__device__|__constant__") for found in outer):
         return _unseen_constant(frame, text(node))
-    return terms.unknown(text(node), varies=Varies.INPUT if outer else Varies.OPAQUE)
+    return terms.unknown(text(node))
 
 
 def _unseen_constant(frame: Frame, name: str) -> Term:
     """Its author chose it to suit the launch, so an example with any other value proves nothing."""
-    if re.fullmatch(WARP_SIZE_NAME, name.rpartition(":")[2]):
+    if Hint.WARP_SIZE.fits(name):
         return terms.BUILT_INS["warpSize"]
     user = next((found.function for found in frame.chain() if found.function), None)
     is_host = user is None or space_of(user) == Space.HOST
@@ -278,7 +277,7 @@ def _returned(frame: Frame, call: Node) -> Term | None:
         return terms.applied(_EXACT[name], *(value(frame, argument) for argument in given))
     if _PURE.fullmatch(name):
         return terms.loaded(text(call), *(value(frame, argument) for argument in given))
-    if re.fullmatch(r"_*(get_?)?lane_?id", name, re.IGNORECASE) and not given:
+    if name in ("__lane_id", "LaneId", "get_sreg_laneid"):
         return terms.LANE
     if name in ("__shfl_sync", "__shfl") and re.search(r"(/ ?\w+|>> ?5)\)?, ?0\)$", text(call)):
         # The usual way to tell the compiler that a warp's index is the same in all its lanes.
