@@ -238,6 +238,17 @@ def test_a_fold_with_the_same_data_is_the_same_key():
     assert len(findings(with_imports(code), RULE)) == 1
 
 
+@pytest.mark.parametrize(
+    ("comment", "severity"),
+    [("The same key, so that both match", "note"), ("BUG: the same key goes to both", "error")],
+)
+def test_a_comment_lowers_the_finding_unless_it_admits_a_bug(comment, severity):
+    code = with_imports(f"def run(k):\n    # {comment}\n    return jr.normal(k) + jr.normal(k)\n")
+    (found,) = findings(code, RULE)
+    assert found.severity == severity
+    assert severity == "error" or "on purpose" in decline_reason(code, RULE)
+
+
 def test_tests_may_reuse_keys():
     write(with_imports(FIXED["two splits"][1]), "test_draws.py")
     assert not findings("", RULE)

@@ -23,6 +23,7 @@ class Hint(Enum):
     )
     ADMITS_A_BUG = r"\b(bug|fixme|todo|xxx|wrong|incorrect|mistake|avoid|never|not|\w+n't)\b"
     FIXES_SEED_ON_PURPOSE = r"deterministic|arbitrary|dummy|on purpose|deliberate|intentional"
+    OWNS_THE_SEED = r"^(main$|test_)"
     INITIALISES = r"(^|_)init(iali[sz]e)?(_|$)"
     CHECKS_OR_MEASURES = (
         r"(^|/)(tests?|testing|benchmarks?)/|(^|[_/])(test|bench|benchmark)(_[^/]*)?$"
@@ -34,6 +35,7 @@ class Hint(Enum):
         r"(^|_)(time[dr]?|runtimes?|timeit|timing|measure|profile|throughput|latency|speed(up)?"
         r"|flops|(milli|micro)?seconds?|secs?|ms|elapsed|stopwatch)(_|$)"
     )
+    PREPARES = r"init|set_?up|warm|prepare|compile"
     TRAINS = r"train|epoch|(^|_)fit(_|$)"
     WHOLE_PROGRAM = r"(^|_)(main|train|fit)(_|$)(?!step)"
     TIMES_COMPILATION = r"compil(e(?!d)|ation|ing)|first|cold|warm.?up|(jit|trac(e|ing))[ _]time"

@@ -41,12 +41,13 @@ method would have to assign to `self`, and where the result would change for a c
 visible or not a plain assignment.
 
 Not reported: a key that is folded with a step count, state that the caller or another method gives
-a new key, tests and benchmarks.
+a new key, and tests. In a benchmark the finding is a note.
 """
 
 import ast
 from collections.abc import Iterator
 
+from isomod.analysis.hints import is_test_or_benchmark
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.syntax import brief
 from isomod.matchers import Fixes, Match, Severity
@@ -65,6 +66,7 @@ _FAULTS = {
 
 
 def find(module: Module) -> Iterator[Match[Dropped]]:
+    excuse = "the file is named as a test or a benchmark" if is_test_or_benchmark(module) else None
     for node in module.nodes(ast.FunctionDef):
         for dropped in dropped_keys(Function(module, node)):
             use = dropped.use
@@ -72,4 +74,4 @@ def find(module: Module) -> Iterator[Match[Dropped]]:
                 f"`{node.name}` splits {brief(use.argument or use.call)} but "
                 f"{_FAULTS[dropped.holder]}, so the next step repeats its draws"
             )
-            yield Match(module, use.call, message, dropped)
+            yield Match(module, use.call, message, dropped, excuse=excuse)

@@ -37,8 +37,8 @@ an object or a closure; and in the body of a `while_loop` or a map that captures
 
 Not reported: exclusive branches and alternatives of a `where`, `fold_in` with differing data,
 `jax.random.clone`, results that are compared with each other or thrown away, sweeps and
-evaluations on common random numbers, arrays shuffled in unison, reuse that a comment explains,
-tests and benchmarks.
+evaluations on common random numbers, arrays shuffled in unison, and tests. In a
+benchmark, or where a comment explains the reuse, the finding is a note without a fix.
 """
 
 import ast
@@ -49,7 +49,7 @@ from isomod.analysis.model.scopes import Scope
 from isomod.analysis.model.syntax import brief, last_name
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.keys.flow import frames
-from isomod.matchers.keys.reuse import reuses
+from isomod.matchers.keys.reuse import excuse_for, mistakes
 from isomod.matchers.keys.uses import Clash
 
 CATEGORY = "randomness"
@@ -61,12 +61,12 @@ ADVICE = "Split the key, and give each consumer a subkey of its own."
 def find(module: Module) -> Iterator[Match[Scope]]:
     reported: set[ast.AST] = set()
     for scope in frames(module):
-        for clash in reuses(module, scope):
+        for clash in mistakes(module, scope):
             is_elsewhere = clash.second.module is not module
             node = clash.repeat.call if clash.repeat and is_elsewhere else clash.second.call
             if node not in reported:
                 reported.add(node)
-                yield Match(module, node, _message(clash), scope)
+                yield Match(module, node, _message(clash), scope, excuse=excuse_for(clash))
 
 
 def _message(clash: Clash) -> str:

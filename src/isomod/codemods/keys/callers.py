@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from isomod.analysis.effects.calls import reach_of
 from isomod.analysis.effects.state import attribute_stores, is_constant, state_reads
+from isomod.analysis.hints import Hint, is_test_or_benchmark
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import (
     Class,
@@ -25,7 +26,6 @@ from isomod.codemods.keys.signature import add_parameter, parameter_name, requir
 from isomod.matchers.keys.calls import Callee, callee_of, calls_of, inherited_method
 from isomod.matchers.keys.flow import function_flow
 from isomod.matchers.keys.hidden import hidden_keys
-from isomod.matchers.keys.intent import is_checking_code
 from isomod.rewrite import Declined, Edit, KeyParameter
 
 
@@ -45,7 +45,11 @@ def pass_through_callers(editor: Editor, function: Function, name: str) -> Chang
     for callee, keyword in pending:
         for module, call, resolved in calls_of(callee):
             caller = module.function(call)
-            if caller is None or caller.name == "main" or is_checking_code(module, call):
+            if (
+                caller is None
+                or Hint.OWNS_THE_SEED.fits(caller.name)
+                or is_test_or_benchmark(module)
+            ):
                 continue
             attempt = Editor(module, editor.reserved)
             try:

@@ -12,7 +12,6 @@ from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.syntax import Def, FunctionNode, walk_executed
 from isomod.matchers.keys.calls import calls_of, random_function
 from isomod.matchers.keys.flow import carried_keys, flow_of, frames, function_flow
-from isomod.matchers.keys.intent import is_checking_code
 from isomod.matchers.keys.reuse import reuses
 from isomod.matchers.keys.uses import Exit, Repeat, Use
 from isomod.matchers.keys.values import (
@@ -57,7 +56,7 @@ class Dropped:
 
 def dropped_keys(function: Function) -> Iterator[Dropped]:
     module, seen = function.module, set()
-    if is_checking_code(module, function.node):
+    if module.is_test:
         return
     for use in function_flow(function).uses:
         source = container(use.key)

@@ -1,9 +1,9 @@
 """Keys that a function draws from without being given them."""
 
 import ast
-import re
 from dataclasses import dataclass
 
+from isomod.analysis.hints import Hint, comments_near, is_test_or_benchmark
 from isomod.analysis.library import about, about_member
 from isomod.analysis.library.actions import Action, KeyUse, words
 from isomod.analysis.model.codebase import remembered
@@ -19,15 +19,9 @@ from isomod.analysis.model.syntax import (
 )
 from isomod.matchers.keys.calls import random_function
 from isomod.matchers.keys.flow import flow_of
-from isomod.matchers.keys.intent import is_checking_code, remarks
 from isomod.matchers.keys.uses import Use
 from isomod.matchers.keys.values import Fresh, Input, derivation
 
-_ON_PURPOSE = re.compile(
-    r"deterministic|arbitrary|dummy|on purpose|deliberate|intentional", re.IGNORECASE
-)
-_STAND_IN = re.compile(r"(^|_)(main|dummy|fake|mock|warmup)(_|$)")
-_INITIALISER = re.compile(r"(^|_)init(iali[sz]e)?(_|$)")
 _SHAPE_ONLY = words("len eval_shape zeros_like ones_like tree_structure init init_with_output")
 # A comparison with a number this small picks out a degenerate input.
 _TINY = 1e-4
@@ -46,9 +40,9 @@ def hidden_keys(function: Function) -> list[HiddenKey]:
     """In source order. What nested functions draw counts for the outermost one."""
     module = function.module
     is_outermost = isinstance(function.node, Def) and module.function(function.node) is None
-    is_exempt = _STAND_IN.search(function.name) or is_checking_code(module, function.node)
+    is_exempt = Hint.OWNS_THE_SEED.fits(function.name) or is_test_or_benchmark(module)
     # In a notebook, the seed of the starting weights is the experiment's own.
-    if module.source.notebook and _INITIALISER.search(function.name):
+    if module.source.notebook and Hint.INITIALISES.fits(function.name):
         is_exempt = True
     return _find(function) if is_outermost and not is_exempt else []
 
@@ -93,8 +87,8 @@ def _sources(function: Function, use: Use, inside: set[ast.AST]) -> list[ast.exp
             source = chain[-1]
     if isinstance(source, Fresh) and source.node in inside and source.node is not None:
         seed = source.node
-        is_wanted = _is_literal_seed(module, seed) and not _ON_PURPOSE.search(remarks(module, seed))
-        is_wanted = is_wanted and not _only_breaks_ties(use)
+        is_wanted = _is_literal_seed(module, seed) and not _only_breaks_ties(use)
+        is_wanted = is_wanted and not Hint.FIXES_SEED_ON_PURPOSE.fits(comments_near(module, seed))
         return [seed] if is_wanted and _reaches_result(function, use.call) else []
     if not isinstance(source, Input) or source.scope is not module.scopes.top:
         return []

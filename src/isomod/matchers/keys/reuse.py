@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
+from isomod.analysis.hints import Hint, comments_near, is_test_or_benchmark
 from isomod.analysis.library.actions import words
 from isomod.analysis.model.dataflow import free_reads, live_after, live_before, written_names
 from isomod.analysis.model.module import Function, Module
@@ -22,25 +23,36 @@ from isomod.matchers.keys.calls import callee_of, random_function
 from isomod.matchers.keys.experiments import are_separate_experiments
 from isomod.matchers.keys.flow import flow_of
 from isomod.matchers.keys.guards import may_exclude, subjects
-from isomod.matchers.keys.intent import is_checking_code, remarks
 from isomod.matchers.keys.uses import Clash, Use
 from isomod.matchers.keys.values import Folded, Literal, Part, container
 
-_ON_PURPOSE = re.compile(
-    r"common random|antithetic|^\s*correlated\b|"
-    r"(same|shared?|identical|fixed) (\w+ )?(key|rng|seed|noise|mask)s?\b"
-    r"[^.]*\b(so|to|for|because|on purpose)\b|(deliberately|intentionally) (re-?use|share)",
-    re.IGNORECASE,
-)
-_MEASURES = re.compile(r"(^|_)(eval|evaluate|evaluation|validate|validation|test|plot)(_|$)")
 _COMPARISONS = words("allclose isclose array_equal array_equiv equal")
 _PICKS = words("permutation choice randint categorical shuffle")
 _GRIDS = words("linspace logspace geomspace")
 
 
 def reuses(module: Module, scope: Scope) -> list[Clash]:
+    """The mistakes that nothing excuses, which are those that a fix repairs."""
+    return [clash for clash in mistakes(module, scope) if not excuse_for(clash)]
+
+
+def excuse_for(clash: Clash) -> str | None:
+    """What a comment or the file's name says in favour of sharing the key."""
+    module = clash.second.module
+    function = module.function(clash.second.call)
+    seed = getattr(container(clash.second.key), "node", None)
+    places = [clash.first.call, clash.second.call, *filter(None, [seed])]
+    texts = [comments_near(module, node) for node in places]
+    if function and isinstance(function.node, Def):
+        texts.append(ast.get_docstring(function.node) or "")
+    if any(Hint.SHARES_KEY_ON_PURPOSE.fits(t) and not Hint.ADMITS_A_BUG.fits(t) for t in texts):
+        return "a comment says that the key is shared on purpose"
+    return "the file is named as a test or a benchmark" if is_test_or_benchmark(module) else None
+
+
+def mistakes(module: Module, scope: Scope) -> list[Clash]:
     """Each pair of calls once, in the order in which they run."""
-    if is_checking_code(module, scope.node):
+    if module.is_test:
         return []
     found: dict[tuple[ast.AST, ...], Clash] = {}
     for clash in flow_of(module, scope).clashes:
@@ -54,14 +66,6 @@ def _is_mistake(clash: Clash) -> bool:
     first, second = clash.first, clash.second
     module = second.module
     if _is_discarded(first) or _is_discarded(second) or _is_computed_attribute(second):
-        return False
-    function = module.function(second.call)
-    summary = (
-        ast.get_docstring(function.node) if function and isinstance(function.node, Def) else ""
-    )
-    source = container(second.key)
-    places = [first.call, second.call, *filter(None, [getattr(source, "node", None)])]
-    if any(map(_ON_PURPOSE.search, [summary or "", *(remarks(module, n) for n in places)])):
         return False
     if _shuffles_in_unison(clash):
         return False
@@ -158,7 +162,7 @@ def _repeats_on_purpose(use: Use) -> bool:
         return True
     tests = walk_all(test for test, _ in use.guards)
     is_periodic = any(isinstance(node, ast.Mod) for node in tests)
-    return use.helper is not None and (is_periodic or bool(_MEASURES.search(use.helper.name)))
+    return use.helper is not None and is_periodic
 
 
 def _joins_a_setting(module: Module, loop: Loop, reads: set[str], results: set[str]) -> bool:

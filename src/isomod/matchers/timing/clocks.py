@@ -4,7 +4,7 @@ import ast
 import re
 
 from isomod.analysis.library import about
-from isomod.analysis.model.codebase import remembered
+from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Class, member, qualified_name, refers_to
 from isomod.analysis.model.syntax import Def, argument, is_docstring, last_name, walk_all
@@ -29,12 +29,20 @@ def reads_clock(module: Module, node: ast.AST | None, hops: int = 1) -> bool:
 
 def presses_stopwatch(module: Module, call: ast.Call) -> bool:
     """A call such as `watch.start()`, of a short method that reads the clock."""
+    if last_name(call.func) not in _stopwatch_names(module.codebase):
+        return False
     methods = (found.function for found in runnables(module, call.func) if found.function)
     return any(method.node in _stopwatch_methods(method.module) for method in methods)
 
 
 @remembered
-def _stopwatch_methods(module: Module) -> set[ast.AST]:
+def _stopwatch_names(codebase: Codebase) -> set[str]:
+    timing = codebase.modules_matching(r"(import|from) [\w, ]*\b(time|timeit|datetime)\b")
+    return {method.name for module in timing for method in _stopwatch_methods(module)}
+
+
+@remembered
+def _stopwatch_methods(module: Module) -> set[Def]:
     clocks = (call for call in module.nodes(ast.Call) if reads_clock(module, call))
     holders = (node for call in clocks for node in module.ancestors(call) if isinstance(node, Def))
     return {n for n in holders if len(n.body) <= _SHORT_METHOD and Function(module, n).receiver}

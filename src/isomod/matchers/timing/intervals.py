@@ -1,9 +1,9 @@
 """The durations that a module measures, and the code that may have run before each."""
 
 import ast
-import re
 from collections.abc import Hashable, Iterator, Sequence
 
+from isomod.analysis.hints import Hint
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.references import references
@@ -18,16 +18,12 @@ from isomod.matchers.timing.clocks import (
 from isomod.matchers.timing.queue import Interval
 from isomod.matchers.timing.walk import Walk
 
-_ABOUT_TIME = re.compile(r"\b(time|timeit|datetime)\b|[Tt]ime[rd]\b|[Ss]topwatch")
-_PREPARES = re.compile(r"(?i)init|set_?up|warm|prepare|compile")
 _MAX_CALLERS = 3
 
 
 @remembered
 def intervals(module: Module) -> list[Interval]:
     """One in a loop is listed for two passes."""
-    if not _ABOUT_TIME.search(_vocabulary(module)):
-        return []
     timers = [
         c
         for c in module.nodes(ast.Call)
@@ -45,17 +41,6 @@ def intervals(module: Module) -> list[Interval]:
             walk.run(module, frame.body)
         found += walk.intervals
     return found
-
-
-def _vocabulary(module: Module) -> str:
-    """The names in the code, since comments and docstrings often speak of time."""
-    if module.source.notebook:
-        return module.source.text
-    names = {node.id for node in module.nodes(ast.Name)}
-    names.update(node.attr for node in module.nodes(ast.Attribute))
-    names.update(node.name for node in module.nodes(ast.alias))
-    names.update(node.module or "" for node in module.nodes(ast.ImportFrom))
-    return " ".join(names)
 
 
 def compiled_before(module: Module, function: Function | None) -> set[Hashable]:
@@ -77,7 +62,7 @@ def _earlier_code(function: Function, hops: int) -> Iterator[tuple[Module, Seque
     module, uses = function.module, callers(function)
     for sibling in function.owner_class.body if function.owner_class else ():
         if isinstance(sibling, Def) and sibling is not function.node:
-            if _PREPARES.search(sibling.name):
+            if Hint.PREPARES.fits(sibling.name):
                 yield module, sibling.body
     if not any(home is module for home, _ in uses):
         yield module, [node for node in module.tree.body if not is_main_guard(node)]
