@@ -9,7 +9,7 @@ from support import write
 from isomod.analysis.model.certainty import Certainty
 from isomod.analysis.model.codebase import Codebase
 from isomod.analysis.origins.constants import shape_of
-from isomod.analysis.values import entry_level, traced
+from isomod.analysis.values import entry_level, facts_of, traced
 
 IMPORTS = """
 import jax, jax.numpy as jnp, equinox as eqx
@@ -79,3 +79,39 @@ def test_asks_for_one_transformation():
 def test_a_mapped_function_does_not_see_the_shape_that_was_passed(wrapper, shape):
     module, (node,) = marked(f"def g(y): see(y)\ndef f(x): g(x)\n{wrapper}(jnp.ones((4, 3)))")
     assert shape_of(module, node) == shape
+
+
+@pytest.mark.parametrize(
+    ("body", "is_certain"),
+    [
+        ("see(x)", True),
+        ("see(x * scale)", True),
+        ("see(jnp.abs(scale))", True),
+        ("if x.ndim > 2: raise ValueError\n    see(x)", True),
+        ("for i in range(x.ndim): see(x)", True),
+        ("if x > 0: see(x)", True),
+        ("helper(x, True)", True),
+        ("helper(x, x.ndim > 2), helper(x, True)", True),
+        ("if x.ndim: helper(x, True)\n    helper(x, True)", True),
+        ("see(scale)", False),
+        ("see([scale.sum() > 0])", False),
+        ("if x.ndim > 2: see(x)", False),
+        ("if x.ndim > 2: return x\n    see(x)", False),
+        ("x.ndim > 2 and see(x)", False),
+        ("see((x if x.ndim else 1.0) * 2)", False),
+        ("helper(x, x.ndim > 2)", False),
+        ("if x.ndim: jax.vmap(lambda y: helper(y, y.ndim))(x)", False),
+        ("(helper if x.ndim else lambda x, on: x)(x, True)", False),
+    ],
+)
+def test_a_fact_says_how_sure_it_is(body, is_certain):
+    helper = "def helper(x, on):\n    if on: see(x)"
+    module, seen = marked(f"{helper}\n@jax.jit\ndef f(x, scale=1.0):\n    {body}")
+    facts = [fact for node in seen for fact in facts_of(module, node) if fact.holds_tracers]
+    expected = Certainty.CERTAIN if is_certain else Certainty.POSSIBLE
+    assert max(fact.certainty for fact in facts) is expected
+
+
+def test_a_branch_outside_the_trace_casts_no_doubt():
+    module, (node,) = marked("def f(x): see(x)\ndef run(x, fast):\n    if fast: jax.jit(f)(x)")
+    assert traced(module, node) is Certainty.CERTAIN

@@ -201,8 +201,8 @@ def test_a_function_that_also_serves_python_numbers_is_refused():
 
 DECISIONS = module("""
     @jax.jit
-    def asserts(x):
-        assert x > 0  # found
+    def asserts(eps):
+        assert eps  # found
 
     @jax.jit
     def reduces(x):

@@ -172,13 +172,6 @@ def test_is_reported_and_raises(case):
         def run(n=0):
             return jax.vmap(lambda x: lax.psum(x, "axis0"), axis_name=f"axis{n}")(X)
     """,
-    left_to_the_caller="""
-        @jax.jit
-        def total(x):
-            '''Call this inside a pmap over "batch".'''
-            return lax.psum(x, "batch")
-        run = lambda: jax.pmap(globals()["total"], "batch")(X)
-    """,
     name_shared_by_a_factory="""
         def make(name):
             return jax.vmap(lambda x: lax.psum(x, name), axis_name=name)
@@ -254,3 +247,9 @@ def test_the_move_from_pmap_neither_adds_a_finding_nor_hides_one(case):
     moved = rewritten(code, "pmap-to-shard-map")
     assert "jax.pmap(" not in moved
     assert len(findings(moved, "sharding")) == count
+
+
+@named(uncalled=("", "warning"), called=("total(X)", "error"))
+def test_a_caller_that_is_out_of_sight_may_bind_the_axis(case):
+    code = f"{HEAD}\ntotal = jax.jit(lambda x: lax.psum(x, 'batch'))\n{case[0]}"
+    assert [found.severity.value for found in findings(code, RULE)] == [case[1]]

@@ -33,13 +33,14 @@ centred = jax.vmap(centre, axis_name="examples")
 A name is followed through constants and arguments. Where a helper takes it as an argument, the
 finding is at the call that passes it. Lifted transforms of Flax, Haiku and Equinox bind names too.
 
-Not reported: a function that the project never transforms or runs, or whose docstring leaves the
-axis to its caller; names and meshes that are computed; a collective behind a condition, unless
-every transformation around it binds other names; and tests.
+It is only a warning where nothing binds any axis and no call is in sight, since a caller may.
+
+Not reported: a function that the project never transforms or runs; names and meshes that are
+computed; a collective behind a condition, unless every transformation around it binds other names;
+and tests.
 """
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -49,7 +50,7 @@ from isomod.analysis.model.branches import branches_before
 from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import parameter_for, qualified_name
-from isomod.analysis.model.syntax import Def, argument
+from isomod.analysis.model.syntax import argument
 from isomod.analysis.model.transforms import ROW_HELPER
 from isomod.analysis.origins.constants import strings
 from isomod.analysis.origins.walk import Origin, passed_for
@@ -65,9 +66,6 @@ ADVICE = "Use a name that is bound here, or bind this one with `axis_name` or a 
 _COLLECTIVES = [name.rpartition(".")[2] for name in AXIS_NAME.facts]
 # After one of these, code is meant to be run as it is. `grad` and `remat` only make parts.
 _FINISHING = frozenset({"jit", "pjit", "vmap", "pmap", "shard_map", ROW_HELPER})
-_LEFT_TO_CALLER = re.compile(
-    r"(?i)\b(caller|(inside|under|within)( of)?( an?| the| your)? `*(jax\.)?([pv]map|shard_map))"
-)
 
 
 @dataclass(frozen=True)
@@ -165,19 +163,12 @@ def _failing_route(naming: _Naming) -> Route | None:
         is_finished = route.end is End.RUN or _FINISHING & {t.short_name for t in route.layers}
         is_sure = route.is_certain and not route.guards and not naming.is_guarded
         if is_finished and (is_sure or (len(unbound) == len(found) and _bound(route))):
-            if not _is_left_to_caller(route):
-                return route
+            return route
     return None
 
 
 def _bound(route: Route) -> set[str | None]:
     return set().union(*map(bound_axes, route.layers))
-
-
-def _is_left_to_caller(route: Route) -> bool:
-    outermost = route.functions[-1].node if route.functions else None
-    text = ast.get_docstring(outermost) if isinstance(outermost, Def) else None
-    return route.end is End.OFFERED and bool(_LEFT_TO_CALLER.search(text or ""))
 
 
 def _match(naming: _Naming, route: Route) -> Match[None]:
@@ -189,4 +180,7 @@ def _match(naming: _Naming, route: Route) -> Match[None]:
         for layer in route.layers
     ]
     traced_by = f"it runs under {', inside '.join(places)}" if places else None
-    return Match(naming.module, naming.call, message, None, traced_by=traced_by)
+    severity = None
+    if route.end is End.OFFERED and not bound:
+        message, severity = f"{message} unless a caller binds it", Severity.WARNING
+    return Match(naming.module, naming.call, message, None, severity=severity, traced_by=traced_by)

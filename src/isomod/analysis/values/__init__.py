@@ -1,7 +1,12 @@
-"""Which values are traced, which are concrete JAX arrays and which live on the host.
+"""Which values are tracers, which are concrete JAX arrays and which live on the host.
 
-The checked files are run once on abstract values, through calls, closures and imports. An answer
-holds for at least one path through the code. Where nothing is known, nothing is claimed.
+The checked files are run once on abstract values, through calls, closures and imports, much as JAX
+traces them. Each time that an expression is run gives a `Fact`. Where nothing is known, nothing is
+claimed. Rules ask through the functions here, one for each question.
+
+A fact is certain if every call of the outermost transformed function leads to it: a call in the
+project with the arguments that it passes, or else any call at all. It is only possible if it
+rests on a `Doubt`, such as a branch that may never be taken.
 """
 
 import ast
@@ -14,19 +19,14 @@ from isomod.analysis.model.module import Function, Module, NodeT
 from isomod.analysis.model.syntax import Def
 from isomod.analysis.model.transforms import transforms
 from isomod.analysis.values.domain import (
-    UNKNOWN,
     Bound,
     Const,
-    Data,
-    Form,
     Level,
     Library,
     Transformed,
-    Value,
-    is_host,
-    level_of,
 )
-from isomod.analysis.values.frames import Edge, Frame, Trace, place_of
+from isomod.analysis.values.facts import Fact
+from isomod.analysis.values.frames import Edge, Trace, place_of
 from isomod.analysis.values.program import program_for
 from isomod.analysis.values.signatures import signature_of
 from isomod.analysis.values.transformations import ACTIONS, static_parameters
@@ -52,67 +52,6 @@ __all__ = [
 
 
 @dataclass(frozen=True)
-class Fact:
-    """What an expression held in one run, under `trace`."""
-
-    value: Value = UNKNOWN
-    trace: Trace | None = None
-    frame: Frame | None = None
-
-    @property
-    def level(self) -> Level:
-        return level_of(self.value)
-
-    @property
-    def depth(self) -> int:
-        """How many traces were open."""
-        return len(self.trace.chain) if self.trace else 0
-
-    @property
-    def holds_tracers(self) -> bool:
-        """Also true of a list, a dict or an object with tracers inside."""
-        return self.level > Level.NONE
-
-    @property
-    def is_traced(self) -> bool:
-        return isinstance(self.value, Data) and self.holds_tracers
-
-    @property
-    def is_abstract(self) -> bool:
-        """Traced so that Python cannot have its value. Under `grad` alone it can."""
-        return self.is_traced and self.level >= Level.BATCHED
-
-    @property
-    def is_array(self) -> bool:
-        """One JAX array. A bare parameter of a traced function may be any pytree."""
-        return isinstance(self.value, Data) and self.value.form >= Form.ARRAY
-
-    is_jax_array = is_array
-
-    @property
-    def is_mask(self) -> bool:
-        return isinstance(self.value, Data) and self.value.form is Form.MASK
-
-    @property
-    def is_device(self) -> bool:
-        value = self.value
-        is_concrete = isinstance(value, Data) and not value.level and value.form >= Form.TREE
-        return is_concrete and self.trace is None
-
-    @property
-    def is_host(self) -> bool:
-        return is_host(self.value)
-
-    @property
-    def traced_by(self) -> str | None:
-        """For a closure that is run by unknown code, this explains the function around it."""
-        trace, frame = self.trace, self.frame
-        while trace is None and frame is not None:
-            trace, frame = frame.trace, frame.parent
-        return trace.at(self.level).sentence if trace and self.holds_tracers else None
-
-
-@dataclass(frozen=True)
 class CompiledCall:
     """`static` pairs each argument in a static position with its parameter's name."""
 
@@ -126,7 +65,7 @@ def facts_of(module: Module, node: ast.AST) -> list[Fact]:
     """One fact for each time that a node was run. A stored target holds what was assigned."""
     if isinstance(node, ast.Constant):
         return [Fact(Const(node.value))]
-    return [Fact(*sighting) for sighting in program_for(module).seen.get(node, [])]
+    return [Fact(*record) for record in program_for(module).seen.get(node, [])]
 
 
 def traced_nodes(module: Module, kind: type[NodeT]) -> list[NodeT]:
@@ -153,14 +92,15 @@ def trace_at(module: Module, node: ast.AST) -> Trace | None:
 def traced(module: Module, node: ast.AST, by: str | None = None) -> Certainty:
     """Whether code runs under a transformation, or under the one named `by`.
 
-    It possibly does where traced code defines or calls its function, and no run got this far.
+    It possibly does behind a test that could not be decided, and where no run got this far but
+    traced code defines or calls its function. A guard on a fix must count that as traced.
     """
 
     def counts(trace: Trace | None) -> bool:
         return trace is not None and any(by in (None, link.by) for link in trace.chain)
 
-    if any(counts(fact.trace) for fact in facts_of(module, node)):
-        return Certainty.CERTAIN
+    if facts := [fact for fact in facts_of(module, node) if counts(fact.trace)]:
+        return Certainty.POSSIBLE if all(f.route_doubts for f in facts) else Certainty.CERTAIN
     pending, seen = [module.function(node)], set()
     while pending:
         if (function := pending.pop()) is None or function in seen:
@@ -185,7 +125,7 @@ def entry_level(module: Module, parameter: ast.AST) -> Level:
 
 def library_name(module: Module, node: ast.AST) -> str:
     """The dotted name of the library object that an expression holds, if it is always the same."""
-    values = (value for value, _, _ in program_for(module).seen.get(node, ()))
+    values = (record[0] for record in program_for(module).seen.get(node, ()))
     names = {value.name for value in values if isinstance(value, Library)}
     return names.pop() if len(names) == 1 else ""
 

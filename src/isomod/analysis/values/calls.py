@@ -28,7 +28,9 @@ from isomod.analysis.values.domain import (
     Transformed,
     Value,
     bounded,
+    derived,
 )
+from isomod.analysis.values.doubts import Doubt
 from isomod.analysis.values.frames import Frame
 from isomod.analysis.values.transformations import ACTIONS, call_transformed
 
@@ -46,6 +48,10 @@ def call(frame: Frame, callee: Value, given: Arguments, site: ast.expr) -> Value
         case Closure() if callee.function.name == ROW_HELPER:
             # Followed into its one `jit`, all of its users would seem to share a trace.
             return _call_library(frame, ROW_HELPER, given, site)
+        case Closure(is_certain=False):
+            doubts = (*frame.doubts(), Doubt(frame.module, site))
+            unsure = replace(frame, inherited_doubts=doubts)
+            return call(unsure, replace(callee, is_certain=True), given, site)
         case Closure():
             frame.program.note_call(frame, site, callee.function)
             return frame.program.run(frame, callee, given).result
@@ -79,7 +85,7 @@ def call_method(
         if given.get(0) in _BOOLEAN_TYPES:
             return Data(frame.level_of_result(owner.level), Form.MASK, owner.is_result)
     if isinstance(owner, Data):
-        return libraries.data_method(frame, owner, name, given, is_at)
+        return derived(libraries.data_method(frame, owner, name, given, is_at), [owner])
     if owner is HOST or isinstance(owner, Const):
         return HOST
     if isinstance(receiver, ast.Call) and getattr(receiver.func, "id", "") == "super":
@@ -128,7 +134,9 @@ def _call_library(frame: Frame, name: str, given: Arguments, site: ast.expr) -> 
         return Library("typing.final")  # Like it, the decorator returns what it is given.
     if name in ("typing.final", "functools.update_wrapper") and isinstance(first, Callable):
         return first
-    return libraries.library_call(frame, name, given)
+    result = libraries.library_call(frame, name, given)
+    is_staged = frame.level is Level.STAGED and name.startswith("jax.")
+    return result if is_staged else derived(result, given.values)
 
 
 def _call_haiku(frame: Frame, wrapped: Transformed, given: Arguments, site: ast.expr) -> Value:

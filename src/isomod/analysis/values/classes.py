@@ -2,6 +2,7 @@
 
 import ast
 import re
+from dataclasses import replace
 
 from isomod.analysis.origins.declared_kinds import Kind, annotated_kind
 from isomod.analysis.values.domain import (
@@ -103,9 +104,9 @@ def as_annotated(home: Frame, value: Value, annotation: ast.expr | None, depth: 
     kind, text = annotated_kind(annotation), ast.unparse(annotation)
     is_number = kind in (Kind.INT, Kind.FLOAT) or text == "bool"
     if re.match(r"(\w+\.)*Bool\[", text):
-        return Data(value.level, Form.MASK, value.is_result)
+        return replace(value, form=Form.MASK)
     if kind is Kind.ARRAY or (is_number and value.form is Form.TREE):
-        return Data(value.level, Form.ARRAY, value.is_result)
+        return replace(value, form=Form.ARRAY)
     if kind in (Kind.CONTAINER, Kind.NUMBERS) and value.form is Form.TREE:
         is_dict = re.match(r"(\w+\.)*(dict|Dict|Mapping)", text)
         return many(dict if is_dict else tuple, value, depth)

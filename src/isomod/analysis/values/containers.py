@@ -18,6 +18,7 @@ from isomod.analysis.values.domain import (
     Value,
     bounded,
     common,
+    derived,
     is_host,
     level_of,
     many,
@@ -54,7 +55,7 @@ def item(frame: Frame, whole: Value, index: Value) -> Value:
         if whole.form < Form.ARRAY and not by_index:
             return replace(whole, form=Form.TREE) if whole.form is Form.ITEM else whole
         level = frame.level_of_result(max(whole.level, by_index))
-        return Data(level, max(whole.form, Form.ARRAY), whole.is_result)
+        return derived(Data(level, max(whole.form, Form.ARRAY), whole.is_result), [whole, index])
     if by_index or (isinstance(whole, Made) and whole.by in REFS):
         return Data(frame.level_of_result(by_index), Form.ARRAY)
     return element(whole)

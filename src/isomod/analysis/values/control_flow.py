@@ -47,7 +47,7 @@ class _Call:
         rest = given.rest and enter(given.rest, level, frame.depth + 1)
         trace = Trace(self.name, level, frame.module, self.site, frame.trace)
         inside = Arguments(positional, (), rest)
-        result = frame.program.call(replace(frame, trace=trace), callee, inside, self.site)
+        result = frame.program.call(frame.opening(trace), callee, inside, self.site)
         return leaving(frame, self.given, result, level is Level.STAGED)
 
     def after(self, count: int) -> Arguments:

@@ -10,6 +10,7 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from isomod.analysis.model.module import Function, Module
+from isomod.analysis.values.doubts import JOINED, JOINED_WITH_NONE, Doubt
 
 if TYPE_CHECKING:
     from isomod.analysis.values.frames import Frame
@@ -46,11 +47,15 @@ UNKNOWN, OUTER, HOST = Opaque.UNKNOWN, Opaque.OUTER, Opaque.HOST
 
 @dataclass(frozen=True, slots=True)
 class Data:
-    """JAX data. `is_result` says that it comes from a compiled function."""
+    """An array, a tracer or a pytree of them. `is_result` says that compiled code returned it.
+
+    `doubt` is set where the value may be something else, such as a Python number or None.
+    """
 
     level: Level
     form: Form
     is_result: bool = False
+    doubt: Doubt | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,8 +95,11 @@ class Namespace:
 
 @dataclass(frozen=True, slots=True)
 class Closure:
+    """One that is not `is_certain` was picked where another path holds another function."""
+
     function: Function
     frame: Frame
+    is_certain: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,8 +229,9 @@ def join(one: Value, other: Value) -> Value:
         return one
     if isinstance(one, Data) and isinstance(other, Data):
         if one.level != other.level:
-            return one if one.level > other.level else other
-        return Data(one.level, min(one.form, other.form), one.is_result or other.is_result)
+            return _preferred(one, other) if one.level > other.level else _preferred(other, one)
+        form, is_result = min(one.form, other.form), one.is_result or other.is_result
+        return Data(one.level, form, is_result, one.doubt or other.doubt)
     if isinstance(one, Container) and isinstance(other, Container) and one.kind is other.kind:
         depth = max(one.depth, other.depth)
         if one.keys == other.keys and len(one.values) == len(other.values):
@@ -239,7 +248,7 @@ def join(one: Value, other: Value) -> Value:
         return replace(one, fields=tuple(fields.items()))
     ranks = _rank(one), _rank(other)
     if max(ranks):
-        return one if ranks[0] >= ranks[1] else other
+        return _preferred(one, other) if ranks[0] >= ranks[1] else _preferred(other, one)
     if is_host(one) and is_host(other):
         return HOST
     return OUTER if {one, other} == {OUTER, NONE} else UNKNOWN
@@ -251,6 +260,36 @@ def common(values: Iterable[Value]) -> Value:
     if len({type(value) for value in found}) == 1:
         return reduce(join, found)
     return HOST if found and all(map(is_host, found)) else UNKNOWN
+
+
+def derived(result: Value, operands: Iterable[Value]) -> Value:
+    """A result is in doubt if all of the operands that make it a JAX value are."""
+    data = [operand for operand in operands if isinstance(operand, Data)]
+    if not isinstance(result, Data) or not any(operand.doubt for operand in data):
+        return result
+    strongest = max(data, key=lambda operand: (operand.level, operand.doubt is None))
+    return replace(result, doubt=strongest.doubt)
+
+
+def innermost(callee: Value) -> Value:
+    """What a callable runs in the end, inside its partials and transformations."""
+    while isinstance(callee, Bound | Transformed):
+        callee = callee.callee if isinstance(callee, Bound) else callee.inner
+    return callee
+
+
+def _preferred(value: Value, other: Value) -> Value:
+    """A value that holds on one path, marked with the doubt that the other path casts on it."""
+    match value:
+        case Data(doubt=doubt):
+            return replace(value, doubt=JOINED_WITH_NONE if other == NONE else doubt or JOINED)
+        case Bound():
+            return replace(value, callee=_preferred(value.callee, other))
+        case Transformed():
+            return replace(value, inner=_preferred(value.inner, other))
+        case Closure() if isinstance(rival := innermost(other), Closure):
+            return value if rival.function == value.function else replace(value, is_certain=False)
+    return value
 
 
 def _rank(value: Value) -> int:

@@ -165,7 +165,7 @@ def _compare(frame: Frame, node: ast.Compare) -> Value:
 
 def _boolean(frame: Frame, node: ast.BoolOp) -> Value:
     goes_on = isinstance(node.op, ast.And)
-    before, results = frame.variables, []
+    before, conditions, results = frame.variables, frame.statements.conditions, []
     frame.variables = dict(before)
     with frame.blinded(guards.asks_about_tracing(frame, node)):
         for part in node.values:
@@ -176,7 +176,8 @@ def _boolean(frame: Frame, node: ast.BoolOp) -> Value:
             if known is (not goes_on):
                 break
             guards.assume(frame, part, goes_on)
-    frame.variables = frame.variables | before
+            frame.statements.conditions += ((part, goes_on),) if known is None else ()
+    frame.variables, frame.statements.conditions = frame.variables | before, conditions
     return results[-1] if known is (not goes_on) and goes_on else reduce(join, results)
 
 

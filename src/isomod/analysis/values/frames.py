@@ -5,12 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from isomod.analysis.interpret import Condition
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.scopes import Scope
-from isomod.analysis.values.domain import Cls, Level, Value, join
+from isomod.analysis.values.domain import Cls, Level, Value, join, level_of
+from isomod.analysis.values.doubts import Doubt, may_be_avoided
 
 if TYPE_CHECKING:
     from isomod.analysis.values.program import Program
@@ -96,6 +98,7 @@ class Frame:
     exits: list[tuple[Value, Variables]] = field(default_factory=list)
     is_blind: bool = False
     cls: Cls | None = None
+    inherited_doubts: tuple[Doubt, ...] = ()
 
     def __post_init__(self) -> None:
         self.statements = self.program.statements(self)
@@ -115,11 +118,31 @@ class Frame:
             frame = frame.parent
         return frame
 
+    def doubts(self, conditions: tuple[Condition, ...] | None = None) -> tuple[Doubt, ...]:
+        """Why the code at hand, or that under `conditions`, may not be reached.
+
+        A test of a tracer is no reason: it is a fault of its own, and once mended runs both sides.
+        """
+        seen = self.program.seen
+        return self.inherited_doubts + tuple(
+            Doubt(self.module, node)
+            for node, holds in (self.statements.conditions if conditions is None else conditions)
+            if may_be_avoided(self.module, node, holds)
+            if not any(f[2] is self and level_of(f[0]) >= Level.BATCHED for f in seen.get(node, ()))
+        )
+
+    def opening(self, trace: Trace) -> Frame:
+        """The frame from which a transformation calls its function.
+
+        How the outermost one comes to be called is no doubt: what fails under it never works.
+        """
+        return replace(self, trace=trace, inherited_doubts=self.doubts() if self.trace else ())
+
     def level_of_result(self, operands: Level) -> Level:
         return Level.STAGED if self.level is Level.STAGED else operands
 
     def note(self, node: ast.AST, value: Value) -> Value:
-        self.program.seen[node].append((value, self.trace, self))
+        self.program.seen[node].append((value, self.trace, self, self.statements.conditions))
         if self.trace:
             self.program.traced.add(node)
         return value

@@ -4,13 +4,16 @@ import ast
 import re
 
 from isomod.analysis.model.codebase import remembered
-from isomod.analysis.model.module import Module
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import refers_to
 from isomod.analysis.model.syntax import last_name, walk_tree
 from isomod.analysis.values.domain import NONE, UNKNOWN, Const, Data, Form, Value
 from isomod.analysis.values.frames import Frame
 from isomod.analysis.values.variables import read, write
 
-_ABOUT_TRACING = re.compile(r"(?i)tracer|concret|traced|tracing|is_?jit|jitted|is_?static|eager")
+_REVEALS_TRACING = re.compile(
+    r"jax\..*(Tracer\w*|Concret\w+|is_concrete|trace_state_clean|cur_sublevel|disable_jit)$"
+)
 _ARRAY_TYPE = re.compile(r"\b(Array|DeviceArray|(jnp|jp|jax\.numpy)\.ndarray)\b")
 _CATCHES_TRACERS = re.compile(r"(?i)tracer|concret|\b(Base)?Exception\b|TypeError|IndexError")
 
@@ -21,15 +24,23 @@ def truth(value: Value) -> bool | None:
 
 def asks_about_tracing(frame: Frame, test: ast.expr) -> bool:
     """Code under such a test knows what it is doing, so nothing is claimed of it."""
-    return frame.trace is not None and _mentions_tracing(frame.module, test)
+    return frame.trace is not None and _mentions_tracing(frame.module, test, 3)
 
 
 @remembered
-def _mentions_tracing(module: Module, test: ast.expr) -> bool:
-    flags = (module.only_value(n) for n in walk_tree(test) if isinstance(n, ast.Name))
-    calls = [flag for flag in flags if isinstance(flag, ast.Call | ast.UnaryOp)]
-    names = (last_name(node) for part in [test, *calls] for node in walk_tree(part))
-    return any(_ABOUT_TRACING.search(name) for name in names if name)
+def _mentions_tracing(module: Module, code: ast.AST, hops: int) -> bool:
+    """Looks through the variables and the project's functions that the code uses."""
+    for node in walk_tree(code):
+        found = refers_to(module, node) if isinstance(node, ast.Name | ast.Attribute) else None
+        if isinstance(found, str) and _REVEALS_TRACING.match(found):
+            return True
+        if hops and isinstance(found, Function):
+            if _mentions_tracing(found.module, found.node, hops - 1):
+                return True
+        elif hops and isinstance(node, ast.Name) and (value := module.only_value(node)):
+            if _mentions_tracing(module, value, hops - 1):
+                return True
+    return False
 
 
 def expects_tracer_errors(node: ast.Try | ast.TryStar) -> bool:

@@ -19,13 +19,16 @@ from isomod.analysis.values.domain import (
     Value,
     is_host,
 )
+from isomod.analysis.values.doubts import JOINED
 
 
 def lifted(value: Value, level: Level, depth: int) -> Value:
     """The same structure, rebuilt with data of this level for leaves."""
     match value:
         case Data():
-            return Data(max(level, value.level), max(value.form, Form.TREE))
+            # Whatever else it may be becomes a tracer too, except None.
+            doubt = None if value.doubt == JOINED else value.doubt
+            return Data(max(level, value.level), max(value.form, Form.TREE), doubt=doubt)
         case Container():
             leaves = tuple(lifted(part, level, depth) for part in value.values)
             return replace(value, values=leaves, depth=depth)

@@ -16,6 +16,7 @@ from isomod.analysis.values.domain import (
     Library,
     Value,
     common,
+    derived,
     is_host,
     many,
     sequence,
@@ -63,7 +64,7 @@ def _computed(frame: Frame, operands: list[Value], form: Form) -> Value:
     if all(operand.form is Form.PART for operand in data):
         return Data(max(operand.level for operand in data), Form.PART, is_result)
     level = max(Level.NONE, *(operand.level for operand in data if operand.form > Form.PART))
-    return Data(frame.level_of_result(level), form, is_result)
+    return derived(Data(frame.level_of_result(level), form, is_result), data)
 
 
 def _concatenated(

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import reduce
 
+from isomod.analysis.interpret import Condition
 from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.syntax import FunctionNode, body_of
@@ -28,11 +29,13 @@ from isomod.analysis.values.domain import (
     join,
     parts,
 )
+from isomod.analysis.values.doubts import Doubt
 from isomod.analysis.values.frames import Edge, Frame, Trace, merged
 from isomod.analysis.values.signatures import parameter_values, signature_of
 from isomod.analysis.values.statements import Statements
 
-Sighting = tuple[Value, Trace | None, Frame]
+# The fields of a `Fact`, which is too slow to build for each expression that is run.
+Record = tuple[Value, Trace | None, Frame, tuple[Condition, ...]]
 
 # How often one function is run with different arguments, under a trace and outside one.
 _MAX_RUNS = 12
@@ -55,7 +58,7 @@ class Program:
     statements = Statements
 
     def __init__(self, codebase: Codebase) -> None:
-        self.seen: dict[ast.AST, list[Sighting]] = defaultdict(list)
+        self.seen: dict[ast.AST, list[Record]] = defaultdict(list)
         self.traced: set[ast.AST] = set()
         self.imports: dict[ast.alias, Value] = {}
         self.callees: dict[ast.AST, list[Edge]] = defaultdict(list)
@@ -63,6 +66,7 @@ class Program:
         self._assumed_call: ast.AST | None = None
         self._tops: dict[Module, Frame] = {}
         self._outcomes: dict[Hashable, Outcome] = {}
+        self._doubted: set[Hashable] = set()
         self._runs: Counter[tuple[ast.AST, bool]] = Counter()
         self._stack: list[ast.AST] = []
         self.covered: set[Module] = set()
@@ -127,22 +131,26 @@ class Program:
         elif trace is None and not _is_worth_following(closure, given):
             given = _any_call(closure)
         depth = len(trace.chain) if trace else 0
+        doubts = caller.doubts() if caller and trace else ()
         key = (closure, given, trace and (trace.level, depth, trace.chain[-1].by))
-        if key not in self._outcomes:
+        # A run that is only possible is repeated once a certain route to it turns up.
+        if key not in self._outcomes or (key in self._doubted and not doubts):
             count = (function.node, trace is None)
             is_spent = self._runs[count] >= _MAX_RUNS and (trace or given != _any_call(closure))
             if is_spent or function.node in self._stack or len(self._stack) > _MAX_STACK:
-                return Outcome()
-            self._runs[count] += 1
-            self._outcomes[key] = self._enter(closure, given, trace, depth)
+                return self._outcomes.get(key, Outcome())
+            self._runs[count] += key not in self._outcomes
+            (self._doubted.add if doubts else self._doubted.discard)(key)
+            self._outcomes[key] = self._enter(closure, given, trace, doubts)
         return self._outcomes[key]
 
     def _enter(
-        self, closure: Closure, given: Arguments, trace: Trace | None, depth: int
+        self, closure: Closure, given: Arguments, trace: Trace | None, doubts: tuple[Doubt, ...]
     ) -> Outcome:
         function, scope = closure.function, closure.function.scope
         trace = trace and replace(trace, path=(*trace.path, function))
-        frame = Frame(self, function.module, scope, closure.frame, trace)
+        frame = Frame(self, function.module, scope, closure.frame, trace, inherited_doubts=doubts)
+        depth = frame.depth
         for parameter, value in parameter_values(closure, given, depth).items():
             value = classes.as_annotated(closure.frame, value, parameter.annotation, depth)
             frame.variables[scope, parameter.arg] = frame.note(parameter, value)

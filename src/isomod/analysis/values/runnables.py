@@ -51,7 +51,7 @@ class Runnable:
 def runnables(module: Module, node: ast.AST) -> list[Runnable]:
     """Plain library functions and classes are left out."""
     seen = program_for(module).seen.get(node, ())
-    values = [value for value, _, _ in seen if isinstance(value, _MAY_RUN)]
+    values = [record[0] for record in seen if isinstance(record[0], _MAY_RUN)]
     if not values:
         return []
     found = filter(None, map(_runnable, values))

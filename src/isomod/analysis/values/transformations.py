@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass, replace
 
-from isomod.analysis.model.syntax import parameter_defaults
+from isomod.analysis.model.syntax import all_parameters, parameter_defaults
 from isomod.analysis.model.transforms import ROW_HELPER
 from isomod.analysis.values.containers import item
 from isomod.analysis.values.domain import (
@@ -21,6 +21,7 @@ from isomod.analysis.values.domain import (
     level_of,
     sequence,
 )
+from isomod.analysis.values.doubts import Doubt
 from isomod.analysis.values.frames import Frame, Trace
 from isomod.analysis.values.lifting import filtered, lifted, mapped, returned
 from isomod.analysis.values.signatures import signature_of
@@ -74,10 +75,11 @@ def call_transformed(frame: Frame, wrapped: Transformed, given: Arguments, site:
     action = ACTIONS[wrapped.by]
     level = _LEVELS.get(action, Level.STAGED)
     frame.program.was_called(wrapped)
-    given = _spelled_out(wrapped, given, action)
+    passed, given = given, _spelled_out(wrapped, given, action)
     inside = _entering(wrapped, given, action, level, frame.depth + 1)
+    inside = _doubting_invented(wrapped, inside, passed)
     trace = Trace(wrapped.by, level, wrapped.module, wrapped.site, frame.trace)
-    result = frame.program.call(replace(frame, trace=trace), wrapped.inner, inside, site)
+    result = frame.program.call(frame.opening(trace), wrapped.inner, inside, site)
     if wrapped.by == "jax.make_jaxpr":
         return UNKNOWN
     if action == "differentiate":
@@ -123,6 +125,19 @@ def _spelled_out(wrapped: Transformed, given: Arguments, action: str) -> Argumen
             named.setdefault(name, OUTER)
     rest = given.rest if node.args.vararg else None
     return Arguments(tuple(positional), tuple(named.items()), rest, True)
+
+
+def _doubting_invented(wrapped: Transformed, inside: Arguments, passed: Arguments) -> Arguments:
+    """Any caller fills the required parameters, but perhaps none passes an optional one."""
+    signature, keywords = signature_of(wrapped.inner), dict(inside.keywords)
+    if signature is None or len(keywords) == len(passed.keywords):
+        return inside
+    module, node = signature.function.module, signature.function.node
+    optional = parameter_defaults(node).keys() - dict(passed.keywords).keys()
+    for parameter in all_parameters(node):
+        if parameter.arg in optional and isinstance(value := keywords.get(parameter.arg), Data):
+            keywords[parameter.arg] = replace(value, doubt=Doubt(module, parameter, True))
+    return replace(inside, keywords=tuple(keywords.items()))
 
 
 def _entering(

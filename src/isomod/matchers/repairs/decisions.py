@@ -1,7 +1,6 @@
 """The places where Python needs the truth of a traced value."""
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,8 +13,6 @@ from isomod.analysis.values import Fact, facts_of
 
 _CONTAINER_METHODS = words("items keys values get pop update append extend unfreeze setdefault")
 _TAKES_CONTAINERS = words("dict list tuple zip enumerate", "builtins.")
-_CONTAINER_NAME = re.compile(r"(deque|queue|list|dict|tree|state|cache|config|[^asu]s)$")
-_FLAG_NAME = re.compile(r"_?(is|has|use|do|should|with|return|add|update|apply|num|n)_")
 _PRIMITIVES = words("cond switch while_loop select", "jax.lax.")
 _COLLECTIONS = ast.List | ast.Tuple | ast.Set
 _DISPLAYS = _COLLECTIONS | ast.Dict
@@ -155,11 +152,8 @@ def _may_be_container(module: Module, value: ast.expr) -> bool:
     owner = module.owner(value) if isinstance(value, ast.Name) else None
     if not isinstance(value, ast.Name) or owner is None:
         return False
-    uses = [(read, module.parent(read)) for read in module.reads(owner, value.id)]
-    if _CONTAINER_NAME.search(value.id) and not _FLAG_NAME.match(value.id):
-        return not any(isinstance(use, ast.BinOp) for _, use in uses)
-    for read, use in uses:
-        match use:
+    for read in module.reads(owner, value.id):
+        match use := module.parent(read):
             case ast.Attribute(attr=name) if name in _CONTAINER_METHODS:
                 return True
             case ast.Subscript(value=whole) if whole is read:

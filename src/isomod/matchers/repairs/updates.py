@@ -10,7 +10,7 @@ from isomod.analysis.library.actions import words
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.dataflow import live_after
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.names import imported_name, qualified_name
 from isomod.analysis.model.reaching import reaching_bindings
 from isomod.analysis.model.syntax import walk_all
 from isomod.analysis.origins.declared_kinds import Kind
@@ -18,7 +18,7 @@ from isomod.analysis.origins.kinds import kind_of
 from isomod.analysis.values import Fact, facts_of, value_of
 
 _AT_METHODS = words("set add subtract multiply mul divide power min max apply")
-_MAKES_REFS = r"\b(new_ref|array_ref|mutable_array|empty_ref|pallas|run_state|jax\.Ref)\b"
+_MAKES_REFS = words("new_ref array_ref mutable_array empty_ref pallas run_state Ref")
 
 
 class Fault(Enum):
@@ -125,25 +125,32 @@ def _is_immutable(module: Module, array: ast.expr) -> bool:
     fact = value_of(module, array)
     if fact.is_array:
         return True
-    text = module.source.text
-    is_jax = fact.is_traced or ("pandas" not in text and re.search(r"\b(jax|flax|haiku)\b", text))
+    names = _library_words(module)
+    is_jax = fact.is_traced or ("pandas" not in names and names & {"jax", "flax", "haiku"})
     return bool(is_jax) and not fact.is_host and not _is_near_refs(module)
 
 
 @remembered
 def _is_near_refs(module: Module) -> bool:
-    """Whether this module, or one that mentions it, makes refs."""
-    if re.search(_MAKES_REFS, module.source.text):
-        return True
-    makers = module.codebase.modules_matching(_MAKES_REFS)
-    return any(module.path.stem in maker.source.words for maker in makers)
+    """Whether this module, or one that imports it, makes refs."""
+    makers = module.codebase.modules_matching(rf"\b({'|'.join(sorted(_MAKES_REFS))})\b")
+    users = (maker for maker in makers if module.path.stem in _library_words(maker))
+    return any(_MAKES_REFS & _library_words(maker) for maker in (module, *users))
+
+
+@remembered
+def _library_words(module: Module) -> set[str]:
+    """The parts of the names that a module imports, and the attributes that it uses."""
+    imported = (imported_name(module, alias) for alias in module.nodes(ast.alias))
+    attributes = {node.attr for node in module.nodes(ast.Attribute)}
+    return attributes.union(*(name.split(".") for name in imported))
 
 
 def _is_never_read(module: Module, statement: ast.Assign) -> bool:
     (target, *others), function = statement.targets, module.function(statement)
     if others or not isinstance(target, ast.Name) or target.id.startswith("_") or not function:
         return False
-    is_inspected = "locals()" in module.code(function.node)
+    is_inspected = any(getattr(node, "id", "") == "locals" for node in walk_all(function.body))
     return not is_inspected and target.id not in live_after(module, statement)
 
 
