@@ -7,13 +7,13 @@ from isomod.analysis.effects.calls import reach_of
 from isomod.analysis.model.dataflow import free_reads
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import last_name
+from isomod.analysis.origins.terms import is_inexact
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.repairs.references.check import REFERENCE_CHECK
 from isomod.codemods.repairs.regions import region_around
 from isomod.codemods.repairs.temporaries import Expansion, Temporaries
 from isomod.matchers import Match
 from isomod.matchers.numerics.formulas import Equivalent, Unstable, unstable_formulas
-from isomod.matchers.numerics.terms import is_inexact
 from isomod.project.parsing import parse_expression
 from isomod.rewrite import Declined, Formula, Rewrite, Stable
 

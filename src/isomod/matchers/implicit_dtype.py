@@ -50,7 +50,7 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import argument, brief, is_literal, last_name, walk_executed
 from isomod.analysis.origins.constants import integer, passes, shape_of
-from isomod.analysis.origins.kinds import unpacked_value
+from isomod.analysis.origins.steps import bound_value
 from isomod.analysis.origins.walk import origins
 from isomod.analysis.values import value_of
 from isomod.analysis.values.runnables import Runnable, runnables
@@ -169,7 +169,7 @@ def _running_total(module: Module, loop: ast.For) -> Iterator[Match[None]]:
         others = [binding for binding in module.bindings(total) if binding is not total]
         if not term or len(others) != 1:
             continue
-        start = module.assigned_value(others[0]) or unpacked_value(module, others[0])
+        start = bound_value(module, others[0])
         if not start or module.contains(loop, start):
             continue
         # A Python zero takes the dtype of the terms, and a `float32` term would widen the total.

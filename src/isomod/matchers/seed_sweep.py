@@ -58,7 +58,8 @@ from collections.abc import Iterator
 
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import last_name
-from isomod.analysis.origins.walk import Origin, origins
+from isomod.analysis.origins.steps import Origin
+from isomod.analysis.origins.walk import origins
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.loops.plan import Plan, Shape
 from isomod.matchers.loops.planner import plans

@@ -54,7 +54,8 @@ from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import argument, brief
 from isomod.analysis.model.transforms import ROW_HELPER, Transform, transforms
 from isomod.analysis.origins.constants import shape_of, strings
-from isomod.analysis.origins.walk import Origin, origins
+from isomod.analysis.origins.steps import Origin
+from isomod.analysis.origins.walk import origins
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.sharding.arity import applied_by, argument_counts, result_count
 from isomod.matchers.sharding.meshes import (

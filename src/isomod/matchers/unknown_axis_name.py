@@ -53,7 +53,7 @@ from isomod.analysis.model.names import parameter_for, qualified_name
 from isomod.analysis.model.syntax import argument
 from isomod.analysis.model.transforms import ROW_HELPER
 from isomod.analysis.origins.constants import strings
-from isomod.analysis.origins.walk import Origin, passed_for
+from isomod.analysis.origins.steps import Origin, passed_for
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.sharding.meshes import bound_axes, spec_uses
 from isomod.matchers.sharding.routes import End, Route, routes

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from isomod.analysis.effects.calls import Reach
 from isomod.analysis.library import about, about_member
 from isomod.analysis.library.actions import Action
+from isomod.analysis.model.callers import returned_by
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import (
@@ -20,7 +21,6 @@ from isomod.analysis.model.names import (
 )
 from isomod.analysis.model.syntax import Def, children_of, last_name, parameter_defaults
 from isomod.analysis.model.transforms import wrapped_by
-from isomod.analysis.origins.kinds import returned_by
 
 _OWN_NAMESPACE = ("builtins.globals", "builtins.exec")
 _OPENS_OBJECT = ("builtins.setattr", "builtins.vars", "importlib.reload")

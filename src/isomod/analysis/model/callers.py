@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Value, function_of, parameter_for, refers_to
-from isomod.analysis.model.syntax import last_name, positional_parameters
+from isomod.analysis.model.syntax import last_name, positional_parameters, walk_executed
 from isomod.analysis.model.transforms import is_partial, transforms, wrapped_by
 
 _MAX_HOPS = 12
@@ -16,6 +16,12 @@ def core_function(module: Module, node: ast.expr) -> Function | None:
     """The project function under aliases and transformations that keep its arguments in place."""
     referent = refers_to(*_layers(module, node)[-1])
     return referent if isinstance(referent, Function) else None
+
+
+def returned_by(function: Function) -> list[ast.expr | None]:
+    if isinstance(function.node, ast.Lambda):
+        return [function.node.body]
+    return [node.value for node in walk_executed(function.body) if isinstance(node, ast.Return)]
 
 
 def is_mapped(function: Function) -> bool:

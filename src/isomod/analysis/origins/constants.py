@@ -10,7 +10,8 @@ from isomod.analysis.library.actions import words
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import argument, last_name
-from isomod.analysis.origins.walk import Origin, origins, whole_origins
+from isomod.analysis.origins.steps import Origin
+from isomod.analysis.origins.walk import origins, whole_origins
 
 # None stands for an axis whose size is not known.
 Shape = tuple[int | None, ...]

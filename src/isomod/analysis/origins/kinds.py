@@ -8,19 +8,27 @@ from enum import IntEnum
 from isomod.analysis.library import about, about_member
 from isomod.analysis.library.actions import words
 from isomod.analysis.library.results import Result
-from isomod.analysis.model.callers import arguments_for, core_function
-from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.callers import core_function, returned_by
+from isomod.analysis.model.certainty import Certainty
+from isomod.analysis.model.codebase import remembered
+from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import (
     Class,
     Instance,
     Value,
-    lineage,
     qualified_name,
     refers_to,
 )
 from isomod.analysis.model.reaching import reaching_bindings
-from isomod.analysis.model.syntax import parameter_defaults, walk_executed
+from isomod.analysis.model.syntax import parameter_defaults
 from isomod.analysis.origins.declared_kinds import Kind, annotated_kind, described_kind
+from isomod.analysis.origins.steps import (
+    Walk,
+    bound_value,
+    definitions,
+    field_definitions,
+    passed_for,
+)
 
 _KINDS = {
     **dict.fromkeys((Result.ARRAY, Result.MASK), Kind.ARRAY),
@@ -31,7 +39,6 @@ _KINDS = {
     Result.INTEGERS: Kind.NUMBERS,
 }
 _ARRAY_ATTRIBUTES = words("shape ndim dtype T at reshape astype")
-_MAX_DEPTH = 20
 
 
 class Basis(IntEnum):
@@ -50,13 +57,16 @@ class Known:
     # For a sequence of numbers. Integers need more care, since their arithmetic can overflow.
     has_floats: bool = False
 
+    @property
+    def certainty(self) -> Certainty:
+        if self.kind is Kind.UNKNOWN:
+            return Certainty.UNKNOWN
+        return Certainty.CERTAIN if self.basis is Basis.PROVEN else Certainty.POSSIBLE
 
+
+@remembered
 def kind_of(module: Module, node: ast.expr | ast.arg) -> Known:
-    facts, key = module.codebase.facts, (kind_of, node)
-    if key not in facts:
-        facts[key] = _Inference().of(module, node) or Known()
-    known: Known = facts[key]
-    return known
+    return _Inference().of(module, node) or Known()
 
 
 def kind_before(module: Module, name: ast.Name, loop: ast.AST) -> Known:
@@ -89,26 +99,11 @@ def arithmetic_kind(left: Kind, operator: ast.AST, right: Kind) -> Kind:
     return Kind.UNKNOWN
 
 
-class _Inference:
-    """None stands for an expression that is being worked out further up, and adds nothing."""
+class _Inference(Walk[Known]):
+    def unknown(self, module: Module, node: ast.AST) -> Known:
+        return Known()
 
-    def __init__(self) -> None:
-        self._open: set[ast.AST] = set()
-        self._budget = 400
-
-    def of(self, module: Module, node: ast.AST) -> Known | None:
-        if node in self._open:
-            return None
-        self._budget -= 1
-        if self._budget < 0 or len(self._open) > _MAX_DEPTH:
-            return Known()
-        self._open.add(node)
-        try:
-            return self._of(module, node)
-        finally:
-            self._open.remove(node)
-
-    def _of(self, module: Module, node: ast.AST) -> Known | None:
+    def answer(self, module: Module, node: ast.AST) -> Known | None:
         match node:
             case ast.Constant(value=value):
                 kinds = {int: Kind.INT, bool: Kind.INT, float: Kind.FLOAT, type(None): Kind.NONE}
@@ -171,15 +166,11 @@ class _Inference:
 
     def _field(self, cls: Class, name: str) -> Known | None:
         found: list[Known | None] = []
-        for current in lineage(cls):
-            home = current.module
-            for node in current.node.body:
-                if isinstance(node, ast.AnnAssign) and getattr(node.target, "id", None) == name:
-                    return Known(annotated_kind(node.annotation), Basis.DECLARED)
-            for store in home.nodes(ast.Attribute):
-                if store.attr == name and isinstance(store.ctx, ast.Store):
-                    if home.contains(current.node, store):
-                        found.append(self.bound(home, store))
+        for source in field_definitions(cls, name):
+            if isinstance(source.node, ast.AnnAssign):
+                return Known(annotated_kind(source.node.annotation), Basis.DECLARED)
+            if isinstance(source.node, ast.Attribute):
+                found.append(self.bound(source.module, source.node))
         known = _agreed(found) if found else Known()
         return known and replace(known, basis=min(known.basis, Basis.DECLARED))
 
@@ -210,11 +201,9 @@ class _Inference:
         return Known()
 
     def _variable(self, module: Module, name: ast.Name) -> Known | None:
-        bindings = reaching_bindings(module, name)
-        if not bindings or any(isinstance(binding, ast.alias) for binding in bindings):
-            value = refers_to(module, name)
-            return self.of(value.module, value.node) if isinstance(value, Value) else Known()
-        known = _agreed(self.bound(module, binding) for binding in bindings)
+        sources = definitions(module, name)
+        bindings = [source.node for source in sources]
+        known = _agreed(self.bound(s.module, s.node) for s in sources) if sources else Known()
         is_open = known and (
             known.kind is Kind.UNKNOWN
             or (known.kind is Kind.ARRAY and known.basis < Basis.DECLARED)
@@ -225,11 +214,11 @@ class _Inference:
 
     def bound(self, module: Module, binding: ast.AST) -> Known | None:
         parent = module.parent(binding)
-        if isinstance(binding, ast.arg):
+        if not isinstance(getattr(binding, "ctx", None), ast.Store):
             return self.of(module, binding)
         if isinstance(parent, ast.AugAssign):
             return self.of(module, parent)
-        if value := module.assigned_value(binding) or unpacked_value(module, binding):
+        if value := bound_value(module, binding):
             return self.of(module, value)
         holder = module.parent(parent) if isinstance(parent, ast.Tuple) else parent
         whole = holder.value if isinstance(holder, ast.Assign) else getattr(holder, "iter", None)
@@ -252,7 +241,7 @@ class _Inference:
         declared, basis = annotated_kind(parameter.annotation), Basis.DECLARED
         if declared is Kind.UNKNOWN:
             declared, basis = described_kind(function, parameter.arg), Basis.DESCRIBED
-        given = [self.of(home, value) for home, value in arguments_for(function, parameter)]
+        given = [self.of(o.module, o.node) for o in passed_for(function, parameter, by_tests=True)]
         if default := parameter_defaults(function.node).get(parameter.arg):
             known = self.of(module, default) or Known()
             given.append(known if known.kind is Kind.NUMBERS else None)
@@ -271,23 +260,6 @@ class _Inference:
         if declared is not Kind.UNKNOWN:
             return Known(declared, basis, has_floats)
         return Known(kinds.pop(), Basis.CALLERS, has_floats) if len(kinds) == 1 else Known()
-
-
-def unpacked_value(module: Module, binding: ast.AST) -> ast.expr | None:
-    """`y` for the `b` of `a, b = x, y`."""
-    targets = module.parent(binding)
-    statement = module.parent(targets) if isinstance(targets, ast.Tuple) else None
-    if isinstance(targets, ast.Tuple) and isinstance(statement, ast.Assign):
-        values = statement.value.elts if isinstance(statement.value, ast.Tuple) else []
-        if len(values) == len(targets.elts) and not any(isinstance(v, ast.Starred) for v in values):
-            return next(v for v, t in zip(values, targets.elts, strict=True) if t is binding)
-    return None
-
-
-def returned_by(function: Function) -> list[ast.expr | None]:
-    if isinstance(function.node, ast.Lambda):
-        return [function.node.body]
-    return [node.value for node in walk_executed(function.body) if isinstance(node, ast.Return)]
 
 
 def _agreed(found: Iterable[Known | None]) -> Known | None:

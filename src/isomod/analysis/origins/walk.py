@@ -2,92 +2,53 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from isomod.analysis.effects.state import attribute_stores
-from isomod.analysis.model.callers import arguments_for, is_mapped
+from isomod.analysis.model.callers import is_mapped, returned_by
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import (
     Class,
     Instance,
-    Value,
-    lineage,
     member,
     refers_to,
     subclasses,
 )
-from isomod.analysis.model.reaching import reaching_bindings
-from isomod.analysis.model.references import references
 from isomod.analysis.model.syntax import (
-    Def,
     is_docstring,
     parameter_defaults,
-    positional_parameters,
 )
-from isomod.analysis.model.transforms import is_partial, transforms
-from isomod.analysis.origins.kinds import returned_by
-
-_MAX_STEPS = 200
-
-
-@dataclass(frozen=True)
-class Origin:
-    """An expression or a definition. Where the trail ends early, the node at which it does."""
-
-    module: Module
-    node: ast.AST
+from isomod.analysis.model.transforms import transforms
+from isomod.analysis.origins.steps import Origin, Walk, definitions, field_definitions, passed_for
 
 
 @remembered
 def origins(module: Module, node: ast.AST) -> list[Origin]:
     """A parameter comes from its default and from the project's callers, tests left out."""
-    return list(dict.fromkeys(_Trail().of(module, node)))
+    return _Trail().ends(module, node)
 
 
 @remembered
 def whole_origins(module: Module, node: ast.AST) -> list[Origin]:
     """As `origins`, but the trail ends where `vmap` or its like takes an array apart."""
-    return list(dict.fromkeys(_Trail(stops_at_maps=True).of(module, node)))
+    return _Trail(stops_at_maps=True).ends(module, node)
 
 
-def passed_for(function: Function, parameter: ast.arg) -> list[Origin]:
-    """The arguments that calls and partials give for a parameter."""
-    home = function.module
-    given = [Origin(module, value) for module, value in arguments_for(function, parameter)]
-    positional = positional_parameters(function.node)[bool(function.receiver) :]
-    for use in references(home, function.node) if isinstance(function.node, Def) else ():
-        holder = use.module.parent(use.node)
-        if not use.is_certain:
-            continue
-        if isinstance(holder, Def) and use.node in holder.decorator_list:
-            given += [Origin(use.module, holder)] if positional[:1] == [parameter] else []
-        elif isinstance(holder, ast.Call) and holder.args[:1] == [use.node]:
-            if is_partial(use.module, holder):
-                values = [k.value for k in holder.keywords if k.arg == parameter.arg]
-                pairs = zip(positional, holder.args[1:], strict=False)
-                values += [value for taker, value in pairs if taker is parameter]
-                given += [Origin(use.module, value) for value in values]
-    return [found for found in given if found.module is home or not found.module.is_test]
-
-
-class _Trail:
+class _Trail(Walk[list[Origin]]):
     def __init__(self, stops_at_maps: bool = False) -> None:
+        super().__init__()
         self._stops_at_maps = stops_at_maps
-        self._open: set[ast.AST] = set()
-        self._steps = 0
 
-    def of(self, module: Module, node: ast.AST) -> list[Origin]:
-        if node in self._open:
-            return []
-        self._steps += 1
-        if self._steps > _MAX_STEPS or len(self._open) > 30:
-            return [Origin(module, node)]
-        self._open.add(node)
+    def ends(self, module: Module, node: ast.AST) -> list[Origin]:
+        return list(dict.fromkeys(self.of(module, node) or []))
+
+    def answer(self, module: Module, node: ast.AST) -> list[Origin]:
         sources = list(self._sources(module, node))
-        found = [origin for source in sources for origin in self.of(source.module, source.node)]
-        self._open.remove(node)
-        return found if sources else [Origin(module, node)]
+        found = [end for source in sources for end in self.ends(source.module, source.node)]
+        return found if sources else self.unknown(module, node)
+
+    def unknown(self, module: Module, node: ast.AST) -> list[Origin]:
+        return [Origin(module, node)]
 
     def _sources(self, module: Module, node: ast.AST) -> Iterator[Origin]:
         match node:
@@ -102,11 +63,7 @@ class _Trail:
             case ast.Tuple(ctx=ast.Store()):
                 yield from self._stored(module, node)
             case ast.Name():
-                bindings = reaching_bindings(module, node)
-                if bindings and not any(isinstance(found, ast.alias) for found in bindings):
-                    yield from (Origin(module, binding) for binding in bindings)
-                else:
-                    yield from _named(module, node)
+                yield from definitions(module, node)
             case ast.Attribute():
                 yield from self._attribute(module, node)
             case ast.IfExp(body=one, orelse=other) | ast.BoolOp(values=[one, other]):
@@ -137,7 +94,7 @@ class _Trail:
     def _items(self, module: Module, whole: ast.expr, index: object) -> list[Origin]:
         """One item of a literal container, or all of them where the index is not a literal."""
         found: list[Origin] = []
-        for origin in self.of(module, whole):
+        for origin in self.ends(module, whole):
             match origin.node:
                 case ast.Tuple(elts=items, ctx=ast.Load()) | ast.List(elts=items):
                     chosen = items[index:][:1] if isinstance(index, int) else items
@@ -152,7 +109,7 @@ class _Trail:
     def _attribute(self, module: Module, node: ast.Attribute) -> Iterator[Origin]:
         holder = refers_to(module, node.value)
         if isinstance(holder, str | Module | Class):
-            yield from _named(module, node)
+            yield from definitions(module, node)
             return
         if given := self._constructed_with(module, node):
             yield given
@@ -163,7 +120,7 @@ class _Trail:
 
     def _constructed_with(self, module: Module, node: ast.Attribute) -> Origin | None:
         """The keyword or default behind a declared field of an object that is made in one place."""
-        match self.of(module, node.value):
+        match self.ends(module, node.value):
             case [Origin(home, ast.Call(args=[], keywords=keywords) as call)]:
                 made = refers_to(home, call)
                 if not isinstance(made, Instance) or not all(keyword.arg for keyword in keywords):
@@ -178,7 +135,7 @@ class _Trail:
 
     def _classes(self, module: Module, node: ast.expr) -> list[Class]:
         found: list[Class] = []
-        for origin in self.of(module, node):
+        for origin in self.ends(module, node):
             made = refers_to(origin.module, origin.node)
             found += [made.of] if isinstance(made, Instance) else []
         return found or _annotated_classes(module, node)
@@ -203,30 +160,13 @@ def _annotated_classes(module: Module, node: ast.expr) -> list[Class]:
     return [found for found in declared if isinstance(found, Class)]
 
 
-def _named(module: Module, node: ast.expr) -> Iterator[Origin]:
-    referent = refers_to(module, node)
-    if isinstance(referent, Function | Class | Value):
-        yield Origin(referent.module, referent.node)
-
-
 def _fields(cls: Class, name: str) -> Iterator[Origin]:
     """An abstract method stands for its overrides."""
     method = member(cls, name)
     if isinstance(method, Function):
         versions = [member(c, name) for c in subclasses(cls)] if _is_abstract(method) else [method]
         yield from (Origin(m.module, m.node) for m in versions if isinstance(m, Function))
-    for current in lineage(cls):
-        home = current.module
-        for binding in home.scopes.opened_by[current.node].bindings.get(name, []):
-            if isinstance(binding, ast.Name):
-                yield Origin(home, binding)
-            # A dataclass's constructor may be given any other value.
-            if isinstance(declaration := home.parent(binding), ast.AnnAssign):
-                yield Origin(home, declaration)
-        for store in home.nodes(ast.Attribute):
-            if store.attr == name and isinstance(store.ctx, ast.Store):
-                if refers_to(home, store.value) == Instance(current):
-                    yield Origin(home, store)
+    yield from field_definitions(cls, name)
 
 
 def _is_abstract(method: Function) -> bool:

@@ -3,10 +3,11 @@
 import ast
 import re
 
+from isomod.analysis.model.certainty import Certainty
 from isomod.analysis.model.dataflow import written_names
 from isomod.analysis.model.syntax import last_name, root_name
 from isomod.analysis.origins.declared_kinds import Kind
-from isomod.analysis.origins.kinds import Basis, kind_of
+from isomod.analysis.origins.kinds import kind_of
 from isomod.analysis.values import entry_level
 from isomod.codemods.editing import layout
 from isomod.codemods.loops.writer import Writer, packed
@@ -71,7 +72,7 @@ class Body:
         plan = self._plan
         for node in dict.fromkeys(plan.hazards.indexed):
             if plan.module.contains(plan.loop, node) and not _is_tracer(plan, node):
-                if kind_of(plan.module, node).basis < Basis.PROVEN and root_name(node):
+                if kind_of(plan.module, node).certainty < Certainty.CERTAIN and root_name(node):
                     wrapped = self._writer.as_jax_array(self._editor.code(node), may_rebind=True)
                     self._editor.replace(node, wrapped)
 

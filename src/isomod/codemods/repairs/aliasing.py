@@ -7,13 +7,13 @@ from isomod.analysis.effects.calls import reach_of
 from isomod.analysis.library import about, about_member
 from isomod.analysis.library.actions import words
 from isomod.analysis.library.results import Result
-from isomod.analysis.model.callers import core_function
+from isomod.analysis.model.callers import core_function, returned_by
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.reaching import reaching_bindings
 from isomod.analysis.model.syntax import brief
 from isomod.analysis.model.transforms import transforms
-from isomod.analysis.origins.kinds import returned_by, unpacked_value
+from isomod.analysis.origins.steps import bound_value
 from isomod.analysis.values import facts_of
 from isomod.matchers.repairs.updates import updated_array
 
@@ -91,7 +91,7 @@ def _binds_new_array(module: Module, binding: ast.AST, depth: int) -> bool:
     statement = module.statement(binding)
     if isinstance(statement, ast.Assign) and len(statement.targets) > 1:
         return False
-    value = module.assigned_value(binding) or unpacked_value(module, binding)
+    value = bound_value(module, binding)
     is_statement = not isinstance(module.parent(binding), ast.NamedExpr)
     return value is not None and is_statement and _is_new(module, value, depth)
 

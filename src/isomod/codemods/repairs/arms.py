@@ -9,9 +9,10 @@ from isomod.analysis.library.actions import Action, words
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import brief, walk_all, walk_executed
+from isomod.analysis.origins.steps import temporary_value
+from isomod.analysis.origins.terms import Term
 from isomod.analysis.values import value_of
 from isomod.codemods.repairs.motion import keeps_its_value
-from isomod.matchers.numerics.terms import Term, temporary_value
 from isomod.rewrite import Declined
 
 _JUMPS = ast.Break | ast.Continue | ast.Raise | ast.Assert | ast.Try | ast.Delete | ast.NamedExpr

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from isomod.analysis.model.syntax import FunctionNode
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import kind_of
+from isomod.analysis.origins.terms import Term, is_inexact
 from isomod.analysis.values import value_of
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.repairs import arms
@@ -18,7 +19,6 @@ from isomod.codemods.repairs.conditions import (
     require_always_traced,
 )
 from isomod.codemods.repairs.expressions import argument, operation
-from isomod.matchers.numerics.terms import Term, is_inexact
 from isomod.matchers.repairs.decisions import always_returns
 from isomod.project.parsing import parse_expression
 from isomod.rewrite import Declined

@@ -7,10 +7,10 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import brief, is_literal
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import kind_of
+from isomod.analysis.origins.terms import Term, is_inexact
 from isomod.analysis.values import value_of
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.repairs.expressions import argument, operation
-from isomod.matchers.numerics.terms import Term, is_inexact
 from isomod.rewrite import Declined
 
 _METHODS: dict[type, str] = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply"}

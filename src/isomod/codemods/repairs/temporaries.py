@@ -8,10 +8,11 @@ from isomod.analysis.model.dataflow import live_after
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.reaching import reaching_bindings
 from isomod.analysis.model.syntax import brief
+from isomod.analysis.origins.steps import temporary_value
+from isomod.analysis.origins.terms import Term
 from isomod.codemods.editing import layout
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.repairs.motion import keeps_its_value
-from isomod.matchers.numerics.terms import Term, temporary_value
 from isomod.rewrite import Declined
 
 _CHEAP = ast.Name | ast.Constant | ast.BinOp | ast.UnaryOp | ast.operator | ast.unaryop | ast.Load

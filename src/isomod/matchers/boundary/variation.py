@@ -9,6 +9,7 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import parameter_for
 from isomod.analysis.model.reaching import reaching_bindings
 from isomod.analysis.model.syntax import Loop, brief, last_name, walk_executed
+from isomod.analysis.origins.steps import bound_value
 from isomod.analysis.values import callees, callers, library_name, value_of
 from isomod.analysis.values.domain import Data
 from isomod.matchers.boundary.equality import compared_fields
@@ -58,7 +59,7 @@ class _Variation:
             is_update = isinstance(parent, ast.AugAssign) and loop in module.loops(binding)
             if _counter_of(module, loop) is binding or (is_update and _drifts(module, parent)):
                 return f"`{name.id}` changes on each pass of the loop on line {loop.lineno}"
-        value = module.assigned_value(binding)
+        value = bound_value(module, binding)
         repeating = [loop for loop in loops if loop in module.loops(binding)]
         if value is None or module.frame(binding) is not module.frame(name):
             return None

@@ -4,18 +4,19 @@ import ast
 from collections.abc import Iterator
 
 from isomod.analysis.library import about, about_member
+from isomod.analysis.model.certainty import Certainty
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import Value, qualified_name, refers_to
 from isomod.analysis.model.syntax import brief, is_literal, last_name, walk_all, walk_tree
 from isomod.analysis.model.transforms import transforms
 from isomod.analysis.origins.declared_kinds import Kind, annotated_kind
-from isomod.analysis.origins.kinds import Basis, kind_of
+from isomod.analysis.origins.kinds import kind_of
+from isomod.analysis.origins.terms import Term, is_inexact
 from isomod.matchers.loops.columns import Column
 from isomod.matchers.loops.domain import Form
 from isomod.matchers.loops.flows import uses_of
 from isomod.matchers.loops.plan import Plan
 from isomod.matchers.loops.sinks import Into
-from isomod.matchers.numerics.terms import Term, is_inexact
 
 _PROMOTING = ast.Add | ast.Sub | ast.Mult | ast.Pow | ast.MatMult
 
@@ -144,7 +145,7 @@ def is_jax_array(module: Module, node: ast.expr) -> bool:
         node = node.value
     bindings = module.bindings(node) if isinstance(node, ast.Name) else []
     annotations = [annotated_kind(getattr(found, "annotation", None)) for found in bindings]
-    return known.basis is Basis.PROVEN or Kind.ARRAY in annotations
+    return known.certainty is Certainty.CERTAIN or Kind.ARRAY in annotations
 
 
 def _is_compiled(module: Module, node: ast.expr) -> bool:

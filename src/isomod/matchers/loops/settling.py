@@ -10,7 +10,7 @@ from isomod.analysis.model.dataflow import free_reads, written_names
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Class, Value, refers_to
 from isomod.analysis.model.syntax import is_literal, walk_executed
-from isomod.analysis.origins.kinds import unpacked_value
+from isomod.analysis.origins.steps import bound_value
 
 _Sources = dict[str, frozenset[str]]
 _MOST_PASSES = 2
@@ -43,7 +43,7 @@ def _follow(module: Module, statement: ast.stmt, state: _Sources) -> None:
         return
     stores = (n for n in walk_executed([statement]) if isinstance(n, ast.Name))
     state |= {
-        store.id: sources(unpacked_value(module, store) or statement)
+        store.id: sources(bound_value(module, store) or statement)
         for store in stores
         if isinstance(store.ctx, ast.Store)
     }

@@ -12,7 +12,8 @@ from isomod.analysis.model.names import Class, qualified_name, refers_to
 from isomod.analysis.model.reaching import reaching_bindings
 from isomod.analysis.model.syntax import children_of, walk_all
 from isomod.analysis.origins.declared_kinds import Kind
-from isomod.analysis.origins.kinds import kind_before, unpacked_value
+from isomod.analysis.origins.kinds import kind_before
+from isomod.analysis.origins.steps import bound_value
 
 _CONVERSIONS = words("builtins.float builtins.int builtins.bool numpy.asarray numpy.array")
 _CONVERSIONS |= {"jax.device_get"}
@@ -118,7 +119,7 @@ def initial_value(module: Module, loop: ast.stmt, name: ast.Name) -> ast.expr | 
     outer = [b for b in reaching_bindings(module, name) if not module.contains(loop, b)]
     if len(outer) != 1:
         return None
-    return module.assigned_value(outer[0]) or unpacked_value(module, outer[0])
+    return bound_value(module, outer[0])
 
 
 def stacking_calls(module: Module, loop: ast.stmt, sink: Sink) -> list[ast.Call]:

@@ -8,7 +8,7 @@ from isomod.analysis.library.actions import words
 from isomod.analysis.model.callers import arguments_for
 from isomod.analysis.model.reaching import reaching_bindings
 from isomod.analysis.model.syntax import is_literal, last_name
-from isomod.matchers.numerics.terms import Term
+from isomod.analysis.origins.terms import Term
 
 _EXTREMA = words("max min maximum minimum nanmax cummax pmax segment_max logsumexp logaddexp")
 _SHIFT_NAMES = re.compile(r"(?i)(^|_)(max\w*|shift\w*|lse|log_?z|log_?norm\w*)(_|$)|max$")

@@ -8,8 +8,8 @@ from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import walk_tree
+from isomod.analysis.origins.terms import Term
 from isomod.matchers.numerics.exponents import cannot_overflow, is_in_range
-from isomod.matchers.numerics.terms import Term
 
 _OVERFLOWS = "`exp` overflows float32 above 88"
 _LOGS_OF_SMALL = {

@@ -10,9 +10,9 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import Def, brief, last_name
 from isomod.analysis.model.transforms import transforms
+from isomod.analysis.origins.terms import Term, has_own_gradient
 from isomod.matchers.numerics.exponents import cannot_overflow
 from isomod.matchers.numerics.formulas import Unstable
-from isomod.matchers.numerics.terms import Term, has_own_gradient
 
 _REVERSE_MODE = ("grad", "value_and_grad", "jacrev", "jacobian", "hessian")
 _CLAMPS = ("maximum", "clip", "clamp", "where", "exp", "softplus")

@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
+from isomod.analysis.model.callers import returned_by
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.syntax import Def, parameter_defaults, positional_parameters
 from isomod.analysis.model.transforms import Transform, transforms
-from isomod.analysis.origins.kinds import returned_by
 from isomod.analysis.values.domain import Transformed
 from isomod.analysis.values.runnables import runnables
 

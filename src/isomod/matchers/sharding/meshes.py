@@ -11,7 +11,8 @@ from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import argument, is_literal, last_name
 from isomod.analysis.model.transforms import ROW_HELPER, Transform, transforms
 from isomod.analysis.origins.constants import shape_of, sizes, strings
-from isomod.analysis.origins.walk import Origin, origins
+from isomod.analysis.origins.steps import Origin
+from isomod.analysis.origins.walk import origins
 
 # The size of each axis by its name, None where it is not spelled out.
 Axes = dict[str, int | None]

@@ -8,7 +8,8 @@ from isomod.analysis.library.actions import Work
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import Class, qualified_name, refers_to
 from isomod.analysis.model.syntax import Comprehension, all_parameters, children_of
-from isomod.analysis.origins.walk import Origin, origins
+from isomod.analysis.origins.steps import Origin
+from isomod.analysis.origins.walk import origins
 from isomod.analysis.values import value_of
 from isomod.analysis.values.runnables import Runnable, runnables
 from isomod.analysis.values.signatures import Signature

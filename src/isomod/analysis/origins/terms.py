@@ -7,13 +7,13 @@ from functools import cached_property
 
 from isomod.analysis.library import about, about_member
 from isomod.analysis.library.actions import words
-from isomod.analysis.model.callers import core_function
+from isomod.analysis.model.callers import core_function, returned_by
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.reaching import reaching_bindings
 from isomod.analysis.model.syntax import has_star_arguments, walk_tree
 from isomod.analysis.model.transforms import transforms
-from isomod.analysis.origins.kinds import returned_by, unpacked_value
+from isomod.analysis.origins.steps import temporary_value
 
 _LIBRARIES = ("jax.", "flax.linen.", "flax.nnx.")
 _OPERATORS: dict[type, str] = {
@@ -142,14 +142,6 @@ class Term:
             if len(results) == 1 and results[0] and not has_own_gradient(helper.node):
                 return Term(helper.module, results[0])
         return None
-
-
-def temporary_value(module: Module, name: ast.Name) -> ast.expr | None:
-    """The value of a variable that only one assignment can have set."""
-    bindings = reaching_bindings(module, name)
-    if len(bindings) != 1:
-        return None
-    return module.assigned_value(bindings[0]) or unpacked_value(module, bindings[0])
 
 
 def has_own_gradient(function: ast.AST) -> bool:
