@@ -29,7 +29,7 @@ needs_gpu = pytest.mark.skipif(not find_card(os.environ), reason="no NVIDIA GPU"
 
 
 def add_header(*replacements):
-    """The stand-in for MSCCL++'s header, with each `(old, new)` pair applied."""
+    """The placeholder for MSCCL++'s header, with each `(old, new)` pair applied."""
     text = HEADER_TEXT
     for old, new in replacements:
         assert old in text

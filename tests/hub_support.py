@@ -1,4 +1,4 @@
-"""A local stand-in for GitHub, which runs the steps of the example workflows and of action.yml.
+"""A local placeholder for GitHub, which runs the steps of the example workflows and of action.yml.
 
 Shell steps run as written. Checkout, setup-python, artifacts, `pip` and `gh` are imitated, and
 isomod's environment is there already. A job's token lists what it may write, and is enforced.

@@ -83,7 +83,6 @@ def test_a_total_is_reported_where_it_stalls(case):
     unknown_receiver="widen = lambda x: x.astype(np.float64)",
     asks_about_the_type="tiny = jnp.finfo(dtype=jnp.float64).eps",
     behind_a_condition="make = lambda wide: jnp.ones(2, jnp.float64) if wide else jnp.ones(2)",
-    demonstration="x = jnp.ones(2, jnp.float64)  # JAX keeps to single precision.",
     residual_stream="""
         def forward(x, layers):
             x = x.astype(jnp.bfloat16)

@@ -56,6 +56,7 @@ class Hint(Enum):
     CONTAINER = r"(deque|queue|list|dict|tree|state|cache|config|params|args|stats)$"
     LARGE = r"(^|_)(params|weights|model|cache|buffer|(opt|train)\w*)(_|$)"
     STATE = r"(^|_)(state|variables|carry)$"
+    MAXIMUM = r"(^|_)(max\w*|shift\w*|lse|log_?z|log_?norm\w*)(_|$)|max$"
     DESCRIBES_NUMBERS = r"\b(list|sequence|tuple|iterable)s? of (python )?(float|int|number|scalar)"
     DESCRIBES_CONTAINER = (
         r"\b(list|sequence of|tuple|iterable|dict|pytree|ragged|varying|different)"

@@ -67,9 +67,9 @@ def finding(rule: Rule, match: Match[object], source: Source, offset: int) -> Fi
 
 
 def _is_in_magic(match: Match[object]) -> bool:
-    """The names in a stand-in are guesses at what a magic reads, and no code to find fault with."""
+    """The names in a placeholder are guesses at what a magic reads, and not the user's code."""
     span = match.module.span(match.node)
-    return any(start <= span.start < end for start, end, _ in match.module.source.stand_ins)
+    return any(start <= span.start < end for start, end, _ in match.module.source.placeholders)
 
 
 def _is_silenced(rule: Rule, match: Match[object]) -> bool:

@@ -35,13 +35,12 @@ def total(losses):
 Totals are found in Python loops, `scan` and `fori_loop`. `jnp.sum` and `jnp.mean` add in `float32`
 by themselves, so they are reported only where `dtype` tells them not to.
 
-Not reported: `float64` behind a condition, in a file with a comment on single precision, or in a
-project that mentions `x64` in its code, settings or scripts; sums of under 64 terms; and tests.
+Not reported: `float64` behind a condition, or in a project that mentions `x64` in its code,
+settings or scripts; sums of under 64 terms; and tests.
 """
 
 import ast
 import math
-import re
 from collections.abc import Iterator
 
 from isomod.analysis.library.actions import words
@@ -69,7 +68,6 @@ FIXES = Fixes.NEVER
 ADVICE = "Add up in `float32`, and convert the total afterwards."
 
 _FEW_TERMS = 64
-_KNOWS = re.compile(r"(?i)#.*single.precision")
 _SUMS = words("sum mean")
 _ZEROS = words("zeros zeros_like")
 
@@ -96,7 +94,7 @@ def _is_truncated(module: Module, call: ast.Call) -> bool:
         receiver = value_of(module, getattr(call.func, "value", call.func))
         if not receiver.is_device and not receiver.is_traced:
             return False
-    if any(branches_before(module, call)) or _KNOWS.search(module.source.text):
+    if any(branches_before(module, call)):
         return False
     return not may_have_x64(module)
 

@@ -134,14 +134,14 @@ class Source:
         return self.sections[position] if position < len(self.sections) else None
 
     @cached_property
-    def stand_ins(self) -> list[tuple[int, int, str]]:
-        """The start and end of each stand-in for a notebook's magics, and what it hides."""
+    def placeholders(self) -> list[tuple[int, int, str]]:
+        """The start and end of each placeholder for a notebook's magics, and what it hides."""
         return [
             (found.start(), found.end(), original)
             for section in self.sections
             if self.notebook and section.number
-            for stand_in, original in self.notebook.masked[section.number].originals.items()
-            for found in re.compile(re.escape(stand_in)).finditer(
+            for placeholder, original in self.notebook.masked[section.number].originals.items()
+            for found in re.compile(re.escape(placeholder)).finditer(
                 self.text, section.start, section.end
             )
         ]

@@ -10,7 +10,7 @@ from isomod.analysis.model.cells import displayed, files_run
 from isomod.analysis.model.codebase import Codebase
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import last_name
-from isomod.project.notebooks.stand_ins import MAGIC
+from isomod.project.notebooks.placeholders import MAGIC
 from isomod.project.parsing import runnable_code
 from isomod.project.source import Source, UnreadableSource, is_notebook
 from isomod.verify.instrument import PROBES, Instrumenter
@@ -60,7 +60,7 @@ def notebooks_for_command(codebase: Codebase, trees: _Trees, support: str) -> di
             source = codebase.source(path)
             if path in trees:
                 files[path] = _as_notebook(codebase.module(path), trees[path])
-            elif source.stand_ins or "get_ipython" in source.text:
+            elif source.placeholders or "get_ipython" in source.text:
                 files[path] = _without_magics(codebase, source, support)
             if "%run" in source.text:
                 files |= _modules_run_by(codebase.module(path), trees)
@@ -130,5 +130,5 @@ def _disarm(statement: ast.stmt, unused_runs: set[int]) -> None:
                 if last_name(shell) == "get_ipython":
                     node.func, node.args, node.keywords = ast.Name(MAGIC), [], []
             case ast.Call(ast.Name(name)) if name == MAGIC:
-                # The names that a stand-in lists need not exist.
+                # The names that a placeholder lists need not exist.
                 del node.args[1:]

@@ -10,7 +10,7 @@ from isomod.analysis.model.cells import files_run, magic_text
 from isomod.analysis.model.dataflow import free_reads
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import root_name, walk_executed
-from isomod.project.notebooks.stand_ins import MAGIC
+from isomod.project.notebooks.placeholders import MAGIC
 
 _SETS_VARIABLE = re.compile(rf"{MAGIC}\(.%?(set_)?env\s")
 

@@ -7,7 +7,7 @@ from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import Def, last_name, walk_tree
 from isomod.project.notebooks.notebook import Section
-from isomod.project.notebooks.stand_ins import MAGIC
+from isomod.project.notebooks.placeholders import MAGIC
 
 
 def magic_text(node: ast.AST | None) -> str | None:

@@ -9,7 +9,7 @@ from isomod.analysis.model.arguments import bind_written
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.syntax import FunctionNode
-from isomod.project.notebooks.stand_ins import MAGIC
+from isomod.project.notebooks.placeholders import MAGIC
 
 # Alias chains are short in real code, and cyclic in broken code.
 _MAX_HOPS = 16

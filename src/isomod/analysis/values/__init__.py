@@ -12,6 +12,7 @@ rests on a `Doubt`, such as a branch that may never be taken.
 import ast
 from dataclasses import dataclass
 
+from isomod.analysis.library import about
 from isomod.analysis.model.callers import core_function
 from isomod.analysis.model.certainty import Certainty
 from isomod.analysis.model.codebase import remembered
@@ -29,7 +30,7 @@ from isomod.analysis.values.facts import Fact
 from isomod.analysis.values.frames import Edge, Trace, place_of
 from isomod.analysis.values.program import program_for
 from isomod.analysis.values.signatures import signature_of
-from isomod.analysis.values.transformations import ACTIONS, static_parameters
+from isomod.analysis.values.transformations import static_parameters
 
 __all__ = [
     "CompiledCall",
@@ -146,7 +147,7 @@ def compiled_call(module: Module, call: ast.Call) -> CompiledCall | None:
         while isinstance(callee, Bound) and callee.given.rest is None:
             skipped += len(callee.given.positional)
             callee = callee.callee
-        if isinstance(callee, Transformed) and ACTIONS.get(callee.by) == "compile":
+        if isinstance(callee, Transformed) and about(callee.by).tracing == "compile":
             signature = signature_of(callee)
             function = signature.function if signature else None
             return CompiledCall(callee.by, function, _static(callee, call, skipped), callee)

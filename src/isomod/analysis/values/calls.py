@@ -3,6 +3,7 @@
 import ast
 from dataclasses import replace
 
+from isomod.analysis.library import about
 from isomod.analysis.library.actions import words
 from isomod.analysis.model.transforms import PARTIALS, ROW_HELPER
 from isomod.analysis.values import classes, libraries
@@ -32,7 +33,7 @@ from isomod.analysis.values.domain import (
 )
 from isomod.analysis.values.doubts import Doubt
 from isomod.analysis.values.frames import Frame
-from isomod.analysis.values.transformations import ACTIONS, call_transformed
+from isomod.analysis.values.transformations import call_transformed
 
 _HAIKU_TRANSFORMS = words("transform transform_with_state", "haiku.")
 _BOOLEAN_TYPES = [
@@ -57,7 +58,7 @@ def call(frame: Frame, callee: Value, given: Arguments, site: ast.expr) -> Value
             return frame.program.run(frame, callee, given).result
         case Bound():
             return call(frame, callee.callee, callee.given.followed_by(given), site)
-        case Transformed(by=by) if by in ACTIONS:
+        case Transformed(by=by) if about(by).tracing:
             return call_transformed(frame, callee, given, site)
         case Transformed():
             return _call_haiku(frame, callee, given, site)
@@ -111,7 +112,7 @@ def _inherited(frame: Frame, name: str) -> Value:
 
 def _call_library(frame: Frame, name: str, given: Arguments, site: ast.expr) -> Value:
     first, others = given.get(0), replace(given, positional=given.positional[1:])
-    if name in ACTIONS:
+    if about(name).tracing:
         inner = first or given.get(None, "fun") or given.get(None, "f")
         if inner is None:
             return Bound(Library(name), given) if given.rest is None else UNKNOWN

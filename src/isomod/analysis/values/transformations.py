@@ -3,6 +3,7 @@
 import ast
 from dataclasses import dataclass, replace
 
+from isomod.analysis.library import about
 from isomod.analysis.model.syntax import all_parameters, parameter_defaults
 from isomod.analysis.model.transforms import ROW_HELPER
 from isomod.analysis.values.containers import item
@@ -26,18 +27,6 @@ from isomod.analysis.values.frames import Frame, Trace
 from isomod.analysis.values.lifting import filtered, lifted, mapped, returned
 from isomod.analysis.values.signatures import signature_of
 
-_SPELLINGS = {
-    "compile": "jax.jit jax.pmap jax.experimental.pjit.pjit flax.nnx.jit flax.nnx.pmap"
-    f" equinox.filter_jit equinox.filter_pmap {ROW_HELPER}",
-    "stage": "jax.checkpoint jax.remat jax.ad_checkpoint.checkpoint flax.nnx.remat haiku.remat"
-    " equinox.filter_checkpoint jax.make_jaxpr",
-    "map": "jax.vmap haiku.vmap flax.nnx.vmap equinox.filter_vmap jax.shard_map flax.nnx.shard_map"
-    " jax.experimental.shard_map.shard_map",
-    "differentiate": "jax.grad jax.value_and_grad jax.jacfwd jax.jacrev jax.jacobian jax.hessian"
-    " flax.nnx.grad flax.nnx.value_and_grad haiku.grad haiku.value_and_grad equinox.filter_grad"
-    " equinox.filter_value_and_grad",
-}
-ACTIONS = {name: action for action, names in _SPELLINGS.items() for name in names.split()}
 _LEVELS = {"map": Level.BATCHED, "differentiate": Level.DIFFERENTIATED}
 
 
@@ -72,7 +61,7 @@ def static_parameters(wrapped: Transformed) -> Static | None:
 
 
 def call_transformed(frame: Frame, wrapped: Transformed, given: Arguments, site: ast.expr) -> Value:
-    action = ACTIONS[wrapped.by]
+    action = about(wrapped.by).tracing or ""
     level = _LEVELS.get(action, Level.STAGED)
     frame.program.was_called(wrapped)
     passed, given = given, _spelled_out(wrapped, given, action)

@@ -108,7 +108,7 @@ def _damage_to_cells(module: Module, edits: list[Edit], revision: Revision) -> s
         first = source.section_at(span.start)
         if first and span.end > first.end and span.start < span.end:
             return f"it would join {first.label} with the next; put this code in one cell"
-        for start, end, original in source.stand_ins:
+        for start, end, original in source.placeholders:
             if span.start < end and start < span.end:
                 place = f"line {source.position(start)[0]}"
                 return f"it would have to change or move `{original.strip()}` on {place}"

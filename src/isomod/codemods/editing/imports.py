@@ -9,7 +9,7 @@ from isomod.analysis.model.names import imported_name
 from isomod.analysis.model.scopes import bound_name
 from isomod.analysis.model.syntax import Def, is_docstring
 from isomod.codemods.editing import layout
-from isomod.project.notebooks.stand_ins import MAGIC
+from isomod.project.notebooks.placeholders import MAGIC
 
 Import = ast.Import | ast.ImportFrom
 _FUTURE = "__future__"

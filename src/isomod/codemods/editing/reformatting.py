@@ -11,7 +11,7 @@ from isomod.analysis.model.module import Module
 from isomod.codemods.editing import layout, style
 from isomod.codemods.editing.tokens import Token, changes, read_tokens
 from isomod.codemods.editing.wrapping import Statement
-from isomod.project.notebooks.stand_ins import MAGIC
+from isomod.project.notebooks.placeholders import MAGIC
 from isomod.project.revision import Revision
 from isomod.project.source import Source
 from isomod.rewrite import Edit, Span

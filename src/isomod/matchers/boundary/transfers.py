@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 
+from isomod.analysis.hints import Hint
 from isomod.analysis.library import about, about_member
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import last_name, walk_tree
 from isomod.analysis.values import facts_of, library_name
 from isomod.matchers.boundary.sources import is_numpy_array, sources
 
-_LOGGING = re.compile(r"(print|pprint|debug|info|warning|set_description\w*|set_postfix\w*)$")
 _HOST_TYPES = re.compile(r"\b(list|tuple|(o?np|numpy)\.ndarray)\b")
 
 
@@ -88,7 +88,7 @@ def is_chosen_by_type(module: Module, node: ast.expr) -> bool:
 
 def is_logging(module: Module, call: ast.Call) -> bool:
     is_jax = library_name(module, call.func).startswith("jax.")
-    return not is_jax and bool(_LOGGING.match(last_name(call.func) or ""))
+    return not is_jax and Hint.LOGS.fits(last_name(call.func))
 
 
 def _way(name: str) -> Way | None:

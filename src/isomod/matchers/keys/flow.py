@@ -50,7 +50,7 @@ def flow_of(module: Module, scope: Scope) -> Flow:
             return Flow()
         open_scopes.append(scope)
         try:
-            flows[scope] = _KeyWalker(module, scope).run()
+            flows[scope] = _KeyWalker(module, scope).walk()
         finally:
             open_scopes.pop()
     return flows[scope]
@@ -92,11 +92,11 @@ class _KeyWalker(Walker):
     def call(self, node: ast.Call) -> Term:
         module, given = self.module, {}
         if isinstance(node.func, ast.Attribute):
-            given[node.func.value] = self.value(node.func.value)
+            given[node.func.value] = self.evaluate(node.func.value)
         elif not isinstance(node.func, ast.Name):
-            self.value(node.func)
+            self.evaluate(node.func)
         for part in (*node.args, *(keyword.value for keyword in node.keywords)):
-            given[part] = self.value(part)
+            given[part] = self.evaluate(part)
         name = qualified_name(module, node.func) or ""
         if name.startswith("jax.random."):
             return self._random(node, name.removeprefix("jax.random."), given)
@@ -229,7 +229,7 @@ class _KeyWalker(Walker):
 
         callees = [callee for branch in branches if (callee := callee_of(self.module, branch))]
         if callees:
-            self.alternatives(*((None, runner(callee)) for callee in callees))
+            self.alternatives(node, [(None, runner(callee)) for callee in callees])
 
     def _repeat(self, node: ast.Call, kind: Entry, given: dict[ast.expr, Term]) -> None:
         target = argument(node, *kind.calls[-1])

@@ -1,7 +1,6 @@
 """Whether code already chooses between versions of JAX."""
 
 import ast
-import re
 
 from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Function, Module
@@ -10,7 +9,6 @@ from isomod.analysis.model.syntax import last_name, root_name, walk_all, walk_tr
 from isomod.matchers.legacy.references import Import, full_name, library_name
 
 _LIBRARIES = ("jax", "jaxlib", "flax")
-_VERSION_WORD = re.compile(r"jax.*version|version.*jax", re.IGNORECASE)
 _IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError"}
 _PROBED_ERRORS = {*_IMPORT_ERRORS, "AttributeError", "TypeError"}
 _BROAD_ERRORS = {"Exception", "BaseException"}
@@ -79,7 +77,7 @@ def _tests_version(module: Module, test: ast.AST, hops: int = _MAX_HOPS) -> bool
         if not isinstance(node, ast.Name | ast.Attribute):
             continue
         word = last_name(node) or ""
-        if _VERSION_WORD.search(word) or ("version" in word and _is_library(module, node)):
+        if "version" in word and _is_library(module, node):
             return True
         referent = refers_to(module, node) if hops else None
         if isinstance(referent, Value) or (isinstance(referent, Function) and _is_short(referent)):

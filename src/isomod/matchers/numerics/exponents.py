@@ -1,9 +1,9 @@
 """Whether the author has already kept an exponent in range. Errs towards yes."""
 
 import ast
-import re
 from collections.abc import Iterator
 
+from isomod.analysis.hints import Hint
 from isomod.analysis.library.actions import words
 from isomod.analysis.model.callers import arguments_for
 from isomod.analysis.model.reaching import reaching_bindings
@@ -11,7 +11,6 @@ from isomod.analysis.model.syntax import is_literal, last_name
 from isomod.analysis.origins.terms import Term
 
 _EXTREMA = words("max min maximum minimum nanmax cummax pmax segment_max logsumexp logaddexp")
-_SHIFT_NAMES = re.compile(r"(?i)(^|_)(max\w*|shift\w*|lse|log_?z|log_?norm\w*)(_|$)|max$")
 _BOUNDED = words(
     "tanh sin cos arctan sigmoid softmax sign clip clamp hard_tanh soft_sign standardize"
     " log_softmax log log1p linspace uniform normal"
@@ -26,7 +25,7 @@ def is_in_range(exponent: Term, depth: int = _MAX_DEPTH) -> bool:
     if not depth:
         return False
     node, name, arguments = exponent.source.node, exponent.name, exponent.arguments
-    if is_literal(node) or name in _BOUNDED or _SHIFT_NAMES.search(_shift_word(exponent)):
+    if is_literal(node) or name in _BOUNDED:
         return True
     if name == "subtract" and any(map(_is_extremum, arguments)):
         return True
@@ -80,17 +79,12 @@ def _is_extremum(term: Term, depth: int = 3) -> bool:
         called = last_name(node.func) if isinstance(node, ast.Call) else None
         if part.name in _EXTREMA or called in _EXTREMA:
             return True
-        if _SHIFT_NAMES.search(last_name(part.node) or ""):
+        if Hint.MAXIMUM.fits(last_name(part.node)):
             return True
         if isinstance(node, ast.Name) and depth:
             if any(_is_extremum(origin, depth - 1) for origin in _origins(Term(module, node))):
                 return True
     return False
-
-
-def _shift_word(term: Term) -> str:
-    name = last_name(term.node) or ""
-    return name if "shifted" in name else ""
 
 
 def _origins(term: Term) -> Iterator[Term]:

@@ -17,7 +17,7 @@ from isomod.matchers.numerics.formulas import Unstable
 _REVERSE_MODE = ("grad", "value_and_grad", "jacrev", "jacobian", "hessian")
 _CLAMPS = ("maximum", "clip", "clamp", "where", "exp", "softplus")
 _MIRRORED: dict[type, type] = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
-_NO_FUNCTION = "the safe stand-in value is yours to choose"
+_NO_FUNCTION = "the safe value is yours to choose"
 
 
 def nan_gradients(module: Module) -> Iterator[tuple[ast.Call, Unstable]]:

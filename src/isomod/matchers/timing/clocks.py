@@ -9,7 +9,7 @@ from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Class, member, qualified_name, refers_to
 from isomod.analysis.model.syntax import Def, argument, is_docstring, last_name, walk_all
 from isomod.analysis.values.runnables import runnables
-from isomod.project.notebooks.stand_ins import MAGIC
+from isomod.project.notebooks.placeholders import MAGIC
 
 _SHORT_METHOD = 4
 _TIMING_MAGIC = re.compile(r"(^|%)time(it)?\b")

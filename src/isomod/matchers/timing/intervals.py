@@ -34,11 +34,9 @@ def intervals(module: Module) -> list[Interval]:
     places = [*timers, *(node for node in managers if is_stopwatch(module, node))]
     frames = {module.frame(n).node: None for n in places if not trace_at(module, n)}
     for frame in frames:
-        walk = Walk()
-        if isinstance(frame, FunctionNode):
-            walk.run(module, body_of(frame))
-        elif isinstance(frame, ast.Module):
-            walk.run(module, frame.body)
+        walk = Walk(module)
+        if isinstance(frame, FunctionNode | ast.Module):
+            walk.run(frame.body if isinstance(frame, ast.Module) else body_of(frame))
         found += walk.intervals
     return found
 
@@ -47,9 +45,9 @@ def compiled_before(module: Module, function: Function | None) -> set[Hashable]:
     """What the code that leads up to a function's calls may have compiled already."""
     if function is None:
         return set()
-    walk = Walk()
+    walk = Walk(module)
     for home, statements in _earlier_code(function, _MAX_CALLERS):
-        walk.run(home, statements)
+        walk.run_in(home, statements)
     return walk.queue.compiled
 
 

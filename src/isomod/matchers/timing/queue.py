@@ -49,6 +49,7 @@ class Held:
     # It comes from code that the walk cannot see into, and may be the result of any work.
     is_lost: bool = False
     reading: Reading | None = None
+    items: tuple["Held", ...] = ()  # Those of a tuple that is written out.
 
 
 def joined(values: Iterable[Held]) -> Held:

@@ -2,6 +2,8 @@
 
 import ast
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 
 from isomod.analysis.library import about, about_member
 from isomod.analysis.library.actions import Work
@@ -26,18 +28,24 @@ Arguments = dict[int | str, tuple[Held, Origin | None]]
 
 
 class Walk(StatementWalk):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, module: Module) -> None:
+        super().__init__(module)
         self._steps = 0
         self._given: dict[ast.AST, Origin] = {}
 
-    def value(self, module: Module, node: ast.AST) -> Held:
+    def run_in(self, module: Module, statements: Sequence[ast.AST]) -> None:
+        outer, self.module = self.module, module
+        self.run(statements)
+        self.module = outer
+
+    def evaluate(self, node: ast.expr) -> Held:
         self._steps += 1
+        module = self.module
         match node:
             case ast.Name(id=name):
                 return self.variables.get((module.owner(node), name), Held())
             case ast.Attribute(value=holder, attr=name):
-                whole = self.value(module, holder)
+                whole = self.evaluate(holder)
                 field = self.variables.get((".", name), Held(is_lost=not whole.stamp))
                 both = field if field.reading else joined([whole, field])
                 return Held() if about_member(name).is_metadata else both
@@ -46,20 +54,22 @@ class Walk(StatementWalk):
             case ast.BinOp():
                 return self._arithmetic(module, node)
             case ast.NamedExpr(target=target, value=value):
-                self.store(module, target, held := self.value(module, value))
+                self.assign(target, held := self.evaluate(value))
                 return held
             case ast.Lambda():
                 return Held()
         if isinstance(node, Comprehension):
             for clause in node.generators:
-                self.store(module, clause.target, joined([self.value(module, clause.iter)]))
+                self.assign(clause.target, joined([self.evaluate(clause.iter)]))
         parts = (part for part in children_of(node) if isinstance(part, ast.expr))
-        held = joined([self.value(module, part) for part in parts])
+        held = joined(items := tuple(map(self.evaluate, parts)))
         match node:
+            case ast.Tuple() if isinstance(module.parent(node), ast.Assign):
+                return replace(held, items=items)
             case ast.Compare(ops=[ast.Is() | ast.IsNot()]):
                 return Held()
             case ast.FormattedValue() | ast.BoolOp() | ast.Yield():
-                self.fetch(held)
+                self.queue.wait(held.stamp)
         return held
 
     def _put(self, node: ast.expr, *, is_heavy: bool, compiled: Runnable | None = None) -> Held:
@@ -71,12 +81,12 @@ class Walk(StatementWalk):
         )
 
     def _arithmetic(self, module: Module, node: ast.BinOp) -> Held:
-        left, right = self.value(module, node.left), self.value(module, node.right)
+        left, right = self.evaluate(node.left), self.evaluate(node.right)
         if isinstance(node.op, ast.Sub) and left.reading and right.reading:
-            self.measure(module, node, right.reading, left.reading)
+            self.measure(node, right.reading, left.reading)
             return Held()
         if isinstance(node.op, ast.Mod) and isinstance(node.left, ast.Constant):
-            self.fetch(right)
+            self.queue.wait(right.stamp)
             return Held()
         sides = ((node.left, left), (node.right, right))
         if any(self._is_on_device(module, side, held) for side, held in sides):
@@ -90,10 +100,10 @@ class Walk(StatementWalk):
             return self._timeit(module, call, timed)
         callee = call.func
         holder = callee.value if isinstance(callee, ast.Attribute) else callee
-        receiver = self.value(module, holder)
+        receiver = self.evaluate(holder)
         pairs: list[tuple[int | str, ast.expr]] = [*enumerate(call.args)]
         pairs += [(keyword.arg or "**", keyword.value) for keyword in call.keywords]
-        given: Arguments = {p: (self.value(module, v), Origin(module, v)) for p, v in pairs}
+        given: Arguments = {p: (self.evaluate(v), Origin(module, v)) for p, v in pairs}
         name = qualified_name(module, callee)
         if about(name).name in ("jax.tree.map", "builtins.map") and call.args:
             leaves: Arguments = {p: (given[p + 1][0], None) for p in range(len(call.args) - 1)}
@@ -108,10 +118,10 @@ class Walk(StatementWalk):
                 self._apply(module, call, keyword.value, {}, Held())
         start = self.queue.read(call)
         if isinstance(timed, ast.Lambda):
-            self.value(module, timed.body)
+            self.evaluate(timed.body)
         else:
             self._apply(module, call, timed, {}, Held())
-        self.measure(module, call, start, self.queue.read(call))
+        self.measure(call, start, self.queue.read(call))
         return Held()
 
     def _callables(self, module: Module, node: ast.AST) -> list[Runnable]:
@@ -154,7 +164,7 @@ class Walk(StatementWalk):
         if callee.attr == "apply" and _HAS_MODELS.search(module.source.text):
             does = Work.HEAVY
         if does is Work.COLLECT:
-            self.store(module, callee.value, Held(inputs.stamp, is_lost=inputs.is_lost))
+            self.assign(callee.value, Held(inputs.stamp, is_lost=inputs.is_lost))
         return self._library(module, call, does, inputs, given)
 
     def _library(
@@ -170,7 +180,7 @@ class Walk(StatementWalk):
             case Work.BLOCK:
                 self.queue.wait(len(self.queue.work) if inputs.is_lost else inputs.stamp)
             case Work.FETCH:
-                self.fetch(inputs)
+                self.queue.wait(inputs.stamp)
                 for _, origin in given.values():
                     # Code that cannot be seen may call the functions that it is given.
                     if origin:
@@ -185,15 +195,15 @@ class Walk(StatementWalk):
         if callee.layers:
             held = self._put(call, is_heavy=True, compiled=callee if callee.compiler else None)
             for _, passed in given.values() if callee.changes_arguments else ():
-                if passed:
-                    self.store(module, passed.node, held)
+                if passed and isinstance(passed.node, ast.expr):
+                    self.assign(passed.node, held)
             return held
         if not callee.signature or len(self.calls) >= _MAX_CALL_DEPTH or self._steps > _MAX_STEPS:
             return None
         self._bind(call, callee.signature, given)
         function, outer_results, self.results = callee.signature.function, self.results, []
         self.calls.append(call)
-        self.run(function.module, function.body)
+        self.run_in(function.module, function.body)
         self.calls.pop()
         results, self.results = self.results, outer_results
         result = results[0] if len(results) == 1 else joined(results)

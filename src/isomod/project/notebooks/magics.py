@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from isomod.project.notebooks import stand_ins
-from isomod.project.notebooks.stand_ins import SHELL_MAGICS, only_expands, parse_error
+from isomod.project.notebooks import placeholders
+from isomod.project.notebooks.placeholders import SHELL_MAGICS, only_expands, parse_error
 
 _BLOCK_INDENT = "    "
 _PROMPTS = (
@@ -33,7 +33,7 @@ _PIECE = re.compile(
 
 @dataclass
 class MaskedCell:
-    """`lines` match the cell's own one to one. `originals` maps each stand-in to what it hides.
+    """`lines` match the cell's own one to one. `originals` maps each placeholder to what it hides.
 
     To give a line the cell's own indentation, take `added` off it and put `removed` on.
     `problem` says why the cell is not Python. Such a cell, like a `%%bash` one, is not `is_read`.
@@ -49,15 +49,15 @@ class MaskedCell:
     def restored(self, line: str) -> str:
         """A new or changed line, as the cell must hold it."""
         line = line.removeprefix(self.added)
-        for stand_in, original in self.originals.items():
-            line = line.replace(stand_in, original)
+        for placeholder, original in self.originals.items():
+            line = line.replace(placeholder, original)
         return self.removed + line if line.strip() else line
 
-    def hide(self, number: int, column: int, stand_in: str, length: int | None = None) -> None:
+    def hide(self, number: int, column: int, placeholder: str, length: int | None = None) -> None:
         line = self.lines[number]
         end = len(line) if length is None else column + length
-        self.originals[stand_in] = line[column:end]
-        self.lines[number] = line[:column] + stand_in + line[end:]
+        self.originals[placeholder] = line[column:end]
+        self.lines[number] = line[:column] + placeholder + line[end:]
 
 
 def masked(lines: list[str]) -> MaskedCell:
@@ -116,14 +116,14 @@ def _hide_all(cell: MaskedCell, start: int) -> None:
     is_foreign = header[1] not in _PYTHON_BODY and header[1] != "timeit"
     if header[1] == "timeit" and code[1:]:
         # Its variables end with it, so its body must not look like the notebook's top level.
-        cell.hide(first, 0, f"with {stand_ins.call_for(text, is_plain_text=False)}:")
+        cell.hide(first, 0, f"with {placeholders.call_for(text, is_plain_text=False)}:")
         _hide_all(cell, first + 1)
         cell.added += _BLOCK_INDENT
         cell.lines[first + 1 :] = [
             line and _BLOCK_INDENT + line for line in cell.lines[first + 1 :]
         ]
         return
-    cell.hide(first, 0, stand_ins.statement_for(text, is_plain_text=only_expands(text)))
+    cell.hide(first, 0, placeholders.statement_for(text, is_plain_text=only_expands(text)))
     if not is_foreign:
         _hide_all(cell, first + 1)
     elif only_expands(text):
@@ -144,7 +144,7 @@ def _hide_unread(cell: MaskedCell, start: int) -> None:
     for number, line in enumerate(cell.lines[start:], start):
         is_import = line.startswith(("import ", "from ")) and not parse_error(f"{line}\n")
         if line and not is_import:
-            cell.hide(number, 0, stand_ins.statement_for(line))
+            cell.hide(number, 0, placeholders.statement_for(line))
 
 
 def _commands(lines: list[str], number: int) -> Iterator[tuple[int, int]]:
@@ -186,15 +186,15 @@ def _hide_command(cell: MaskedCell, number: int, column: int) -> None:
     line = cell.lines[number]
     indent, command = _indent_of(line), line[column:]
     target, is_plain_text = line[len(indent) : column], only_expands(command)
-    if opening := stand_ins.opening_for(target, command):
+    if opening := placeholders.opening_for(target, command):
         cell.hide(number, len(indent), opening[0], len(opening[1]))
     elif target:
-        cell.hide(number, column, stand_ins.call_for(command, is_plain_text=is_plain_text))
-    elif not indent and (star_import := stand_ins.import_for(command)):
+        cell.hide(number, column, placeholders.call_for(command, is_plain_text=is_plain_text))
+    elif not indent and (star_import := placeholders.import_for(command)):
         cell.hide(number, 0, star_import)
     else:
-        cell.hide(number, column, stand_ins.statement_for(command, is_plain_text=is_plain_text))
+        cell.hide(number, column, placeholders.statement_for(command, is_plain_text=is_plain_text))
     while line.endswith("\\") and number + 1 < len(cell.lines):
         number += 1
         line = cell.lines[number]
-        cell.hide(number, 0, indent + stand_ins.statement_for(line, is_plain_text=is_plain_text))
+        cell.hide(number, 0, indent + placeholders.statement_for(line, is_plain_text=is_plain_text))

@@ -40,7 +40,7 @@ class Place:
 
 
 class Notebook:
-    """In `text`, a comment opens each cell, and stand-ins hide what is not Python."""
+    """In `text`, a comment opens each cell, and placeholders hide what is not Python."""
 
     def __init__(self, json_text: str) -> None:
         self._document = Document(json_text)
@@ -78,7 +78,7 @@ class Notebook:
         return sections
 
     def place(self, number: int, line: int, column: int) -> Place:
-        """Takes a line of a cell's section in `text`, whose stand-ins have shifted its columns."""
+        """Takes a line of a cell's section in `text`, where placeholders shift its columns."""
         cell = self._cells[number]
         if not (lines := _bare(lines_of(cell.source))):
             return Place(1, 1, "", number, self._document.json_line(cell, 1, 1))

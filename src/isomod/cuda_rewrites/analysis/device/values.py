@@ -66,7 +66,7 @@ def value(frame: Frame, node: Node | None) -> Term:
         # Stands in while it is worked out, for a macro or a constant that names itself.
         frame.terms[node] = terms.unknown(text(node), node.start_byte, Varies.OPAQUE)
         if len(list(frame.chain())) < _DEEPEST_FRAME and not node.has_error:
-            # Generated code can nest deeper than Python does, and then the stand-in stays.
+            # Generated code can nest deeper than Python does, and then the placeholder stays.
             with suppress(RecursionError):
                 frame.terms[node] = _value(frame, bare(node)) or frame.terms[node]
     return frame.terms[node]

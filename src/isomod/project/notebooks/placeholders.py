@@ -1,7 +1,7 @@
 """The Python that stands in for one piece of IPython's own syntax.
 
-A stand-in calls `__magic__` with the text that it hides and with each variable that this text may
-read. The analysis thus sees those uses, and an effect outside the program.
+A placeholder calls `__magic__` with the text that it hides and with each variable that this text
+may read. The analysis thus sees those uses, and an effect outside the program.
 """
 
 import keyword
