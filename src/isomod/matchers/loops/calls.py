@@ -90,8 +90,6 @@ class Calls:
         def run(args: list[Symbol], named: dict[str, Symbol]) -> Symbol:
             frame = Frame(function.module, {}, outer, compiled=self._compiled > 0)
             frame.variables = self._parameters(function, args, named, outer)
-            if isinstance(function.node, ast.Lambda):
-                return self._run.evaluate(function.node.body, frame)
             self._run.execute(function.body, frame)
             return joined(frame.returned or [Symbol(Kind.NONE)])
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from isomod.analysis.model.module import Module
 from isomod.analysis.origins.declared_kinds import Kind
-from isomod.matchers.loops.values import Symbol, joined
+from isomod.matchers.loops.values import Symbol
 
 
 @dataclass
@@ -25,12 +25,6 @@ class Frame:
 
     def branch(self) -> "Frame":
         return replace(self, variables=dict(self.variables))
-
-    def merge(self, branches: list["Frame"]) -> None:
-        for name in {name for branch in branches for name in branch.variables}:
-            self.variables[name] = joined(
-                [b.variables[name] for b in branches if name in b.variables]
-            )
 
 
 @dataclass
@@ -58,8 +52,14 @@ class Hazards:
 
 
 class Evaluator(Protocol):
-    def evaluate(self, node: ast.expr, frame: Frame) -> Symbol: ...
+    def evaluate(self, node: ast.expr | ast.FunctionDef, frame: Frame) -> Symbol: ...
 
     def execute(self, statements: list[ast.AST], frame: Frame) -> None: ...
 
     def indices(self, node: ast.expr, frame: Frame) -> list[Symbol]: ...
+
+    def require_fixed(self, node: ast.expr, frame: Frame) -> Symbol: ...
+
+    def arithmetic(
+        self, node: ast.AST, left: Symbol, operator: ast.operator, right: Symbol, frame: Frame
+    ) -> Symbol: ...

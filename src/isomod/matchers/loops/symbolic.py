@@ -18,6 +18,7 @@ from isomod.analysis.origins.kinds import (
 from isomod.matchers.loops import LookAlike
 from isomod.matchers.loops.calls import Calls
 from isomod.matchers.loops.frames import Frame, Hazards
+from isomod.matchers.loops.statements import Statements
 from isomod.matchers.loops.values import (
     ARRAY,
     FIXED,
@@ -42,81 +43,7 @@ class SymbolicRun:
         self._steps = 0
 
     def execute(self, statements: Sequence[ast.AST], frame: Frame) -> None:
-        for node in statements:
-            self._execute(node, frame)
-
-    def _execute(self, node: ast.AST, frame: Frame) -> None:
-        match node:
-            case ast.Assign(targets=targets, value=value):
-                symbol = self.evaluate(value, frame)
-                for target in targets:
-                    self.bind(target, symbol, frame)
-            case ast.AnnAssign(target=target, value=ast.expr() as value):
-                self.bind(target, self.evaluate(value, frame), frame)
-            case ast.AugAssign(target=ast.Name() as target, op=operator, value=value):
-                old, change = self.evaluate(target, frame), self.evaluate(value, frame)
-                if not old.traced and old.kind not in (Kind.INT, Kind.FLOAT, Kind.ARRAY):
-                    if not frame.compiled:
-                        raise LookAlike(f"{brief(node)} may change a shared object")
-                self.bind(target, self._arithmetic(node, old, operator, change, frame), frame)
-            case ast.Expr(value=value):
-                self.evaluate(value, frame)
-            case ast.Return(value=value):
-                frame.returned.append(self.evaluate(value, frame) if value else Symbol(Kind.NONE))
-            case ast.If(test=test, body=body, orelse=other):
-                self.require_fixed(test, frame)
-                branches = [frame.branch(), frame.branch()]
-                self.execute(body, branches[0])
-                self.execute(other, branches[1])
-                frame.merge(branches)
-            case ast.For() | ast.While():
-                self._repeat(node, frame)
-            case ast.With(items=items, body=body):
-                for item in items:
-                    self.require_fixed(item.context_expr, frame)
-                self.execute(body, frame)
-            case ast.Assert(test=test):
-                self.require_fixed(test, frame)
-            case ast.FunctionDef():
-                function = Function(frame.module, node)
-                frame.variables[node.name] = self._calls.project_function(function, frame)
-            case ast.Pass() | ast.Raise() | ast.Break() | ast.Continue() | ast.Delete():
-                pass
-            case _:
-                # A handler could swallow the error that a tracer raises.
-                raise LookAlike(f"{brief(node)} cannot be followed")
-
-    def _repeat(self, loop: ast.For | ast.While, frame: Frame) -> None:
-        for _ in range(2):
-            inside = frame.branch()
-            if isinstance(loop, ast.For):
-                self.bind(loop.target, self._next_item(loop.iter, frame), inside)
-            else:
-                self.require_fixed(loop.test, frame)
-            self.execute([*loop.body, *loop.orelse], inside)
-            frame.merge([frame.branch(), inside])
-
-    def _next_item(self, node: ast.expr, frame: Frame) -> Symbol:
-        whole = self.evaluate(node, frame)
-        return Symbol(Kind.INT) if whole.kind is Kind.NUMBERS else whole.item()
-
-    def bind(self, target: ast.expr, symbol: Symbol, frame: Frame) -> None:
-        match target:
-            case ast.Name(id=name):
-                frame.variables[name] = symbol
-            case ast.Tuple(elts=parts) | ast.List(elts=parts):
-                is_known = len(symbol.items or ()) == len(parts) and not symbol.is_dict
-                item = Symbol(Kind.INT) if symbol.kind is Kind.NUMBERS else symbol.item()
-                items = symbol.parts if is_known else [item] * len(parts)
-                for part, found in zip(parts, items, strict=True):
-                    self.bind(part, found, frame)
-            case ast.Starred(value=inner):
-                self.bind(inner, list_of(symbol), frame)
-            case ast.Subscript(value=ast.Name(id=name), slice=key) if frame.compiled:
-                self.require_fixed(key, frame)
-                frame.variables[name] = Symbol(traced=True)
-            case _:
-                raise LookAlike(f"{brief(target)} is changed in place")
+        Statements(self, frame).run(statements)
 
     def require_fixed(self, node: ast.expr, frame: Frame) -> Symbol:
         symbol = self.evaluate(node, frame)
@@ -124,7 +51,7 @@ class SymbolicRun:
             raise LookAlike(f"Python needs the value of {brief(node)}")
         return symbol
 
-    def evaluate(self, node: ast.expr, frame: Frame) -> Symbol:
+    def evaluate(self, node: ast.expr | ast.FunctionDef, frame: Frame) -> Symbol:
         self._steps += 1
         if self._steps > _MAX_STEPS:
             raise LookAlike("the body is too large to follow")
@@ -139,7 +66,7 @@ class SymbolicRun:
                 return self._attribute(node, frame)
             case ast.Call():
                 return self._calls.result(node, frame)
-            case ast.Lambda():
+            case ast.Lambda() | ast.FunctionDef():
                 return self._calls.project_function(Function(frame.module, node), frame)
             case ast.Tuple(elts=parts) | ast.List(elts=parts):
                 items = [self.evaluate(part, frame) for part in parts]
@@ -167,7 +94,7 @@ class SymbolicRun:
                 return joined([self.evaluate(body, frame), self.evaluate(other, frame)])
             case ast.BinOp(left=left, op=operator, right=right):
                 sides = self.evaluate(left, frame), self.evaluate(right, frame)
-                return self._arithmetic(node, sides[0], operator, sides[1], frame)
+                return self.arithmetic(node, sides[0], operator, sides[1], frame)
             case ast.Compare():
                 return self._comparison(node, frame)
             case ast.Subscript():
@@ -185,14 +112,9 @@ class SymbolicRun:
         inside = frame.branch()
         if isinstance(node, ast.DictComp) and (mapped := self._mapped_dict(node, inside)):
             return mapped
-        for generator in node.generators:
-            self.bind(generator.target, self._next_item(generator.iter, inside), inside)
-            for test in generator.ifs:
-                self.require_fixed(test, inside)
-        if isinstance(node, ast.DictComp):
-            # The order of its keys is not known, and a transformation would sort them.
-            return Symbol(traced=self.evaluate(node.value, inside).traced)
-        return list_of(self.evaluate(node.elt, inside))
+        item = Statements(self, inside).comprehension(node)
+        # The order of a dict's keys is not known, and a transformation would sort them.
+        return Symbol(traced=item.traced) if isinstance(node, ast.DictComp) else list_of(item)
 
     def _mapped_dict(self, node: ast.DictComp, frame: Frame) -> Symbol | None:
         """`{k: f(d[k]) for k in d}`, which cannot depend on the order of the keys."""
@@ -218,7 +140,7 @@ class SymbolicRun:
             return self._calls.outside(node, frame)
         return owner if about_member(node.attr).result is Result.VIEW else owner.item()
 
-    def _arithmetic(
+    def arithmetic(
         self, node: ast.AST, left: Symbol, operator: ast.operator, right: Symbol, frame: Frame
     ) -> Symbol:
         kind, sides = arithmetic_kind(left.kind, operator, right.kind), (left, right)
