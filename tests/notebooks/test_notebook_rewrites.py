@@ -3,15 +3,7 @@
 import json
 from pathlib import Path
 
-from notebook_support import (
-    PATH,
-    fixed,
-    places,
-    refusal,
-    run_cells,
-    sources_in,
-    write_notebook,
-)
+from notebook_support import PATH, fixed, places, refusal, run_cells, sources_in, write_notebook
 from support import assert_same, named, rewrite_project, write
 
 IMPORTS = "import jax\nimport jax.numpy as jnp"

@@ -8,9 +8,7 @@ from isomod.analysis.model.names import Class
 from isomod.analysis.model.syntax import Def, brief
 from isomod.analysis.values import traced
 from isomod.codemods.editing import style
-from isomod.codemods.editing.arguments import (
-    add_arguments,
-)
+from isomod.codemods.editing.arguments import add_arguments
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.keys.checks import KEY_CHECK
 from isomod.codemods.keys.returning import return_to_callers

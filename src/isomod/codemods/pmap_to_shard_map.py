@@ -10,9 +10,7 @@ from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import Def, brief, root_name
 from isomod.analysis.model.transforms import Transform
 from isomod.codemods.editing import layout, style
-from isomod.codemods.editing.arguments import (
-    add_options,
-)
+from isomod.codemods.editing.arguments import add_options
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.sharding.explanation import describe
 from isomod.codemods.sharding.helper import NAME, provide_helper, spell_spec

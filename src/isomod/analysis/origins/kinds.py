@@ -12,13 +12,7 @@ from isomod.analysis.model.callers import core_function, returned_by
 from isomod.analysis.model.certainty import Certainty
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.names import (
-    Class,
-    Instance,
-    Value,
-    qualified_name,
-    refers_to,
-)
+from isomod.analysis.model.names import Class, Instance, Value, qualified_name, refers_to
 from isomod.analysis.model.reaching import reaching_bindings
 from isomod.analysis.model.syntax import parameter_defaults
 from isomod.analysis.origins.declared_kinds import Kind, annotated_kind, described_kind

@@ -7,17 +7,8 @@ from isomod.analysis.effects.state import attribute_stores
 from isomod.analysis.model.callers import is_mapped, returned_by
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
-from isomod.analysis.model.names import (
-    Class,
-    Instance,
-    member,
-    refers_to,
-    subclasses,
-)
-from isomod.analysis.model.syntax import (
-    is_docstring,
-    parameter_defaults,
-)
+from isomod.analysis.model.names import Class, Instance, member, refers_to, subclasses
+from isomod.analysis.model.syntax import is_docstring, parameter_defaults
 from isomod.analysis.model.transforms import transforms
 from isomod.analysis.origins.steps import Origin, Walk, definitions, field_definitions, passed_for
 

@@ -19,13 +19,7 @@ from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module, NodeT
 from isomod.analysis.model.syntax import Def
 from isomod.analysis.model.transforms import transforms
-from isomod.analysis.values.domain import (
-    Bound,
-    Const,
-    Level,
-    Library,
-    Transformed,
-)
+from isomod.analysis.values.domain import Bound, Const, Level, Library, Transformed
 from isomod.analysis.values.facts import Fact
 from isomod.analysis.values.frames import Edge, Trace, place_of
 from isomod.analysis.values.program import program_for

@@ -6,15 +6,7 @@ from isomod.analysis.library.actions import words
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Class, imported_name, refers_to
 from isomod.analysis.model.scopes import Scope
-from isomod.analysis.values.domain import (
-    HOST,
-    OUTER,
-    UNKNOWN,
-    Const,
-    Library,
-    Namespace,
-    Value,
-)
+from isomod.analysis.values.domain import HOST, OUTER, UNKNOWN, Const, Library, Namespace, Value
 from isomod.analysis.values.frames import Frame
 
 # These mean the library even in its own repository, whose source would only hide what they do.

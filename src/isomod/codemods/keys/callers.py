@@ -18,9 +18,7 @@ from isomod.analysis.model.names import (
     subclasses,
 )
 from isomod.analysis.model.transforms import transforms
-from isomod.codemods.editing.arguments import (
-    add_arguments,
-)
+from isomod.codemods.editing.arguments import add_arguments
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.keys.signature import add_parameter, parameter_name, require_open_signature
 from isomod.matchers.keys.calls import Callee, callee_of, calls_of, inherited_method

@@ -7,9 +7,7 @@ from isomod.analysis.model.module import Function
 from isomod.analysis.model.names import function_of, qualified_name
 from isomod.analysis.model.syntax import Def, all_parameters, brief, last_name
 from isomod.analysis.model.transforms import transforms
-from isomod.codemods.editing.arguments import (
-    add_parameters,
-)
+from isomod.codemods.editing.arguments import add_parameters
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.editing.imports import existing_spelling
 from isomod.codemods.keys.shared import local_names

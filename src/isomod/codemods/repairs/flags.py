@@ -10,9 +10,7 @@ from isomod.analysis.model.syntax import Def, parameter_defaults, positional_par
 from isomod.analysis.model.transforms import Transform, transforms
 from isomod.analysis.values import facts_of
 from isomod.codemods.editing import style
-from isomod.codemods.editing.arguments import (
-    add_options,
-)
+from isomod.codemods.editing.arguments import add_options
 from isomod.codemods.editing.editor import Editor
 from isomod.matchers.repairs.decisions import Decision, operands_of, traced_decisions
 from isomod.rewrite import Calls, Declined, Eager, Rewrite

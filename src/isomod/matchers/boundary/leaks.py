@@ -9,15 +9,7 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import last_name, root_name, walk_all
 from isomod.analysis.values import Fact, Trace, facts_of, library_name, traced_nodes
 from isomod.analysis.values.classes import is_framework_module, member
-from isomod.analysis.values.domain import (
-    OUTER,
-    Closure,
-    Cls,
-    Container,
-    Made,
-    Namespace,
-    Object,
-)
+from isomod.analysis.values.domain import OUTER, Closure, Cls, Container, Made, Namespace, Object
 from isomod.matchers.boundary.places import changed_object
 
 _ADDING_METHODS = words("append appendleft extend insert add update setdefault")

@@ -14,11 +14,7 @@ from isomod.analysis.model.branches import branches_before
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Class, parameter_for, qualified_name, refers_to
 from isomod.analysis.model.references import references
-from isomod.analysis.model.syntax import (
-    Def,
-    has_star_arguments,
-    last_name,
-)
+from isomod.analysis.model.syntax import Def, has_star_arguments, last_name
 from isomod.analysis.model.transforms import Transform, is_partial, transforms
 
 _MAX_STEPS = 400

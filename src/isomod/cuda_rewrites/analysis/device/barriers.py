@@ -10,12 +10,7 @@ from isomod.cuda_rewrites.analysis.device.calls import callees
 from isomod.cuda_rewrites.analysis.device.control import enclosing, guards
 from isomod.cuda_rewrites.analysis.device.declarations import local_declaration
 from isomod.cuda_rewrites.analysis.device.frames import group_of
-from isomod.cuda_rewrites.analysis.device.syntax import (
-    LOOPS,
-    called_name,
-    receiver,
-    text,
-)
+from isomod.cuda_rewrites.analysis.device.syntax import LOOPS, called_name, receiver, text
 from isomod.cuda_rewrites.analysis.functions import Function
 from isomod.cuda_rewrites.analysis.variables import arguments_of
 

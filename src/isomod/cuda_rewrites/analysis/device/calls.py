@@ -6,13 +6,7 @@ from tree_sitter import Node
 
 from isomod.cuda_rewrites.analysis.device.caches import names_in, remembered
 from isomod.cuda_rewrites.analysis.device.declarations import declaration_behind
-from isomod.cuda_rewrites.analysis.device.syntax import (
-    called_name,
-    last_name,
-    part,
-    receiver,
-    text,
-)
+from isomod.cuda_rewrites.analysis.device.syntax import called_name, last_name, part, receiver, text
 from isomod.cuda_rewrites.analysis.functions import Function, Space, functions
 from isomod.cuda_rewrites.analysis.variables import arguments_of
 from isomod.cuda_rewrites.reading.file import CppFile

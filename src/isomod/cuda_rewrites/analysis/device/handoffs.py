@@ -16,13 +16,7 @@ from isomod.cuda_rewrites.analysis.device.frames import Frame
 from isomod.cuda_rewrites.analysis.device.memory import STORES, Memory, Store, place_of, store_at
 from isomod.cuda_rewrites.analysis.device.reach import arrivals, selection
 from isomod.cuda_rewrites.analysis.device.signals import is_flag, is_signal_call
-from isomod.cuda_rewrites.analysis.device.syntax import (
-    LOOPS,
-    called_name,
-    contains,
-    part,
-    receiver,
-)
+from isomod.cuda_rewrites.analysis.device.syntax import LOOPS, called_name, contains, part, receiver
 from isomod.cuda_rewrites.analysis.device.terms import Term
 from isomod.cuda_rewrites.analysis.device.values import value
 from isomod.cuda_rewrites.analysis.functions import Function

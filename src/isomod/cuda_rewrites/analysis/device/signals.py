@@ -12,13 +12,7 @@ from isomod.cuda_rewrites.analysis.device.calls import device_functions
 from isomod.cuda_rewrites.analysis.device.control import enclosing
 from isomod.cuda_rewrites.analysis.device.frames import alone
 from isomod.cuda_rewrites.analysis.device.memory import Memory, Store, place_of
-from isomod.cuda_rewrites.analysis.device.syntax import (
-    called_name,
-    contains,
-    operator,
-    part,
-    text,
-)
+from isomod.cuda_rewrites.analysis.device.syntax import called_name, contains, operator, part, text
 from isomod.cuda_rewrites.analysis.functions import Function
 from isomod.cuda_rewrites.analysis.types import LANE_NAMES
 from isomod.cuda_rewrites.analysis.variables import arguments_of

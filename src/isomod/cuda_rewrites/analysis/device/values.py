@@ -14,12 +14,7 @@ from isomod.cuda_rewrites.analysis.device.caches import nodes_in
 from isomod.cuda_rewrites.analysis.device.calls import callees, space_of
 from isomod.cuda_rewrites.analysis.device.control import Guard, enclosing, guards_apart
 from isomod.cuda_rewrites.analysis.device.declarations import Declaration, outer_declarations
-from isomod.cuda_rewrites.analysis.device.frames import (
-    Frame,
-    group_of,
-    parsed,
-    template_parameters,
-)
+from isomod.cuda_rewrites.analysis.device.frames import Frame, group_of, parsed, template_parameters
 from isomod.cuda_rewrites.analysis.device.syntax import (
     LOOPS,
     bare,
