@@ -204,13 +204,18 @@ class FileError:
 
 @dataclass(frozen=True, kw_only=True)
 class Score:
-    """One category's line of the scorecard. `note` says what the grade does not cover."""
+    """One category's line of the scorecard. `note` says what the grade does not cover.
+
+    Findings in examples, docs and tests count apart, with a grade of their own.
+    """
 
     category: str
     grade: Grade
     blocking: bool = False
     findings: int = 0
     note: str | None = None
+    examples_grade: Grade | None = None
+    examples_findings: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,6 +29,8 @@ def faulty_programs(rule):
     page = re.search(r"```python\n(.*?)```", rule.documentation, re.DOTALL)[1]
     # The page's benchmark keeps its result, which makes only a warning.
     page = page.replace("return seconds, y", "return seconds")
+    # So does a setter that nothing calls.
+    page += "for x in xs:\n    probabilities(x)\n    anneal(0.9)" if "anneal" in page else ""
     fixtures = (path.read_text() for path in sorted((FIXTURES / rule.name).glob("*.before.py")))
     programs = {}
     for code in (ast.unparse(ast.parse(text)) for text in (page, *fixtures)):

@@ -90,6 +90,11 @@ LOOK_ALIKES = {
     "logging": carrying("w = w + x; print(w)"),
     "growing carry": carrying("w = jnp.concatenate([w, x])"),
     "shrinking carry": carrying("w = w[1:]"),
+    "a new axis on each pass": carrying("w = jax.tree.map(lambda leaf: leaf[None], w)"),
+    "one axis less on each pass": carrying("w = jnp.any(w, axis=-1)", "_ in range(n)"),
+    "the axes of a shape": carrying("w = jnp.tanh(w)", "_ in xs.shape[1:]"),
+    "a lifted module": carrying("w = nn.vmap(w)", "_ in range(n)"),
+    "objects of an unknown library": collecting("jax.experimental.sparse.Mask(x)"),
     "early exit": carrying("w = w * x\n    if w[0] > 1:\n        break"),
     "alias of the list": module_with(
         "out = []\nseen = out\nfor x in xs:\n    out.append(x * len(seen))\nreturn out"

@@ -102,7 +102,7 @@ def test_experiments_may_start_from_one_key(case):
     ],
     shown_and_used=["x = jax.random.normal(key)", "print(x)", "y = jax.random.normal(key)\nx + y"],
     scaled=["x = jax.random.normal(key)", "x = 2 * x", "y = jax.random.normal(key)\nx + y"],
-    in_one_cell=["pass", "pass", "print(jax.random.normal(key)); print(jax.random.normal(key))"],
+    in_one_cell=["pass", "pass", "x = jax.random.normal(key) + jax.random.normal(key)"],
 )
 def test_draws_that_can_meet_are_reported(case):
     assert places("key-reuse", KEY, *case) == [(4, 1)]

@@ -54,3 +54,10 @@ def test_text_and_markdown_say_the_same():
 
 def test_it_is_shown_only_when_asked_for():
     assert "scorecard" not in json.loads(printed("check", "--output-format=json")[1])
+
+
+def test_examples_and_tests_are_graded_apart_and_never_block():
+    write(HEADER + "key = jax.random.key(0)\n")
+    write(HEADER + REUSES_KEY, "examples/noise.py")
+    assert grades()["randomness"] == ("green", False)
+    assert "in examples, docs and tests: red, 1 finding" in printed(*CHECK)[1]

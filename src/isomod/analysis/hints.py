@@ -28,6 +28,9 @@ class Hint(Enum):
     CHECKS_OR_MEASURES = (
         r"(^|/)(tests?|testing|benchmarks?)/|(^|[_/])(test|bench|benchmark)(_[^/]*)?$"
     )
+    SHOWS_OR_TESTS = (
+        r"(^|/)(examples?|demos?|tutorials?|docs?(_\w+)?|tests?|testing)/|(^|/)test_|_test\.\w+$"
+    )
 
     # Timing
     BENCHMARK = r"bench"

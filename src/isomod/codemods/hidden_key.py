@@ -28,6 +28,10 @@ def rewrite(match: Match[Function], editor: Editor) -> Rewrite:
     keys = hidden_keys(function)
     require_open_signature(function)
     for key in keys:
+        if key.overwrites:
+            raise Declined(
+                f"it overwrites `{key.overwrites}`, which a new parameter would not mend"
+            )
         _require_movable(function, key)
     variable = _own_variable(function, keys)
     name = parameter_name(function, variable)

@@ -25,8 +25,8 @@ CHECK = KEY_CHECK
 def rewrite(match: Match[Dropped], editor: Editor) -> Rewrite:
     dropped, module = match.subject, match.module
     function, spare, old = dropped.function, dropped.spare, dropped.use.argument
-    assert isinstance(function.node, Def) and old is not None
-    if spare is None:
+    assert isinstance(function.node, Def)
+    if spare is None or old is None:
         raise Declined("the split leaves no subkey over to hand on")
     if module.loops(spare.split):
         raise Declined("the split is inside a loop")

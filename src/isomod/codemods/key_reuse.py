@@ -13,7 +13,7 @@ from isomod.codemods.keys.stepping import give_step_keys
 from isomod.matchers import Match
 from isomod.matchers.keys.flow import flow_of
 from isomod.matchers.keys.reuse import reuses
-from isomod.matchers.keys.uses import Clash, Use
+from isomod.matchers.keys.uses import Clash, Repeat, Use
 from isomod.matchers.keys.values import Folded, Input, container, derivation
 from isomod.rewrite import Declined, NewKeys, Rewrite, Statements
 
@@ -32,8 +32,13 @@ def rewrite(match: Match[Scope], editor: Editor) -> Rewrite:
         if any(use.module is not module for use in (first.first, first.second)):
             raise Declined("the loop's body is defined elsewhere")
         _require_unfolded(module, first.first)
+        outer = _outer_repeats(module, scope, first.second)
+        if first.repeat and first.repeat.kind.name == "jax.vmap":
+            raise Declined("the key has to be split into as many as the `vmap` has examples")
         if first.repeat and _is_captured(first):
-            give_step_keys(editor, names, first.repeat, first.second)
+            give_step_keys(editor, names, [first.repeat, *outer], first.second)
+        elif outer and first.first.call is first.second.call:
+            raise Declined("a loop around this function would still repeat its draws")
         else:
             splitter.repair(group)
     try:
@@ -64,6 +69,17 @@ def _require_sound_helpers(module: Module, scope: Scope) -> None:
     for function in inner:
         if function.scope is not scope and reuses(function.module, function.scope):
             raise Declined(f"`{function.name}` reuses a key too, and that has to be fixed first")
+
+
+def _outer_repeats(module: Module, scope: Scope, use: Use) -> list[Repeat]:
+    """The JAX loops around a function that make the same draw again, innermost first."""
+    found = []
+    while scope.parent is not None:
+        scope = scope.parent
+        for clash in reuses(module, scope) if isinstance(scope.node, Def | ast.Module) else ():
+            if clash.second.innermost.call is use.innermost.call and clash.first is clash.second:
+                found += [clash.repeat] if clash.repeat and clash.repeat not in found else []
+    return found
 
 
 def _require_unfolded(module: Module, use: Use) -> None:

@@ -82,6 +82,7 @@ def _replace(
     if len(expansion.uses) > len(operands) and (effects := reach_of(module, operands).effects()):
         raise Declined(f"the operand would be evaluated once less, and {effects[0]}")
     wanted = "exponent" if stable.negates or "exp" in stable.function else "logits"
+    wanted = "vector" if stable.squares else wanted
     texts = [held.operand_at(node, operand, wanted) for operand in operands]
     if stable.negates:
         texts = [_negated(text) for text in texts]
@@ -99,7 +100,11 @@ def _replace(
     if function == "jax.nn.sigmoid" and not is_inexact(stable.operands[0]):
         # `exp` takes integers, and so does this spelling of the same function.
         function = "jax.scipy.special.expit"
-    call = f"{editor.spell(function, node)}({', '.join([*texts, *options])})"
+    given = texts
+    if stable.squares:
+        # `abs` keeps it right for complex numbers, and a float exponent for integers.
+        given = [f"{editor.spell('jax.numpy.abs', node)}({texts[0]}) ** 2.0"]
+    call = f"{editor.spell(function, node)}({', '.join([*given, *options])})"
     index = f"[{held.option_at(node, stable.index)}]" if stable.index else ""
     editor.replace(node, call + index)
     return Formula(

@@ -1,5 +1,6 @@
 """Runs matchers over the files under review."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from isomod.engine.citations import in_cells
 from isomod.engine.rules import Rule, matcher_of
 from isomod.errors import IsomodError
 from isomod.matchers import Match
+from isomod.project.limits import PYTHON_FRAMES
 from isomod.project.source import Source, UnreadableSource
 from isomod.project.suppression import Silenced, is_silenced, suppressions
 from isomod.results import FileError, Finding, Severity
@@ -17,6 +19,7 @@ from isomod.results import FileError, Finding, Severity
 def matches(
     codebase: Codebase, rules: Sequence[Rule], errors: list[FileError]
 ) -> Iterator[tuple[Rule, Match[object]]]:
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), PYTHON_FRAMES))
     for path in codebase.checked:
         try:
             module = codebase.module(path)
@@ -36,7 +39,13 @@ def matches(
         reported = {(rule.name, match.node) for rule, match in found}
         for rule, match in found:
             is_said = any((other, match.node) in reported for other in match.yields_to)
-            if not is_said and not _is_silenced(rule, match) and not _is_in_magic(match):
+            is_wanted = match.is_default or codebase.settings.select is not None
+            if (
+                is_wanted
+                and not is_said
+                and not _is_silenced(rule, match)
+                and not _is_in_magic(match)
+            ):
                 yield rule, match
 
 

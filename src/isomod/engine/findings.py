@@ -38,7 +38,8 @@ def findings_by_project(
     cache = Cache("findings-1", ProjectFindings, is_stored=is_stored)
     done, due = [], []
     for project in sorted(projects.python, key=lambda project: -len(project.checked)):
-        key = own_code(), project.root, project.checked, [rule.name for rule in rules]
+        names = [rule.name for rule in rules], settings.select is None
+        key = own_code(), project.root, project.checked, names
         known = cache.get(key)
         if known and known.footprint and known.footprint.still_holds(project.root, settings):
             done.append(known)

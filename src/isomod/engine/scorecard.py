@@ -5,7 +5,9 @@ import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from isomod.analysis.hints import Hint
 from isomod.engine.rules import Rule, all_rules, selected_rules
 from isomod.engine.scope import Scope
 from isomod.engine.targets import Targets
@@ -45,6 +47,7 @@ def graded(report: Report, projects: Targets, settings: Settings, scope: Scope) 
     selected = selected_rules(settings)
     texts = functools.partial(_texts, projects, scope)
     left = [found for found in report.findings if not (found.fix and found.fix.applied)]
+    roots = [found.root for found in projects.python] + [found.root for found in projects.cuda]
     scores = []
     for category in _categories():
         rules = [rule for rule in all_rules() if rule.category == category]
@@ -61,7 +64,7 @@ def graded(report: Report, projects: Targets, settings: Settings, scope: Scope) 
         else:
             skipped = [rule for rule in rules if rule.is_default and rule not in ran]
             hidden = sum(found.rule in names for found in scope.hidden)
-            scores.append(_score(category, findings, _gaps(skipped, hidden, report)))
+            scores.append(_score(category, findings, roots, _gaps(skipped, hidden, report)))
     return replace(report, scorecard=tuple(scores))
 
 
@@ -72,15 +75,32 @@ def _categories() -> list[str]:
     return [name for name in _BLOCKING if name in names] + [n for n in names if n not in _BLOCKING]
 
 
-def _score(category: str, findings: Sequence[Finding], note: str | None) -> Score:
-    is_red = any(found.severity is Severity.ERROR for found in findings)
+def _score(
+    category: str, findings: Sequence[Finding], roots: Sequence[Path], note: str | None
+) -> Score:
+    apart = [found for found in findings if _is_example(found.path, roots)]
+    own = [found for found in findings if not _is_example(found.path, roots)]
     return Score(
         category=category,
-        grade=Grade.RED if is_red else Grade.AMBER if findings else Grade.GREEN,
-        blocking=is_red and category in _BLOCKING,
-        findings=len(findings),
+        grade=_grade(own),
+        blocking=_grade(own) is Grade.RED and category in _BLOCKING,
+        findings=len(own),
         note=note,
+        examples_grade=_grade(apart) if apart else None,
+        examples_findings=len(apart),
     )
+
+
+def _grade(findings: Sequence[Finding]) -> Grade:
+    is_red = any(found.severity is Severity.ERROR for found in findings)
+    return Grade.RED if is_red else Grade.AMBER if findings else Grade.GREEN
+
+
+def _is_example(path: Path, roots: Sequence[Path]) -> bool:
+    """The folders above the outermost project say nothing of it."""
+    inside = [path.relative_to(root) for root in roots if path.is_relative_to(root)]
+    longest = max(inside, key=lambda found: len(found.parts), default=Path(path.name))
+    return Hint.SHOWS_OR_TESTS.fits(longest.as_posix())
 
 
 def _why_not(rules: Sequence[Rule]) -> str:

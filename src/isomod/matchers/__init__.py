@@ -23,6 +23,7 @@ class Match(Generic[SubjectT_co]):
     `severity` and `advice` take the place of the rule's own. `yields_to` names rules that say the
     same of this node: where one of them reports it too, this match is dropped. `excuse`
     says which name or comment suggests that the code is meant so. It makes a note without a fix.
+    One that is not `is_default` is true but seldom worth a change, and needs its rule selected.
     """
 
     module: Module
@@ -35,3 +36,4 @@ class Match(Generic[SubjectT_co]):
     advice: str | None = None
     yields_to: tuple[str, ...] = ()
     excuse: str | None = None
+    is_default: bool = True

@@ -1,7 +1,8 @@
 """A benchmark times the first call of a compiled function, and so its compilation.
 
 `jit` compiles when it is first called with each shape. That often takes a thousand times as long
-as a run, and swamps a mean over many runs.
+as a run, and swamps a mean over many runs. A warm-up with other shapes or static values than the
+timed call does not help.
 
 The fix makes the same call once before the clock starts, and waits for it.
 
@@ -60,6 +61,7 @@ import ast
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
+from isomod.analysis import values
 from isomod.analysis.hints import Hint
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import brief, last_name
@@ -98,7 +100,10 @@ def find(module: Module) -> Iterator[Match[ColdStart]]:
             continue
         warm = compiled_before(module, module.function(interval.node))
         cold = [
-            w for w in first if _program(w) not in warm and not _is_timed_again(module, interval, w)
+            work
+            for work in first
+            if (work.mismatch or _program(work) not in warm)
+            and not _is_timed_again(module, interval, work)
         ]
         if cold and cold[0].site not in reported:
             site = cold[0].site
@@ -107,6 +112,9 @@ def find(module: Module) -> Iterator[Match[ColdStart]]:
                 f"{brief(site)} first runs after the clock starts on line "
                 f"{interval.start.node.lineno}, so the duration includes its compilation"
             )
+            if mismatch := cold[0].mismatch:
+                message = f"the warm-up does not compile {brief(site)}, since {mismatch}. "
+                message += "So the duration includes a compilation"
             yield Match(module, site, message, ColdStart(interval, tuple(cold)))
 
 
@@ -132,7 +140,22 @@ def _is_deliberate(module: Module, interval: Interval) -> bool:
     said = labels(module, interval), description(module, interval)
     if is_deadline(module, interval) or Hint.TIMES_COMPILATION.fits(*said):
         return True
-    return _is_one_of_many(module, interval) and not _is_averaged(module, interval)
+    is_sample = _is_one_of_many(module, interval) and not _is_averaged(module, interval)
+    return is_sample or _is_first_duration_dropped(module, interval)
+
+
+def _is_first_duration_dropped(module: Module, interval: Interval) -> bool:
+    """Whether the duration is returned, and a caller throws it away and then asks again."""
+    function = module.function(interval.node)
+    uses = map(module.statement, duration_uses(module, interval))
+    if function is None or not any(isinstance(statement, ast.Return) for statement in uses):
+        return False
+    sites = {edge.site: edge.module for edge in values.callers(function)}
+    return any(
+        isinstance(home.parent(site), ast.Expr)
+        and any(other.lineno > site.lineno and sites[other] is home for other in sites)
+        for site, home in sites.items()
+    )
 
 
 def _is_one_of_many(module: Module, interval: Interval) -> bool:

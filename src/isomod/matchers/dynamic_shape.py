@@ -36,6 +36,7 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import brief
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.shapes import Cause, dynamic_shapes
+from isomod.matchers.boundary.sureness import hedged
 
 CATEGORY = "static"
 FIXES = Fixes.NEVER
@@ -71,6 +72,6 @@ def find(module: Module) -> Iterator[Match[None]]:
         if found.cause is Cause.CONTENTS and not found.option:
             advice = _TEXTS[Cause.MASK][1]
         message = f"{problem}, so JAX raises an error when it traces this"
-        yield Match(
-            module, found.node, message, None, traced_by=found.fact.traced_by, advice=advice
-        )
+        traced_by = found.fact.traced_by
+        match = Match(module, found.node, message, None, traced_by=traced_by, advice=advice)
+        yield hedged(match, found.fact, SEVERITY)

@@ -17,6 +17,12 @@ descend = jax.jit(lambda w, g: w - 0.1 * g)
 def train_step(w, x):
     g = gradient(w, x)
     return descend(w, clip(g))
+
+
+def train(w, batches):
+    for x in batches:
+        w = train_step(w, x)
+    return w
 ```
 
 After:
@@ -34,6 +40,12 @@ descend = jax.jit(lambda w, g: w - 0.1 * g)
 def train_step(w, x):
     g = gradient(w, x)
     return descend(w, clip(g))
+
+
+def train(w, batches):
+    for x in batches:
+        w = train_step(w, x)
+    return w
 ```
 
 A chain is three or more calls of jitted functions that pass values to each other, with only JAX

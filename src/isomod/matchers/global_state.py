@@ -42,12 +42,14 @@ seeds itself, the state of Flax, Haiku and Equinox modules, and tests.
 from collections.abc import Iterator
 
 from isomod.analysis.library.actions import Action
+from isomod.analysis.model.certainty import Certainty
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import brief
 from isomod.analysis.values import Level, place_of
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.impure_calls import impure_calls
 from isomod.matchers.boundary.staleness import stale_reads
+from isomod.matchers.boundary.sureness import hedged
 
 CATEGORY = "purity"
 FIXES = Fixes.NEVER
@@ -70,12 +72,20 @@ def find(module: Module) -> Iterator[Match[None]]:
         message = f"{name} changes {where}, but compiled code keeps the value it was traced with"
         if change.is_traced:
             message = f"{name} is changed {where} only while JAX traces, not on each call"
-        yield Match(module, read.node, message, None, traced_by=read.trace.sentence)
-    for call, action, trace in impure_calls(module):
+        severity = SEVERITY
+        if read.certainty is not Certainty.CERTAIN:
+            message = (
+                f"compiled code keeps the old {name} if it changes {where} after the first call"
+            )
+            severity = Severity.WARNING
+        match = Match(module, read.node, message, None, traced_by=read.trace.sentence)
+        yield hedged(match, read.fact, severity)
+    for call, action, trace, fact in impure_calls(module):
         if action is Action.CLOCK:
             message = f"{brief(call)} is read once, while JAX traces, and not on later calls"
         else:
             sharers = "all calls and steps" if trace.level is Level.STAGED else "all rows"
             message = f"{brief(call)} is drawn once, while JAX traces, so {sharers} get that draw"
         advice = _CLOCK if action is Action.CLOCK else _DRAW
-        yield Match(module, call, message, None, traced_by=trace.sentence, advice=advice)
+        match = Match(module, call, message, None, traced_by=trace.sentence, advice=advice)
+        yield hedged(match, fact, SEVERITY)

@@ -60,6 +60,7 @@ from isomod.analysis.values import Fact, Level, facts_of, place_of, traced_nodes
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.callbacks import unconditional_callback
 from isomod.matchers.boundary.stalls import stalls
+from isomod.matchers.boundary.sureness import hedged, surest
 from isomod.matchers.boundary.transfers import (
     Transfer,
     Way,
@@ -126,18 +127,18 @@ def find(module: Module) -> Iterator[Match[None]]:
 def _under_trace(module: Module, found: Iterator[Transfer]) -> Iterator[Match[None]]:
     for transfer in found:
         facts = (fact for fact in facts_of(module, transfer.operand) if _fails(transfer, fact))
-        if (fact := next(facts, None)) and not is_chosen_by_type(module, transfer.node):
+        if (fact := surest(facts)) and not is_chosen_by_type(module, transfer.node):
             problem, advice = _UNDER_TRACE[transfer.way]
-            yield Match(
+            match = Match(
                 module,
                 transfer.node,
                 problem.format(by=transfer.by, operand=brief(transfer.operand)),
                 None,
-                severity=Severity.ERROR if problem is _FAILS else Severity.WARNING,
                 traced_by=fact.traced_by,
                 advice=advice,
                 yields_to=("dynamic-shape",),
             )
+            yield hedged(match, fact, Severity.ERROR if problem is _FAILS else Severity.WARNING)
 
 
 def _fails(transfer: Transfer, fact: Fact) -> bool:

@@ -91,6 +91,8 @@ def _is_deliberate(site: JitSite, loop: Loop) -> bool:
     for callee in (site.layers[-1].node, *callees):
         if root_name(callee) in reads and (callee is site.layers[-1].node or callee in reads):
             return True
+    if any(_runs_changing_code(module, read, changing) for read in reads):
+        return True
     core = site.layers[-1].node
     if isinstance(core, ast.Subscript | ast.Call) and any(module.contains(core, r) for r in reads):
         return True
@@ -98,3 +100,11 @@ def _is_deliberate(site: JitSite, loop: Loop) -> bool:
         len(module.loops(call)) > len(module.loops(site.node)) for call in site.calls
     )
     return bool(reads) and is_amortised
+
+
+def _runs_changing_code(module: Module, read: ast.Name, changing: set[str]) -> bool:
+    """Whether it is a function of the loop that calls what a factory made in the same pass."""
+    definitions = [node for node in module.bindings(read) if isinstance(node, ast.FunctionDef)]
+    calls = (node for node in walk_all(definitions) if isinstance(node, ast.Call))
+    roots = filter(None, (root_name(call.func) for call in calls))
+    return any(root.id in changing and module.owner(root) is module.owner(read) for root in roots)

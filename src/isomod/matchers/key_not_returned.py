@@ -40,14 +40,18 @@ The fix is refused where no subkey is left over, where the split is conditional,
 method would have to assign to `self`, and where the result would change for a caller that is not
 visible or not a plain assignment.
 
+A method that the project is not seen to call twice on one object gets a warning.
+
 Not reported: a key that is folded with a step count, state that the caller or another method gives
-a new key, and tests. In a benchmark the finding is a note.
+a new key, an object that is asked once and dropped, and tests.
+ In a benchmark the finding is a note.
 """
 
 import ast
 from collections.abc import Iterator
 
 from isomod.analysis.hints import is_test_or_benchmark
+from isomod.analysis.model.certainty import Certainty
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.syntax import brief
 from isomod.matchers import Fixes, Match, Severity
@@ -70,8 +74,13 @@ def find(module: Module) -> Iterator[Match[Dropped]]:
     for node in module.nodes(ast.FunctionDef):
         for dropped in dropped_keys(Function(module, node)):
             use = dropped.use
+            is_certain = dropped.certainty is Certainty.CERTAIN
+            key = brief(use.argument) if use.argument else "its key"
+            harm = "the next step repeats" if is_certain else "a second call would repeat"
             message = (
-                f"`{node.name}` splits {brief(use.argument or use.call)} but "
-                f"{_FAULTS[dropped.holder]}, so the next step repeats its draws"
+                f"`{node.name}` splits {key} but {_FAULTS[dropped.holder]}, so {harm} its draws"
             )
-            yield Match(module, use.call, message, dropped, excuse=excuse)
+            # Where a loop or a helper makes the split, the fault is in the result.
+            place = use.call if use.is_split else dropped.stale[0][0].node
+            severity = SEVERITY if is_certain else Severity.WARNING
+            yield Match(module, place, message, dropped, severity=severity, excuse=excuse)

@@ -2,7 +2,9 @@
 
 A draw and a split each consume their key, and so does a call of a function that does either. A use
 in a loop, or in the body of `scan`, `fori_loop`, `while_loop`, `lax.map` or `tree.map`, consumes a
-key again on each pass unless it advances. The finding is at the second use, and names the first.
+key again on each pass unless it advances. So does noise for each example of a `vmap` that does not
+map the key. The finding is at the second use, and names the first. It is a warning where one use
+is a draw and the other a split, since their numbers differ.
 
 The fix splits just before the earlier use, or takes a subkey that was left over. It repairs a
 whole function at once. Seeded results move, so it needs `--unsafe-fixes`.
@@ -36,9 +38,10 @@ The fix is refused where the key may be `None`, is a batch of keys, or reaches i
 an object or a closure; and in the body of a `while_loop` or a map that captures it.
 
 Not reported: exclusive branches and alternatives of a `where`, `fold_in` with differing data,
-`jax.random.clone`, results that are compared with each other or thrown away, sweeps and
-evaluations on common random numbers, arrays shuffled in unison, and tests. In a
-benchmark, or where a comment explains the reuse, the finding is a note without a fix.
+`jax.random.clone`, results that never meet, are compared with each other or are thrown away, sweeps
+and evaluations on common random numbers, one key that picks the same rows of several arrays or
+flips an image with its mask, and tests. In a benchmark, or where a comment explains the reuse, the
+finding is a note without a fix.
 """
 
 import ast
@@ -56,31 +59,56 @@ CATEGORY = "randomness"
 FIXES = Fixes.SOMETIMES
 SEVERITY = Severity.ERROR
 ADVICE = "Split the key, and give each consumer a subkey of its own."
+_ONE_KEY_A_LANE = "Pass `jax.random.split(key, batch_size)`, and map over it."
 
 
 def find(module: Module) -> Iterator[Match[Scope]]:
     reported: set[ast.AST] = set()
     for scope in frames(module):
         for clash in mistakes(module, scope):
-            is_elsewhere = clash.second.module is not module
-            node = clash.repeat.call if clash.repeat and is_elsewhere else clash.second.call
+            repeat = clash.repeat
+            is_at_call = repeat and (clash.second.module is not module or _is_mapped(clash))
+            node = repeat.call if repeat and is_at_call else clash.second.call
             if node not in reported:
                 reported.add(node)
-                yield Match(module, node, _message(clash), scope, excuse=excuse_for(clash))
+                yield Match(
+                    module,
+                    node,
+                    _message(clash),
+                    scope,
+                    severity=SEVERITY if _repeats_numbers(clash) else Severity.WARNING,
+                    advice=_ONE_KEY_A_LANE if _is_mapped(clash) else None,
+                    excuse=excuse_for(clash),
+                )
+
+
+def _is_mapped(clash: Clash) -> bool:
+    return clash.repeat is not None and clash.repeat.kind.name == "jax.vmap"
+
+
+def _repeats_numbers(clash: Clash) -> bool:
+    """Two draws do, and so do two splits. A draw and a split break JAX's rule less visibly."""
+    return clash.first.innermost.is_split == clash.second.innermost.is_split
 
 
 def _message(clash: Clash) -> str:
     first, second = clash.first, clash.second
     key = brief(second.argument) if second.argument else f"the key of {brief(second.call.func)}"
     if first.call is not second.call or first.argument is not second.argument:
-        return (
-            f"{key} was already consumed by {brief(first.call.func)} on line {first.call.lineno}, "
-            "so these draws are not independent"
-        )
+        used = f"{key} was already used by {brief(first.call.func)} on line {first.call.lineno}"
+        if not _repeats_numbers(clash):
+            return (
+                f"{used}, and JAX does not promise that a key's draws and subkeys are independent"
+            )
+        if first.innermost.is_split:
+            return f"{used}, so both get the same subkeys, and their draws are not independent"
+        return f"{used}, so these draws are not independent"
+    if _is_mapped(clash):
+        return f"{key} is not mapped, so every example of the `vmap` gets the same random numbers"
     if clash.repeat:
-        loop = (
-            f"step of the `{last_name(clash.repeat.call.func)}` on line {clash.repeat.call.lineno}"
-        )
+        name = last_name(clash.repeat.call.func)
+        part = "step" if clash.repeat.kind.is_loop else "leaf"
+        loop = f"{part} of the `{name}` on line {clash.repeat.call.lineno}"
     else:
         loops = second.module.loops(second.call)
         loop = f"pass of the loop on line {loops[0].lineno}" if loops else "pass"

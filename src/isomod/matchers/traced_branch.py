@@ -52,8 +52,9 @@ from collections.abc import Iterator
 
 from isomod.analysis.hints import Hint
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.syntax import brief
+from isomod.analysis.model.syntax import brief, is_literal
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.boundary.sureness import hedged
 from isomod.matchers.repairs.decisions import Decision, traced_decisions
 
 CATEGORY = "static"
@@ -95,7 +96,25 @@ def find(module: Module) -> Iterator[Match[Decision]]:
         name = decision.value.id if isinstance(decision.value, ast.Name) else None
         may_be_container = not decision.fact.is_array and Hint.CONTAINER.fits(name)
         excuse = "its name suggests a dict or a list" if may_be_container else None
-        advice = _ADVICE.get(word)
-        yield Match(
+        advice = _ADVICE.get(word) if decision.fact.is_mask else _advice_for_flag(module, decision)
+        match = Match(
             module, place, message, decision, traced_by=traced_by, advice=advice, excuse=excuse
         )
+        yield hedged(match, decision.fact, SEVERITY)
+
+
+def _advice_for_flag(module: Module, decision: Decision) -> str | None:
+    """A flag that is only handed on, as to a dropout layer, is tested in Python further down."""
+    value, user = decision.value, module.parent(decision.node)
+    is_parameter = isinstance(value, ast.Name) and all(
+        isinstance(binding, ast.arg) for binding in module.bindings(value)
+    )
+    if is_parameter and decision.word in ("not", "bool", "and", "or") and not _is_default(decision):
+        if not isinstance(user, ast.BinOp):
+            return f"Make {brief(value)} a static argument of the compiled function."
+    return _ADVICE.get(decision.word)
+
+
+def _is_default(decision: Decision) -> bool:
+    """Such as `scale or 1.0`."""
+    return decision.word == "or" and any(map(is_literal, getattr(decision.node, "values", ())))

@@ -45,6 +45,7 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import brief
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.leaks import leaks
+from isomod.matchers.boundary.sureness import hedged
 
 CATEGORY = "purity"
 FIXES = Fixes.NEVER
@@ -65,4 +66,5 @@ def find(module: Module) -> Iterator[Match[None]]:
         )
         traced_by = leak.trace.at(leak.trace.own_level).sentence
         advice = _ADVICE_BY_ENDING.get(leak.trace.by[-4:])
-        yield Match(module, leak.node, message, None, traced_by=traced_by, advice=advice)
+        match = Match(module, leak.node, message, None, traced_by=traced_by, advice=advice)
+        yield hedged(match, leak.fact, SEVERITY)

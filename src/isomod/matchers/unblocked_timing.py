@@ -102,16 +102,24 @@ def find(module: Module) -> Iterator[Match[Interval]]:
                 f"the clock is read while the work of {brief(work.site)} on line "
                 f"{work.site.lineno} may still be running, so the duration is too short"
             )
+            if later := _later_wait(module, interval):
+                message += f", and the copy that is timed on line {later.node.lineno} pays for it"
             severity = SEVERITY if is_error else Severity.WARNING
             place = work.site if is_timing_magic(node) else node
             yield Match(module, place, message, interval, severity=severity, excuse=excuse)
 
 
+def _later_wait(module: Module, interval: Interval) -> Interval | None:
+    """Another duration of the same function, which waits for the work that this one left."""
+    stop, frame = interval.stop, module.frame(interval.node)
+    others = (other for other in intervals(module) if module.frame(other.node) is frame)
+    waits = (o for o in others if o.stop.queued == stop.queued and o.stop.finished > stop.finished)
+    return next(waits, None)
+
+
 def _is_deliberate(module: Module, interval: Interval) -> bool:
-    # A second reading after the wait shows that the first was meant to leave it out.
-    is_first_of_two = any(
-        other.stop.queued == interval.stop.queued and other.stop.finished > interval.stop.finished
-        for other in intervals(module)
-        if module.frame(other.node) is module.frame(interval.node)
-    )
-    return is_first_of_two or is_deadline(module, interval)
+    """Timing the wait as well shows that it was left out on purpose. Timing a copy does not."""
+    later = _later_wait(module, interval)
+    if later and (later.start == interval.start or later.stop.blocked > interval.stop.finished):
+        return True
+    return is_deadline(module, interval)

@@ -5,8 +5,9 @@ in the middle of a run. Reported, also through temporaries and helper functions:
 
 - the log of a softmax, a sigmoid, a density, a product or a determinant;
 - handmade `logsumexp`, `logaddexp`, `softmax`, `softplus`, `sigmoid` and `tanh`;
-- a `where` that masks a log, a root, a division or an overflow, and the distances of points to
-  themselves, in code that is differentiated or that nothing in the project calls.
+- NaN gradients, in code that is differentiated or that nothing in the project calls: a `where` that
+  masks a log, a root, a norm, a division or an overflow; the square of a norm; the distances of
+  points to themselves; and `arccos` or `arcsin` of a value that is clipped to exactly 1.
 
 The fix calls the library's stable function, with the same axis and `keepdims`. It is
 [verified](repairs.md) on ordinary inputs and on extreme ones.
@@ -36,7 +37,8 @@ def cross_entropy(logits, labels):
 
 The fix is refused where no function computes exactly the same: with an epsilon, weights, a mean, a
 mask or another base; where a sum broadcasts along the wrong axis; where part of the formula is in
-another function; where the same statement uses its `exp` again; and for every NaN gradient.
+another function; where the same statement uses its `exp` again; and for NaN gradients other than
+that of a squared norm, which becomes a sum of squares.
 
 Not reported: exponents that are shifted by a maximum, clipped, bounded or never positive; a log
 whose argument has a floor; NumPy and `math`; functions with a gradient of their own; and tests.
@@ -59,7 +61,7 @@ def find(module: Module) -> Iterator[Match[Unstable]]:
     if module.is_test:
         return
     found = dict(unstable_formulas(module)) if re.search(r"\b(log(1p|2|10)?|exp)\b", text) else {}
-    if re.search(r"\b(where|select|sqrt|norm)\(", text):
+    if re.search(r"\b(where|select|sqrt|norm|a(rc)?(cos|sin))\(", text):
         found.update(nan_gradients(module))
     for node, unstable in found.items():
         yield Match(module, node, unstable.problem, unstable, advice=unstable.advice)

@@ -16,6 +16,9 @@ def grade_words(score: Score) -> str:
 
 def grade_details(score: Score) -> str:
     parts = [count(score.findings, "finding") if score.findings else None, score.note]
+    if score.examples_grade:
+        apart = count(score.examples_findings, "finding")
+        parts.append(f"in examples, docs and tests: {score.examples_grade}, {apart}")
     return "; ".join(filter(None, parts))
 
 

@@ -16,7 +16,7 @@ class Result(Enum):
     FLOAT = "a Python float"
     INTEGERS = "a sequence of Python integers"
     HOST = "some other value that is never traced"
-    INITIALIZER = "a function that makes initial weights"
+    FUNCTION = "a function or a class, such as an initializer or a lifted module"
     UNKNOWN = "anything"
 
 
@@ -60,7 +60,8 @@ RESULT = Column(
         Result.INT: "builtins.{len int} math.{ceil floor prod} .{ndim size}",
         Result.FLOAT: "builtins.float math",
         Result.INTEGERS: "builtins.range .shape",
-        Result.INITIALIZER: "{jax.nn flax.linen flax.nnx}.initializers",
+        Result.FUNCTION: "{jax.nn flax.linen flax.nnx}.initializers"
+        " flax.linen.{vmap scan jit remat remat_scan checkpoint map_variables custom_vjp}",
         Result.UNKNOWN: "jax.numpy.{vectorize frompyfunc} jax.lax.composite",
     },
 )

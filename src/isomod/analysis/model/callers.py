@@ -63,6 +63,13 @@ def arguments_for(function: Function, parameter: ast.arg) -> Iterator[tuple[Modu
                 yield module, value
 
 
+def calls_named(home: Module, name: str) -> Iterator[tuple[Module, ast.Call]]:
+    """The project's calls of anything that has this name, bare or behind a dot."""
+    for module in home.codebase.modules_naming(name):
+        calls = _calls(module).get(name, ())
+        yield from ((module, call) for call in calls if last_name(call.func) == name)
+
+
 @remembered
 def _calls_of(function: Function) -> list[tuple[Module, ast.Call]]:
     return list(_find_calls(function))

@@ -84,6 +84,13 @@ def blocks_of(node: ast.AST) -> list[list[ast.stmt]]:
     return [block for block in fields if isinstance(block, list) and block]
 
 
+def clause_of(loop: Loop) -> ast.For | ast.AsyncFor | ast.comprehension | None:
+    """What holds a loop's `target` and `iter`: for a comprehension, its innermost `for`."""
+    if isinstance(loop, Comprehension):
+        return loop.generators[-1]
+    return None if isinstance(loop, ast.While) else loop
+
+
 def positional_parameters(function: FunctionNode) -> list[ast.arg]:
     return [*function.args.posonlyargs, *function.args.args]
 

@@ -50,7 +50,7 @@ def call(frame: Frame, callee: Value, given: Arguments, site: ast.expr) -> Value
             # Followed into its one `jit`, all of its users would seem to share a trace.
             return _call_library(frame, ROW_HELPER, given, site)
         case Closure(is_certain=False):
-            doubts = (*frame.doubts(), Doubt(frame.module, site))
+            doubts = (*frame.doubts(), Doubt(frame.module, site, is_of_callee=True))
             unsure = replace(frame, inherited_doubts=doubts)
             return call(unsure, replace(callee, is_certain=True), given, site)
         case Closure():

@@ -12,13 +12,16 @@ from isomod.analysis.model.syntax import LoopStatement, is_main_guard, walk_exec
 class Doubt:
     """What may never come about.
 
-    `node` is a test that could not be decided, a handler, an optional parameter that no caller in
-    sight passes, or a call that may run another function. It is None where two paths met.
+    `node` is a test that could not be decided and `holds` its outcome, a handler, an optional
+    parameter that no caller in sight passes, or a call whose callee `is_of_callee` doubts. It is
+    None where two paths met.
     """
 
     module: Module | None = None
     node: ast.AST | None = None
     may_be_none: bool = False
+    holds: bool = True
+    is_of_callee: bool = False
 
 
 JOINED, JOINED_WITH_NONE = Doubt(), Doubt(may_be_none=True)

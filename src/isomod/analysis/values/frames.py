@@ -125,7 +125,7 @@ class Frame:
         """
         seen = self.program.seen
         return self.inherited_doubts + tuple(
-            Doubt(self.module, node)
+            Doubt(self.module, node, holds=holds)
             for node, holds in (self.statements.conditions if conditions is None else conditions)
             if may_be_avoided(self.module, node, holds)
             if not any(f[2] is self and level_of(f[0]) >= Level.BATCHED for f in seen.get(node, ()))

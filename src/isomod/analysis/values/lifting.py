@@ -6,6 +6,7 @@ from itertools import repeat
 from isomod.analysis.values.domain import (
     HOST,
     NONE,
+    OUTER,
     UNKNOWN,
     Callable,
     Const,
@@ -58,7 +59,7 @@ def filtered(value: Value, level: Level, depth: int) -> Value:
 def mapped(value: Value, axes: Value, depth: int) -> Value:
     """An argument of `vmap`, given its entry of `in_axes`."""
     if isinstance(axes, Const):
-        return value if axes == NONE else lifted(value, Level.BATCHED, depth)
+        return _rebuilt(value, depth) if axes == NONE else lifted(value, Level.BATCHED, depth)
     if isinstance(value, Container):
         is_paired = isinstance(axes, Container) and axes.keys == value.keys and value.keys
         each = axes.values if isinstance(axes, Container) and is_paired else repeat(UNKNOWN)
@@ -72,11 +73,19 @@ def mapped(value: Value, axes: Value, depth: int) -> Value:
     return Data(Level.BATCHED, Form.PART) if is_open else value
 
 
+def _rebuilt(value: Value, depth: int) -> Value:
+    """An argument that is not mapped has the caller's leaves in new containers."""
+    if isinstance(value, Container):
+        return replace(value, values=tuple(_rebuilt(v, depth) for v in value.values), depth=depth)
+    return UNKNOWN if value is OUTER else value
+
+
 def returned(value: Value, level: Level, depth: int, is_compiled: bool) -> Value:
     """A transformed function's result, where `level` is that of the code that called it."""
     match value:
         case Data():
-            return Data(level, max(value.form, Form.TREE), is_compiled or value.is_result)
+            doubt = value.doubt if value.doubt and value.doubt.may_be_none else None
+            return Data(level, max(value.form, Form.TREE), is_compiled or value.is_result, doubt)
         case Container():
             leaves = tuple(returned(part, level, depth, is_compiled) for part in value.values)
             return replace(value, values=leaves, depth=depth)

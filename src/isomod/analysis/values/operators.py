@@ -45,6 +45,9 @@ def comparison(frame: Frame, sides: list[Value], operators: Sequence[ast.cmpop])
         is_same = first.value == last.value
         if isinstance(operators[0], ast.Eq | ast.Is | ast.NotEq | ast.IsNot):
             return Const(is_same == isinstance(operators[0], ast.Eq | ast.Is))
+    if len(sides) == 2 and last == NONE and is_surely_given(first):
+        if isinstance(operators[0], ast.Is | ast.IsNot):
+            return Const(isinstance(operators[0], ast.IsNot))
     if any(isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn) for op in operators):
         return HOST
     if any(_is_text(side) or side == NONE or isinstance(side, Container) for side in sides):
@@ -53,6 +56,11 @@ def comparison(frame: Frame, sides: list[Value], operators: Sequence[ast.cmpop])
         if not any(isinstance(side, Data) and side.form >= Form.TREE for side in sides):
             return HOST if all(map(is_host, sides)) else UNKNOWN
     return _computed(frame, sides, Form.MASK)
+
+
+def is_surely_given(value: Value) -> bool:
+    """Whether it is JAX data, and not None."""
+    return isinstance(value, Data) and value.form >= Form.TREE and value.doubt is None
 
 
 def _computed(frame: Frame, operands: list[Value], form: Form) -> Value:

@@ -22,12 +22,14 @@ from isomod.analysis.values.domain import (
     bounded,
 )
 from isomod.analysis.values.frames import Frame, Variables, merged
-from isomod.analysis.values.operators import arithmetic
-from isomod.analysis.values.variables import write
+from isomod.analysis.values.operators import arithmetic, is_surely_given
+from isomod.analysis.values.variables import read, write
 
 
 class Statements(Interpreter[Value, Variables]):
     """Runs one frame. What it finds holds on some path, and what it cannot follow is unknown."""
+
+    may_skip_loops = False
 
     def __init__(self, frame: Frame) -> None:
         super().__init__()
@@ -93,6 +95,10 @@ class Statements(Interpreter[Value, Variables]):
         guards.assume(self.frame, test, holds)
 
     def branch(self, node: ast.If) -> int:
+        match node.test:
+            case ast.Compare(ast.Name() as name, [ast.Is() | ast.IsNot() as op], [ast.Constant()]):
+                if is_surely_given(read(self.frame, name)):
+                    self._glance(node, isinstance(op, ast.Is))
         if not guards.asks_about_tracing(self.frame, node.test):
             return super().branch(node)
         with self.frame.blinded(True):
@@ -100,6 +106,14 @@ class Statements(Interpreter[Value, Variables]):
         if ends < 2:
             self.frame.blind()  # The rest of the function is under the test too.
         return ends
+
+    def _glance(self, node: ast.If, holds: bool) -> None:
+        """Runs the side for a missing value, so that its calls are known, and forgets its end."""
+        frame = self.frame
+        aside = replace(frame, variables=dict(frame.variables), exits=[])
+        aside.statements.conditions = (*self.conditions, (node.test, holds))
+        aside.statements.assume(node.test, holds)
+        aside.statements.run(node.body if holds else node.orelse)
 
     def enter(self, manager: ast.expr) -> Value:
         entered = self.evaluate(manager)

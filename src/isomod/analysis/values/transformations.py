@@ -17,6 +17,7 @@ from isomod.analysis.values.domain import (
     Data,
     Form,
     Level,
+    Made,
     Transformed,
     Value,
     level_of,
@@ -134,8 +135,8 @@ def _entering(
 ) -> Arguments:
     def entered(value: Value, key: int | str | None) -> Value:
         if action == "map" and not wrapped.by.startswith("equinox."):
-            value = mapped(value, _axes(wrapped, key), depth)
-        elif (is_traced := _is_traced(wrapped, action, key)) is not False:
+            return mapped(value, _axes(wrapped, key), depth)
+        if (is_traced := _is_traced(wrapped, action, key)) is not False:
             return (lifted if is_traced else filtered)(value, level, depth)
         if wrapped.by.startswith("flax.nnx."):  # It carries the state of every argument through.
             return UNKNOWN if value is OUTER else value
@@ -151,13 +152,23 @@ def _entering(
 
 def _axes(wrapped: Transformed, key: int | str | None) -> Value:
     options = wrapped.options
-    axes = None if "shard_map" in wrapped.by else options.get(0, "in_axes")
+    axes = options.get(0, "in_axes")
+    if "shard_map" in wrapped.by:
+        specs = options.get(1, "in_specs")
+        axes = specs and _as_axes(specs)
     if isinstance(key, str) or (axes is None and not options.is_open):
         return Const(0)
     if isinstance(axes, Container):
         keys = axes.keys or ()
         return axes.values[keys.index(key)] if key in keys else UNKNOWN
     return axes or UNKNOWN
+
+
+def _as_axes(specs: Value) -> Value:
+    """Any spec makes a tracer of its argument, and None leaves it as it is."""
+    if isinstance(specs, Container):
+        return replace(specs, values=tuple(map(_as_axes, specs.values)))
+    return Const(0) if isinstance(specs, Made) else specs if specs == NONE else UNKNOWN
 
 
 def _is_traced(wrapped: Transformed, action: str, key: int | str | None) -> bool | None:

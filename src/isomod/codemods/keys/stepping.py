@@ -13,10 +13,23 @@ from isomod.matchers.keys.uses import Repeat, Use
 from isomod.rewrite import Declined
 
 
-def give_step_keys(editor: Editor, names: Names, repeat: Repeat, use: Use) -> None:
-    module, body = editor.module, repeat.body
-    key, kind = key_expression(use), last_name(repeat.call.func)
+def give_step_keys(editor: Editor, names: Names, repeats: list[Repeat], use: Use) -> None:
+    """`repeats` are the loops that draw again from the key, innermost first."""
+    key = key_expression(use)
     require_real_key(use)
+    for repeat in repeats:
+        _require_own_body(editor.module, repeat)
+    if [repeat.kind.name for repeat in repeats] == ["jax.lax.scan"]:
+        _scan_over_keys(editor, names, repeats[0], use)
+        return
+    code, fold_in = editor.original(key), spell_random(editor, "fold_in", use.call)
+    for repeat in reversed(repeats):
+        code = f"{fold_in}({code}, {_counter(editor, names, repeat, use)})"
+    editor.replace(key, code)
+
+
+def _require_own_body(module: Module, repeat: Repeat) -> None:
+    body, kind = repeat.body, last_name(repeat.call.func)
     if body.function.module is not module or module.frame(body.function.node) is not module.frame(
         repeat.call
     ):
@@ -30,17 +43,20 @@ def give_step_keys(editor: Editor, names: Names, repeat: Repeat, use: Use) -> No
     if isinstance(body.function.node, Def):
         if len(module.reads(module.frame(repeat.call), body.function.name)) != 1:
             raise Declined(f"other code uses `{body.function.name}`")
-    if repeat.kind.name == "jax.lax.scan":
-        _scan_over_keys(editor, names, repeat, use)
-        return
-    counter = body.open_parameters[0]
-    if repeat.kind.carry != 1 or len(body.function.scope.bindings[counter.arg]) > 1:
+
+
+def _counter(editor: Editor, names: Names, repeat: Repeat, use: Use) -> str:
+    module, scope = editor.module, repeat.body.function.scope
+    counter = repeat.body.open_parameters[0]
+    if repeat.kind.carry != 1 or len(scope.bindings[counter.arg]) > 1:
+        kind = last_name(repeat.call.func)
         raise Declined(f"the `{kind}` has no step counter or input to take a key from")
-    name = counter.arg
-    if name == "_" and not module.reads(body.function.scope, name):
+    if counter.arg == "_" and not module.reads(scope, "_"):
         editor.replace(counter, name := names.new("i", "step"))
-    fold_in = spell_random(editor, "fold_in", use.call)
-    editor.replace(key, f"{fold_in}({editor.original(key)}, {name})")
+        return name
+    if module.scope(use.call).owner(counter.arg) is not scope:
+        raise Declined(f"`{counter.arg}` means something else where the key is used")
+    return counter.arg
 
 
 def _scan_over_keys(editor: Editor, names: Names, repeat: Repeat, use: Use) -> None:

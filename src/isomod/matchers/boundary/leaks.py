@@ -4,13 +4,30 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from isomod.analysis.effects.state import attribute_stores
 from isomod.analysis.library.actions import words
+from isomod.analysis.model.dataflow import live_after
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.syntax import last_name, root_name, walk_all
-from isomod.analysis.values import Fact, Trace, facts_of, library_name, traced_nodes
+from isomod.analysis.model.syntax import (
+    argument,
+    last_name,
+    positional_parameters,
+    root_name,
+    walk_all,
+)
+from isomod.analysis.values import (
+    Fact,
+    Trace,
+    callers,
+    facts_of,
+    library_name,
+    trace_at,
+    traced_nodes,
+)
 from isomod.analysis.values.classes import is_framework_module, member
 from isomod.analysis.values.domain import OUTER, Closure, Cls, Container, Made, Namespace, Object
 from isomod.matchers.boundary.places import changed_object
+from isomod.matchers.boundary.sureness import surest
 
 _ADDING_METHODS = words("append appendleft extend insert add update setdefault")
 # An unknown object's `add` or `update` may well belong to a state mechanism.
@@ -25,15 +42,21 @@ class Leak:
     node: ast.expr
     target: ast.expr
     trace: Trace
+    fact: Fact
 
 
 def leaks(module: Module) -> Iterator[Leak]:
     for node, target, stored in _stores(module):
-        for fact in (fact for value in stored for fact in facts_of(module, value)):
-            if fact.trace and fact.holds_tracers and not fact.trace.only_inspects:
-                if _outlives(module, node, target, fact) and not _is_undone(module, node, target):
-                    yield Leak(node, target, fact.trace)
-                    break
+        fact = surest(
+            fact
+            for value in stored
+            for fact in facts_of(module, value)
+            if fact.trace and fact.holds_tracers and not fact.trace.only_inspects
+            if _outlives(module, node, target, fact)
+        )
+        if fact and fact.trace and not _is_undone(module, node, target):
+            if not _is_taken_out(module, target, fact.trace):
+                yield Leak(node, target, fact.trace, fact)
 
 
 def _stores(module: Module) -> Iterator[tuple[ast.expr, ast.expr, list[ast.AST]]]:
@@ -66,7 +89,7 @@ def _outlives(module: Module, node: ast.expr, target: ast.expr, stored: Fact) ->
     depth = stored.depth
     match _held(module, holder, stored):
         case Container(depth=made_at):
-            return made_at < depth
+            return made_at < depth and (root is None or _is_read_later(module, root, holder))
         case Object(cls=cls, depth=made_at):
             is_plain = not is_framework_module(cls) and not member(cls.lineage, "__setattr__")
             return made_at < depth and is_plain and _sets_attribute(node)
@@ -82,6 +105,49 @@ def _outlives(module: Module, node: ast.expr, target: ast.expr, stored: Fact) ->
         case value:
             is_old = value is OUTER or _is_entry_of_older(module, holder, stored)
             return is_old and _is_plain_store(node)
+
+
+def _is_read_later(module: Module, root: ast.Name, holder: ast.expr, hops: int = 3) -> bool:
+    """A container that is made for one call, and that nothing looks at again, harms nobody."""
+    function, owner = module.function(root), module.owner(root)
+    if function is None or owner in (None, module.scopes.top) or isinstance(holder, ast.Attribute):
+        return True
+    if owner is not function.scope:
+        last = module.statement(function.node).end_lineno or 0
+        return any(read.lineno > last for read in module.reads(owner, root.id)) or (
+            not trace_at(module, module.bindings(root)[0])
+            and isinstance(module.bindings(root)[0], ast.arg)
+        )
+    names = [found.arg for found in positional_parameters(function.node)][bool(function.receiver) :]
+    if root.id not in names or not hops:
+        return True
+    for edge in callers(function):
+        site, home = edge.site, edge.module
+        given = (
+            argument(site, names.index(root.id), root.id) if isinstance(site, ast.Call) else None
+        )
+        if isinstance(given, ast.Dict | ast.List) or not edge.trace:
+            continue
+        if not isinstance(given, ast.Name) or given.id in live_after(home, home.statement(site)):
+            return True
+        is_own = all(home.frame(b) is home.frame(site) for b in home.bindings(given))
+        is_copy = is_own and edge.trace.outer and len(edge.trace.outer.path) == 1
+        is_local = is_own and not isinstance(home.bindings(given)[0], ast.arg)
+        if not is_copy and not is_local and _is_read_later(home, given, given, hops - 1):
+            return True
+    return False
+
+
+def _is_taken_out(module: Module, target: ast.expr, trace: Trace) -> bool:
+    """Whether other code of the same trace empties the field again."""
+    if not isinstance(target, ast.Attribute):
+        return False
+    return any(
+        fact.trace and fact.trace.chain[-1].site is trace.chain[-1].site and fact.is_host
+        for home, store in attribute_stores(module, target.attr)
+        if home.function(store) != module.function(target)
+        for fact in facts_of(home, store)
+    )
 
 
 def _is_entry_of_older(module: Module, node: ast.expr, stored: Fact) -> bool:

@@ -3,9 +3,12 @@
 import ast
 import re
 
-from isomod.analysis.model.module import Module
+from isomod.analysis.model.certainty import Certainty
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import Class
 from isomod.analysis.model.reaching import reaching_bindings
-from isomod.analysis.model.syntax import last_name, root_name
+from isomod.analysis.model.syntax import last_name, root_name, walk_all, walk_executed
+from isomod.analysis.origins.steps import Origin, field_definitions
 from isomod.analysis.values import callers, value_of
 from isomod.analysis.values.domain import Cls, Object
 from isomod.matchers.boundary.places import ANY_KEY, Change
@@ -14,16 +17,18 @@ from isomod.matchers.boundary.programs import Cached
 CONSTRUCTORS = ("__init__", "__post_init__")
 
 
-def outdates(change: Change, cached: Cached) -> bool:
+def outdates(change: Change, cached: Cached) -> Certainty:
     """Looks at the function that makes the change, then at each of its callers."""
     if change.is_traced:
-        return True
-    pending, seen = [(change.module, change.node)], set()
+        return Certainty.CERTAIN
+    pending, seen, answer = [(change.module, change.node)], set(), Certainty.UNKNOWN
     while pending:
         module, node = pending.pop()
-        if _falls_between_runs(module, node, cached):
-            return True
         function = module.function(node)
+        if function and _drops(function, cached):
+            continue
+        if _falls_between_runs(module, node, cached):
+            return Certainty.CERTAIN
         if function is None or function in seen or function.node is change.place.owner.node:
             continue
         seen.add(function)
@@ -32,21 +37,41 @@ def outdates(change: Change, cached: Cached) -> bool:
         calls = [edge for edge in callers(function) if not edge.module.is_test]
         pending += {(edge.module, edge.site): None for edge in calls}
         if not calls and cached.maker is None and _is_open_setter(change):
-            return True
-    return False
+            answer = Certainty.POSSIBLE
+    return answer
+
+
+def _drops(function: Function, cached: Cached) -> bool:
+    """Whether a function empties or deletes the field or global that holds the compiled code."""
+    site, home = cached.trace.site, cached.trace.module
+    holders = walk_all(getattr(home.statement(site), "targets", []))
+    names = {last_name(node) for node in holders} - {None, "self"}
+    return function != home.function(site) and any(
+        last_name(getattr(node, "value", node) if isinstance(node, ast.Subscript) else node)
+        in names
+        for node in walk_executed(function.body)
+        if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
+    )
 
 
 def _is_open_setter(change: Change) -> bool:
-    """Unseen code may call the setter at any time. Adding to a registry harms no old trace."""
+    """Unseen code may call the setter at any time. One that fills an empty place is set-up."""
     place, setter = change.place, change.module.function(change.node)
     if setter is None:
         return False
     if isinstance(place.owner, Cls):
         root, receiver = root_name(getattr(change.node, "func", change.node)), setter.receiver
-        return root is not None and receiver is not None and root.id == receiver.arg
-    module = place.module
-    own = (b for b in place.owner.bindings.get(place.name, []) if module.frame(b) is place.owner)
-    first = next(filter(None, map(module.assigned_value, own)), None)
+        if root is None or receiver is None or root.id != receiver.arg:
+            return False
+        stores = [
+            found
+            for found in field_definitions(Class(place.module, place.owner.node), place.name)
+            if (holder := found.module.function(found.node)) is None or holder.name in CONSTRUCTORS
+        ]
+    else:
+        bindings = place.owner.bindings.get(place.name, [])
+        stores = [Origin(place.module, b) for b in bindings if place.module.frame(b) is place.owner]
+    first = next(filter(None, (s.module.assigned_value(s.node) for s in stores)), None)
     if first is None:
         return False
     is_empty = re.fullmatch(r"None|\{\}|\[\]|\w*(dict|list|set)\(\)", ast.unparse(first))

@@ -9,8 +9,9 @@ from isomod.analysis.library import about
 from isomod.analysis.library.actions import words
 from isomod.analysis.library.notation import Parameter
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.syntax import argument, has_star_arguments
+from isomod.analysis.model.syntax import argument, has_star_arguments, last_name
 from isomod.analysis.values import Fact, Level, facts_of, library_name, traced_nodes, value_of
+from isomod.matchers.boundary.sureness import surest
 
 _METHODS = words("reshape nonzero repeat sum mean max min prod std var any all argmax argmin")
 
@@ -49,7 +50,7 @@ def _in_call(module: Module, call: ast.Call) -> Iterator[DynamicShape]:
     if name == "builtins.range":
         yield from _traced_sizes(module, call, call.args, Cause.COUNT)
     if not name and isinstance(call.func, ast.Attribute) and call.func.attr in _METHODS:
-        if value_of(module, call.func.value).is_traced or call.func.attr == "reshape":
+        if _is_array_method(module, call, call.func):
             name, arguments = f"jax.numpy.{call.func.attr}", [call.func.value, *call.args]
             sizes += call.args[1:] if call.func.attr == "reshape" else []
     if not name.startswith(("jax.", "numpy.")):
@@ -67,6 +68,16 @@ def _in_call(module: Module, call: ast.Call) -> Iterator[DynamicShape]:
                 yield DynamicShape(call, Cause.CONTENTS, data, fact, option)
     sizes = given(entry.concrete + entry.size_option) + sizes
     yield from _traced_sizes(module, call, sizes, Cause.SIZE)
+
+
+def _is_array_method(module: Module, call: ast.Call, method: ast.Attribute) -> bool:
+    """Not `x.at[i].max(v)`, nor `xp.reshape(x, shape)` for a module that is chosen at run time."""
+    receiver = method.value
+    if isinstance(receiver, ast.Subscript) and last_name(receiver.value) == "at":
+        return False
+    fact = value_of(module, receiver)
+    is_array = fact.is_traced or fact.is_array or fact.is_host
+    return fact.is_traced or (method.attr == "reshape" and (is_array or len(call.args) == 1))
 
 
 def _traced_sizes(
@@ -94,4 +105,4 @@ def _in_subscript(module: Module, node: ast.Subscript) -> Iterator[DynamicShape]
 
 
 def _hidden(module: Module, node: ast.expr) -> Fact | None:
-    return next((f for f in facts_of(module, node) if f.level >= Level.BATCHED), None)
+    return surest(fact for fact in facts_of(module, node) if fact.level >= Level.BATCHED)

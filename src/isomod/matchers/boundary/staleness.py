@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from isomod.analysis.library.actions import words
+from isomod.analysis.model.certainty import Certainty
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.scopes import Scope
 from isomod.analysis.model.syntax import last_name, walk_executed
@@ -15,8 +16,10 @@ from isomod.analysis.values.domain import Cls, Object
 from isomod.matchers.boundary.ordering import CONSTRUCTORS, outdates
 from isomod.matchers.boundary.places import Change, Place, changes_to, places_of
 from isomod.matchers.boundary.programs import cached_traces
+from isomod.matchers.boundary.sureness import surest
 
 _MANAGES_CONTEXT = re.compile(r"__(enter|exit|setstate)__|contextmanager")
+_COPIES = words("copy deepcopy dict list")
 _STABLE_PARTS = words("apply_fn tx shape dtype ndim")
 
 
@@ -25,6 +28,8 @@ class StaleRead:
     node: ast.expr
     change: Change
     trace: Trace
+    fact: Fact
+    certainty: Certainty
 
 
 def stale_reads(module: Module) -> Iterator[StaleRead]:
@@ -33,9 +38,11 @@ def stale_reads(module: Module) -> Iterator[StaleRead]:
         if read is None:
             continue
         staged = (fact for fact in facts_of(module, name) if fact.trace and fact.trace.stages)
-        facts = {(f.trace and f.trace.site, f.depth, f.value): f for f in staged}.values()
-        if stale := next((s for fact in facts for s in _stale(module, name, read, fact)), None):
-            yield stale
+        ordered = sorted(staged, key=lambda fact: -len(fact.doubts))
+        facts = {(f.trace and f.trace.site, f.depth, f.value): f for f in ordered}.values()
+        found = [s for fact in facts for s in _stale(module, name, read, fact) if surest([fact])]
+        if found:
+            yield max(found, key=lambda stale: (stale.certainty, stale.fact.certainty))
 
 
 def _whole_read(module: Module, name: ast.Name) -> ast.expr | None:
@@ -77,15 +84,26 @@ def _stale(module: Module, name: ast.Name, read: ast.expr, fact: Fact) -> Iterat
         for change in changes:
             if _is_deliberate(change, place, module.function(name)) or _spares(change, place):
                 continue
-            if any(outdates(change, cached) for cached in cached_traces(fact.trace)):
+            answers = (outdates(change, cached) for cached in cached_traces(fact.trace))
+            if not _puts_back(change) and (certainty := max(answers, default=Certainty.UNKNOWN)):
                 trace = fact.trace.at(Level.STAGED)
-                yield StaleRead(_shortened(read, place, change), change, trace)
+                yield StaleRead(_shortened(read, place, change), change, trace, fact, certainty)
 
 
 def _constructs(change: Change) -> bool:
     function = change.module.function(change.node)
     is_field = isinstance(change.place.owner, Cls)
     return is_field and function is not None and function.name in CONSTRUCTORS
+
+
+def _puts_back(change: Change) -> bool:
+    """Whether it assigns what was saved from the same place, or a copy of that."""
+    module, node = change.module, change.node
+    value = module.assigned_value(node)
+    saved = module.only_value(value) if isinstance(value, ast.Name) else None
+    if isinstance(saved, ast.Call) and last_name(saved.func) in _COPIES:
+        saved = saved.args[0] if saved.args else getattr(saved.func, "value", None)
+    return saved is not None and ast.unparse(saved) == ast.unparse(node)
 
 
 def _is_bookkeeping(change: Change) -> bool:

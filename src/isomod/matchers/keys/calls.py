@@ -3,6 +3,7 @@
 import ast
 from dataclasses import dataclass, replace
 
+from isomod.analysis.library import about
 from isomod.analysis.library.actions import words
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import (
@@ -16,6 +17,8 @@ from isomod.analysis.model.names import (
 )
 from isomod.analysis.model.syntax import argument, last_name, positional_parameters
 from isomod.analysis.model.transforms import is_partial, transforms, wrapped_by
+from isomod.analysis.values import facts_of
+from isomod.analysis.values.runnables import runnables
 
 _CONSTANT_INITIALIZERS = words("zeros ones constant zeros_init ones_init")
 _MAPS = words("vmap pmap shard_map")
@@ -63,9 +66,16 @@ def library_key(module: Module, call: ast.Call) -> ast.expr | None:
         is_initializer = package.endswith(".initializers") and package.startswith(("jax", "flax"))
         if is_initializer and name not in _CONSTANT_INITIALIZERS:
             return argument(call, 0, "key")
-    if isinstance(maker, str) and maker.startswith("equinox.nn."):
-        return next((found.value for found in call.keywords if found.arg == "key"), None)
+    if key := argument(call, None, "key"):
+        is_layer = isinstance(maker, str) and maker.startswith("equinox.nn.")
+        return key if is_layer or library_layer(module, call) == "equinox.nn.Dropout" else None
     return None
+
+
+def library_layer(module: Module, call: ast.Call) -> str:
+    """The class of the library object that is called, if it is always the same."""
+    makers = {getattr(fact.value, "by", "") for fact in facts_of(module, call.func)} - {""}
+    return makers.pop() if len(makers) == 1 else ""
 
 
 def presumed_keys(call: ast.Call) -> list[ast.expr]:
@@ -94,7 +104,7 @@ def callee_of(module: Module, node: ast.expr, hops: int = 6) -> Callee | None:
         return callee_of(referent.module, referent.node, hops - 1)
     function = function_of(module, node) or inherited_method(module, node)
     if function is None:
-        return None
+        return None if isinstance(referent, str) else _held_callee(module, node)
     decorators = getattr(function.node, "decorator_list", [])
     applied = (transforms(function.module).get(decorator) for decorator in decorators)
     callee = Callee(function, is_mapped=any(found and found.kind in _MAPS for found in applied))
@@ -106,6 +116,19 @@ def callee_of(module: Module, node: ast.expr, hops: int = 6) -> Callee | None:
         return replace(callee, bound=(None,))
     is_unbound = isinstance(refers_to(module, node.value), Class)
     return callee if is_unbound else replace(callee, bound=(node.value,))
+
+
+def _held_callee(module: Module, node: ast.expr) -> Callee | None:
+    """What a field, a parameter or an object runs. Of several functions, one stands for all."""
+    for found in runnables(module, node):
+        if found.signature and not any(layer.by.startswith("haiku.") for layer in found.layers):
+            function, names = found.signature.function, found.signature.positional
+            parameters = [parameter.arg for parameter in positional_parameters(function.node)]
+            if names and parameters[-len(names) :] == list(names):
+                is_mapped = any(about(layer.by).transformation in _MAPS for layer in found.layers)
+                bound = (None,) * (len(parameters) - len(names))
+                return Callee(function, bound, is_mapped=is_mapped, is_wrapped=bool(found.layers))
+    return None
 
 
 def inherited_method(module: Module, node: ast.expr) -> Function | None:

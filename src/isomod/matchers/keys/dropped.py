@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from isomod.analysis.effects.state import attribute_stores
+from isomod.analysis.model.certainty import Certainty
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.dataflow import live_after
 from isomod.analysis.model.module import Function, Module
@@ -52,6 +53,7 @@ class Dropped:
     holder: Holder
     spare: Spare | None
     stale: tuple[tuple[Exit, Path], ...] = ()
+    certainty: Certainty = Certainty.CERTAIN
 
 
 def dropped_keys(function: Function) -> Iterator[Dropped]:
@@ -60,20 +62,23 @@ def dropped_keys(function: Function) -> Iterator[Dropped]:
         return
     for use in function_flow(function).uses:
         source = container(use.key)
-        if not use.is_split or use.key in seen or not isinstance(source, Input):
+        if not use.innermost.is_split or use.key in seen or not isinstance(source, Input):
             continue
         seen.add(use.key)
         path = path_from(source, use.key)
         if source.scope is not function.scope or path is None:
             continue
-        spare = _spare(function, use)
+        spare = _spare(function, use) if use.is_split else None
+        if not use.is_split and (path or not _is_advanced_by_loop(function, use)):
+            continue
         if stale := _stale_exits(function, use, source, path):
             yield Dropped(function, use, Holder.RESULT, spare, stale)
         elif spare is None:
             continue
         elif function.receiver and source.name == function.receiver.arg:
             if len(path) == 1 and _is_never_advanced(function, str(path[0])):
-                yield Dropped(function, use, Holder.ATTRIBUTE, spare)
+                if certainty := _is_called_again(function):
+                    yield Dropped(function, use, Holder.ATTRIBUTE, spare, certainty=certainty)
         elif not path and _is_called_again_with_it(function, use):
             yield Dropped(function, use, Holder.CALLER, spare)
 
@@ -190,6 +195,32 @@ def _is_never_advanced(function: Function, attribute: str) -> bool:
     # A method that only the constructor calls runs once.
     callers = [home.function(call) for home, call, _ in calls_of(function)]
     return is_constructed and not (callers and all(c and c.name == "__init__" for c in callers))
+
+
+def _is_advanced_by_loop(function: Function, use: Use) -> bool:
+    """Whether the key goes into a JAX loop, or into a helper that returns a new one."""
+    if any(repeat.call is use.call for repeat in function_flow(function).repeats):
+        return True
+    exits = function_flow(use.helper).exits if use.helper and use.inner else []
+    results = [follow(exit.value, place) for exit in exits for place in _positions(exit.value)]
+    return use.inner is not None and any(use.inner.key in derivation(r)[1:] for r in results)
+
+
+def _is_called_again(method: Function) -> Certainty:
+    """On one object. Unknown where each object in sight is made, asked once and dropped."""
+    answers, receivers = [], set()
+    for module, call, _ in calls_of(method):
+        holder = getattr(call.func, "value", call.func)
+        made = module.only_value(holder) if isinstance(holder, ast.Name) else holder
+        if not isinstance(made, ast.Call):
+            answers.append(Certainty.CERTAIN if module.loops(call) else Certainty.POSSIBLE)
+        elif made in receivers or set(module.loops(call)) - set(module.loops(made)):
+            answers.append(Certainty.CERTAIN)
+        else:
+            is_local = module.frame(made) is module.frame(call)
+            answers.append(Certainty.UNKNOWN if is_local else Certainty.POSSIBLE)
+        receivers.add(made)
+    return max(answers, default=Certainty.POSSIBLE)
 
 
 def _is_called_again_with_it(function: Function, use: Use) -> bool:

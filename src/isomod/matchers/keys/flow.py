@@ -20,6 +20,7 @@ from isomod.analysis.model.transforms import transforms
 from isomod.matchers.keys import calls
 from isomod.matchers.keys.calls import Callee, callee_of
 from isomod.matchers.keys.guards import is_ruled_out
+from isomod.matchers.keys.lanes import draws_shared_by_lanes
 from isomod.matchers.keys.uses import Clash, Exit, Flow, Repeat, Use
 from isomod.matchers.keys.values import (
     Folded,
@@ -116,6 +117,10 @@ class _KeyWalker(Walker):
             return Fresh(next((v for v in given.values() if is_known_key(v)), None))
         elif callee := callee_of(module, node.func):
             result = self._enter(node, callee, callee.arguments(node.args, node.keywords), given)
+            if callee.is_mapped:
+                lanes = Repeat(node, about("jax.vmap"), callee)
+                shared = draws_shared_by_lanes(module, node, callee, function_flow(callee.function))
+                self.flow.clashes += [Clash(use, use, lanes) for use in shared]
         else:
             self._opaque(node, given)
         self._forget_parts(node, given)
@@ -252,6 +257,10 @@ class _KeyWalker(Walker):
         if kind.name == "jax.lax.scan" and len(body.open_parameters) > 1:
             if (items := argument(node, 2, "xs")) is not None:
                 arguments[body.open_parameters[1].arg] = items
+        if kind.carry == 1 and body.open_parameters:
+            # Each run of the loop counts through the same numbers.
+            arguments[body.open_parameters[0].arg] = counter = ast.Constant(None)
+            given = given | {counter: Literal(node)}
         self._enter(node, replace(body, is_mapped=True), arguments, given)
 
     def _forget_parts(self, node: ast.Call, given: dict[ast.expr, Term]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from isomod.analysis.hints import Hint, comments_near, is_test_or_benchmark
 from isomod.analysis.library import about, about_member
 from isomod.analysis.library.actions import Action, KeyUse, words
+from isomod.analysis.model.branches import branches_before
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Class, Value, qualified_name, refers_to
@@ -29,10 +30,14 @@ _TINY = 1e-4
 
 @dataclass(frozen=True)
 class HiddenKey:
-    """One seed or global key, with every place where the function spells it."""
+    """One seed or global key, with every place where the function spells it.
+
+    It `overwrites` the variable of that name, if that held a key from the caller.
+    """
 
     places: tuple[ast.expr, ...]
     is_global: bool
+    overwrites: str | None
 
 
 @remembered
@@ -67,8 +72,17 @@ def _find(function: Function) -> list[HiddenKey]:
     keys = []
     for spellings in places.values():
         ordered = sorted(spellings, key=lambda node: (node.lineno, node.col_offset))
-        keys.append(HiddenKey(tuple(ordered), not isinstance(ordered[0], ast.Call)))
+        lost = next(filter(None, (_overwritten(module, place) for place in ordered)), None)
+        keys.append(HiddenKey(tuple(ordered), not isinstance(ordered[0], ast.Call), lost))
     return sorted(keys, key=lambda key: (key.places[0].lineno, key.places[0].col_offset))
+
+
+def _overwritten(module: Module, place: ast.expr) -> str | None:
+    match module.parent(place):
+        case ast.Assign(targets=[ast.Name() as target]) if not any(branches_before(module, place)):
+            is_parameter = any(isinstance(found, ast.arg) for found in module.bindings(target))
+            return target.id if is_parameter else None
+    return None
 
 
 def _sources(function: Function, use: Use, inside: set[ast.AST]) -> list[ast.expr]:

@@ -11,23 +11,23 @@ from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import refers_to
 from isomod.analysis.model.scopes import Scope
 from isomod.analysis.model.syntax import (
-    Comprehension,
     Def,
     Loop,
+    clause_of,
     is_literal,
     last_name,
     walk_all,
     walk_tree,
 )
 from isomod.matchers.keys.calls import callee_of, random_function
-from isomod.matchers.keys.experiments import are_separate_experiments
 from isomod.matchers.keys.flow import flow_of
 from isomod.matchers.keys.guards import may_exclude, subjects
+from isomod.matchers.keys.meeting import may_meet
+from isomod.matchers.keys.selection import selects_in_unison
 from isomod.matchers.keys.uses import Clash, Use
 from isomod.matchers.keys.values import Folded, Literal, Part, container
 
 _COMPARISONS = words("allclose isclose array_equal array_equiv equal")
-_PICKS = words("permutation choice randint categorical shuffle")
 _GRIDS = words("linspace logspace geomspace")
 
 
@@ -67,13 +67,13 @@ def _is_mistake(clash: Clash) -> bool:
     module = second.module
     if _is_discarded(first) or _is_discarded(second) or _is_computed_attribute(second):
         return False
-    if _shuffles_in_unison(clash):
+    if selects_in_unison(clash):
         return False
     if first.call is second.call:
         return first.argument is not second.argument or not _repeats_on_purpose(second)
     if may_exclude(first.guards, second.guards) or _is_superseded(first, second):
         return False
-    if first.module is module and are_separate_experiments(module, first.call, second.call):
+    if first.module is module and not may_meet(module, first.call, second.call):
         return False
     if first.helper and first.helper == second.helper and _are_parallel_runs(first, second):
         return False
@@ -81,11 +81,13 @@ def _is_mistake(clash: Clash) -> bool:
 
 
 def _is_discarded(use: Use) -> bool:
-    """Such as a call that only warms up, is timed, or gives a shape."""
+    """Such as a call that only warms up, is timed, gives a shape or is multiplied by zero."""
     node: ast.AST = use.call
     while (parent := use.module.parent(node)) is not None:
         if isinstance(parent, ast.Attribute) and parent.attr in ("shape", "dtype"):
             return True
+        if isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Mult):
+            return any(getattr(side, "value", None) == 0 for side in (parent.left, parent.right))
         waits = last_name(getattr(parent, "func", parent)) == "block_until_ready"
         if not waits:
             break
@@ -94,24 +96,6 @@ def _is_discarded(use: Use) -> bool:
         return all(last_name(target) == "_" for target in parent.targets)
     # A helper that is called for its effects keeps its draws somewhere.
     return isinstance(parent, ast.Expr) and (node is not use.call or use.helper is None)
-
-
-def _shuffles_in_unison(clash: Clash) -> bool:
-    """One key puts several arrays in the same order, or picks the same rows of each."""
-    first, second = clash.first, clash.second
-    module = second.module
-    kinds = {random_function(use.module, use.call.func) for use in (first, second)}
-    if clash.repeat and clash.repeat.kind.name == "jax.tree.map":
-        inner = second.innermost
-        return random_function(inner.module, inner.call.func) in _PICKS
-    if kinds not in ({"permutation"}, {"choice"}) or len(first.call.args) < 2:
-        return False
-    if first.call is not second.call:
-        return list(map(ast.dump, first.call.args[1:2])) != list(
-            map(ast.dump, second.call.args[1:2])
-        )
-    shuffled = getattr(first.call.args[1], "id", None)
-    return any(shuffled in _targets(loop) for loop in module.loops(first.call)[:1])
 
 
 def _are_parallel_runs(first: Use, second: Use) -> bool:
@@ -186,20 +170,14 @@ def _settings(module: Module, loop: Loop) -> set[str]:
     return names
 
 
-def _clause(loop: Loop) -> ast.For | ast.AsyncFor | ast.comprehension | None:
-    if isinstance(loop, Comprehension):
-        return loop.generators[-1]
-    return None if isinstance(loop, ast.While) else loop
-
-
 def _targets(loop: Loop) -> set[str]:
-    clause = _clause(loop)
+    clause = clause_of(loop)
     nodes = walk_tree(clause.target) if clause else ()
     return {node.id for node in nodes if isinstance(node, ast.Name)}
 
 
 def _is_grid(module: Module, loop: Loop) -> bool:
-    clause = _clause(loop)
+    clause = clause_of(loop)
     items = clause.iter if clause else None
     if isinstance(items, ast.Name):
         items = module.only_value(items)

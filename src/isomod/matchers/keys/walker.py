@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from isomod.analysis.interpret import Interpreter
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.scopes import Scope, bound_name
+from isomod.analysis.model.scopes import Scope
 from isomod.analysis.model.syntax import Def, body_of, children_of
 from isomod.matchers.keys.uses import Exit, Flow, Guard, Use
 from isomod.matchers.keys.values import Fresh, Input, Literal, Pack, Term, derivation, part
@@ -126,7 +126,7 @@ class Walker(Interpreter[Term, State]):
 
     def store(self, target: ast.expr, value: Term) -> None:
         if isinstance(target, ast.Name):
-            self.state.variables[Input(self.module.owner(target), bound_name(target) or "")] = value
+            self.state.variables[Input(self.module.owner(target), target.id)] = value
         elif isinstance(target, ast.Attribute | ast.Subscript):
             step, holder = self._step(target), target.value
             is_known = isinstance(step, Literal)

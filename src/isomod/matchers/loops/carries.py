@@ -10,7 +10,8 @@ from isomod.analysis.library.actions import KeyUse, words
 from isomod.analysis.model.dataflow import is_bound_before, live_before
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
-from isomod.analysis.model.syntax import walk_all, walk_executed
+from isomod.analysis.model.syntax import last_name, walk_all, walk_executed
+from isomod.analysis.model.transforms import wrapped_by
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import kind_before
 from isomod.matchers.loops import LookAlike
@@ -18,6 +19,7 @@ from isomod.matchers.loops.sinks import Sink
 from isomod.matchers.loops.values import Symbol
 
 _JOINS = words("concatenate append vstack hstack pad tile repeat kron stack", "jax.numpy.")
+_OTHER_RANK = words("expand_dims squeeze sum mean max min prod any all tensordot outer")
 _RESTORES_SIZE = re.compile(r"\.at\[|concatenate|stack|append\(jnp|np\.append|pad\(|array\(")
 
 
@@ -82,6 +84,8 @@ def _is_sliced(module: Module, uses: list[ast.Name]) -> bool:
 
 def _changes_size(module: Module, name: str, update: ast.expr) -> bool:
     """Joining something to a carry grows it, and slicing shrinks it. A moving window does both."""
+    if _changes_rank(module, name, update):
+        return True
     nodes = list(walk_executed([update]))
     joins = [
         n for n in nodes if isinstance(n, ast.Call) and qualified_name(module, n.func) in _JOINS
@@ -91,6 +95,29 @@ def _changes_size(module: Module, name: str, update: ast.expr) -> bool:
     if update in joins and any(getattr(part, "id", None) == name for part in joined):
         return True
     return is_cut and not joins and ast.unparse(update).startswith(f"{name}[")
+
+
+def _changes_rank(module: Module, name: str, update: ast.expr) -> bool:
+    """Such as `x = jnp.any(x, axis=-1)`, also for each leaf of a tree."""
+    match update:
+        case ast.Subscript(ast.Name(id=whole), index):
+            return whole == name and "None" in ast.unparse(index)
+        case ast.Call(callee, [function, ast.Name(id=tree)]) if tree == name:
+            if about(qualified_name(module, callee)).name != "jax.tree.map":
+                return False
+            made = (isinstance(function, ast.Name) and module.only_value(function)) or function
+            if isinstance(made, ast.Lambda):
+                return any(_changes_rank(module, p.arg, made.body) for p in made.args.args)
+            return last_name(wrapped_by(module, made) or made) in _OTHER_RANK
+        case ast.Call(callee, arguments, keywords) if last_name(callee) in _OTHER_RANK:
+            array = (
+                arguments[:1]
+                if qualified_name(module, callee)
+                else [getattr(callee, "value", None)]
+            )
+            keeps = any(keyword.arg == "keepdims" for keyword in keywords)
+            return not keeps and [getattr(node, "id", None) for node in array] == [name]
+    return False
 
 
 def _keeps_type(module: Module, name: str, update: ast.expr | None) -> bool:

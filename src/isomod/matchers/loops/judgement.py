@@ -79,7 +79,11 @@ def _require_work(plan: Plan) -> None:
     if is_unknown and not any(column.is_key for column in plan.columns):
         raise LookAlike("it may run over names, layers or files")
     bounds = [ast.unparse(bound) for source in plan.domain.sources for bound in source.bounds]
-    if Hint.COUNTS_LAYERS.fits(*bounds):
+    sequences = walk_all(filter(None, (source.node for source in plan.domain.sources)))
+    is_over_axes = any(last_name(node) == "shape" for node in sequences) and any(
+        source.known.kind is Kind.NUMBERS and source.node for source in plan.domain.sources
+    )
+    if is_over_axes or Hint.COUNTS_LAYERS.fits(*bounds):
         raise LookAlike("it counts layers or axes, of which there are few")
     count = literal_count(plan.module, plan.domain)
     few = _FEW_STEPS if plan.carries or plan.hazards.refusals else _FEW_INDEPENDENT_PASSES

@@ -7,10 +7,10 @@ from isomod.analysis.library.actions import KeyUse
 from isomod.analysis.model.dataflow import free_reads, written_names
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.onward import uses_of
 from isomod.analysis.model.syntax import walk_all
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.matchers.loops.columns import Column
-from isomod.matchers.loops.flows import uses_of
 from isomod.matchers.loops.number_types import uses
 from isomod.matchers.loops.plan import Plan
 

@@ -37,6 +37,8 @@ def call_library(
         return _builtin(name.removeprefix("builtins."), args)
     if name.startswith("flax.") and name.rpartition(".")[2][:1].isupper():
         raise LookAlike(f"`{name}` makes a module, and computes nothing")
+    if name.startswith("jax.experimental.") and not compiled:
+        raise LookAlike(f"`{name}` is not known to compute on arrays")
     if package in ("jax", "optax", "einops") or name.startswith(("flax.linen.", "chex.assert_")):
         hazards.library_calls.add(name)
         return _jax_function(name, args, named, hazards, compiled)
@@ -85,7 +87,7 @@ def _jax_function(
         return list_of(ARRAY if args[0].holds_only_arrays else Symbol(traced=args[0].traced))
     if name.startswith("jax.lax."):
         _follow_bodies(given)
-    if entry.result in (Result.HOST, Result.INITIALIZER) or name.startswith("chex."):
+    if entry.result in (Result.HOST, Result.FUNCTION) or name.startswith("chex."):
         return FIXED
     hazards.computes = True
     if entry.result in (Result.ARRAY, Result.MASK):

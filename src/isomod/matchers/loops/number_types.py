@@ -7,6 +7,7 @@ from isomod.analysis.library import about, about_member
 from isomod.analysis.model.certainty import Certainty
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import Value, qualified_name, refers_to
+from isomod.analysis.model.onward import uses_of
 from isomod.analysis.model.syntax import brief, is_literal, last_name, walk_all, walk_tree
 from isomod.analysis.model.transforms import transforms
 from isomod.analysis.origins.declared_kinds import Kind, annotated_kind
@@ -14,7 +15,6 @@ from isomod.analysis.origins.kinds import kind_of
 from isomod.analysis.origins.terms import Term, is_inexact
 from isomod.matchers.loops.columns import Column
 from isomod.matchers.loops.domain import Form
-from isomod.matchers.loops.flows import uses_of
 from isomod.matchers.loops.plan import Plan
 from isomod.matchers.loops.sinks import Into
 

@@ -8,7 +8,7 @@ from isomod.analysis.hints import Hint
 from isomod.analysis.library.actions import Action
 from isomod.analysis.model.dataflow import written_names
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.names import Class, base_classes, lineage
+from isomod.analysis.model.names import Class, base_classes, lineage, qualified_name
 from isomod.analysis.model.syntax import walk_executed, walk_tree
 from isomod.analysis.model.transforms import transforms
 from isomod.matchers.loops import LookAlike
@@ -27,6 +27,8 @@ def require_plain_flow(module: Module, loop: AnyLoop) -> None:
         raise LookAlike("there is no place for a function here")
     if any(isinstance(node, _JUMPS) for node in walk_executed([loop])):
         raise LookAlike("a pass may end early")
+    if "pallas" in module.source.text and _is_in_kernel(module, loop):
+        raise LookAlike("a Pallas kernel unrolls its loads and stores on purpose")
     built = (transforms(module).get(node) for node in walk_tree(loop))
     if any(transform and transform.kind == "jit" for transform in built):
         raise LookAlike("it builds a `jit`, which is another rule's finding")
@@ -43,6 +45,14 @@ def require_plain_flow(module: Module, loop: AnyLoop) -> None:
         outside = [r for r in module.reads(frame, name) if not module.contains(loop, r)]
         if name in frame.declared or any(module.frame(read) is not frame for read in outside):
             raise LookAlike(f"another function reads `{name}`")
+
+
+def _is_in_kernel(module: Module, loop: AnyLoop) -> bool:
+    return any(
+        (qualified_name(module, node) or "").startswith("jax.experimental.pallas")
+        or (isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store))
+        for node in walk_tree(module.top_statement(loop))
+    )
 
 
 def _is_text(node: ast.AST | None) -> bool:

@@ -11,6 +11,7 @@ from isomod.analysis.model.syntax import walk_tree
 from isomod.analysis.origins.terms import Term
 from isomod.matchers.numerics.exponents import cannot_overflow, is_in_range
 
+NO_SAFE_VALUE = "the safe value is yours to choose"
 _OVERFLOWS = "`exp` overflows float32 above 88"
 _LOGS_OF_SMALL = {
     "prod": ("a long product underflows to 0", "Sum the logs instead."),
@@ -28,7 +29,7 @@ _LOGS_OF_SMALL = {
 class Equivalent:
     """`function(*operands, **options)[index]`, with the operand negated if `negates`.
 
-    A string among the options is code.
+    A string among the options is code. With `squares`, it is given the operand's squares.
     """
 
     function: str
@@ -36,6 +37,7 @@ class Equivalent:
     options: dict[str, ast.expr | str] = field(default_factory=dict)
     negates: bool = False
     index: ast.expr | None = None
+    squares: bool = False
 
     @property
     def parts(self) -> list[ast.expr]:

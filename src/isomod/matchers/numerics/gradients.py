@@ -1,40 +1,62 @@
 """Values that are fine, and whose gradient is NaN."""
 
 import ast
-import re
 from collections.abc import Iterator
 
-from isomod.analysis.effects.calls import reach_of
-from isomod.analysis.model.codebase import Codebase, remembered
+from isomod.analysis.library.actions import words
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
-from isomod.analysis.model.syntax import Def, brief, last_name
-from isomod.analysis.model.transforms import transforms
-from isomod.analysis.origins.terms import Term, has_own_gradient
+from isomod.analysis.model.syntax import brief, last_name
+from isomod.analysis.origins.terms import Term
+from isomod.matchers.numerics.differentiated import differentiated
 from isomod.matchers.numerics.exponents import cannot_overflow
-from isomod.matchers.numerics.formulas import Unstable
+from isomod.matchers.numerics.formulas import NO_SAFE_VALUE, Unstable
+from isomod.matchers.numerics.norms import distance_to_itself, masked_norm, squared_norm
 
-_REVERSE_MODE = ("grad", "value_and_grad", "jacrev", "jacobian", "hessian")
+_SUSPECTS = words("where select sqrt norm square power arccos arcsin acos asin")
 _CLAMPS = ("maximum", "clip", "clamp", "where", "exp", "softplus")
 _MIRRORED: dict[type, type] = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
-_NO_FUNCTION = "the safe value is yours to choose"
 
 
-def nan_gradients(module: Module) -> Iterator[tuple[ast.Call, Unstable]]:
-    for call in module.nodes(ast.Call):
-        name = last_name(call.func)
-        if name not in ("where", "select", "sqrt", "norm") or not qualified_name(module, call.func):
-            continue
-        term = Term(module, call)
-        found = _masked(term) if term.name == "where" else _distance_to_itself(term)
-        if found and not _is_shielded(module, call) and _may_be_differentiated(module, call):
-            yield call, found
+@remembered
+def nan_gradients(module: Module) -> dict[ast.expr, Unstable]:
+    found: dict[ast.expr, Unstable] = {}
+    calls = [call for call in module.nodes(ast.Call) if last_name(call.func) in _SUSPECTS]
+    has_norms = any(last_name(call.func) == "norm" for call in calls)
+    products = [n for n in module.nodes(ast.BinOp) if isinstance(n.op, ast.Pow | ast.Mult)]
+    nodes: list[ast.expr] = [call for call in calls if qualified_name(module, call.func)]
+    for node in nodes + products * has_norms:
+        if (unstable := _nan_gradient(Term(module, node))) and differentiated(module, node):
+            found[node] = unstable
+    # The square's fix mends the distance inside it too.
+    squared = {Term(module, n).arguments[0].source.node for n in found if isinstance(n, ast.BinOp)}
+    return {node: unstable for node, unstable in found.items() if node not in squared}
+
+
+def _nan_gradient(term: Term) -> Unstable | None:
+    if term.name == "where":
+        return _masked(term) or masked_norm(term) if len(term.arguments) == 3 else None
+    return squared_norm(term) or distance_to_itself(term) or _clipped_angle(term)
+
+
+def _clipped_angle(term: Term) -> Unstable | None:
+    cosine = term.inside("arccos", "arcsin", "acos", "asin")
+    if cosine is None or cosine.name != "clip":
+        return None
+    named = (Term(cosine.source.module, node) for node in cosine.keywords.values())
+    if not any(bound.number in (-1, 1) for bound in (*cosine.arguments[1:], *named)):
+        return None
+    return Unstable(
+        f"the clip lets {brief(cosine.node)} be exactly 1 or -1, where `{term.name}` divides by "
+        "zero and makes the gradient NaN",
+        "Clip a little inside, as to `1 - 1e-6`, or take the angle with `jnp.arctan2`.",
+        NO_SAFE_VALUE,
+    )
 
 
 def _masked(where: Term) -> Unstable | None:
     """`where` sends a zero into the side that it did not take, and zero times infinity is NaN."""
-    if len(where.arguments) != 3:
-        return None
     test, *sides = where.arguments
     for guarded, relation, limit in _comparisons(test):
         upper, lower = sides if relation in (ast.Gt, ast.GtE, ast.NotEq) else sides[::-1]
@@ -50,7 +72,7 @@ def _masked(where: Term) -> Unstable | None:
                 f"which is NaN for some of the {brief(guarded.node)} that it masks",
                 "Mask the operand too: `safe = jnp.where(ok, x, 1)`, then "
                 "`jnp.where(ok, f(safe), fallback)`.",
-                _NO_FUNCTION,
+                NO_SAFE_VALUE,
             )
     return None
 
@@ -103,83 +125,3 @@ def _overflowing(side: Term, value: Term) -> Term | None:
 
 def _is_clamped(value: Term) -> bool:
     return value.name in _CLAMPS or value.name == "add"
-
-
-def _distance_to_itself(length: Term) -> Unstable | None:
-    """Such as `norm(x[:, None] - x[None], axis=-1)`, which is zero on the diagonal."""
-    difference = length.inside("norm")
-    if squares := (total := length.inside("sqrt")) and total.inside("sum"):
-        difference = squares.inside("square", "power")
-        if (product := squares.pair("multiply")) and product[0].is_same(product[1]):
-            difference = product[0]
-    pair = difference.pair("subtract") if difference else None
-    if pair is None or (length.name == "norm" and not length.keywords and not length.arguments[1:]):
-        return None
-    left, right = map(_without_new_axes, pair)
-    if not left.is_same(right) or pair[0].is_same(pair[1]):
-        return None
-    return Unstable(
-        f"each point of {brief(left.node)} is at distance 0 from itself, where the gradient of a "
-        "root is NaN",
-        "Replace the zeros before taking the root, and mask the result.",
-        _NO_FUNCTION,
-    )
-
-
-def _without_new_axes(term: Term) -> Term:
-    node = term.source.node
-    if isinstance(node, ast.Subscript):
-        if re.fullmatch(r"(None|\w+\.newaxis|\.\.\.|[:, ()])+", ast.unparse(node.slice)):
-            return Term(term.source.module, node.value)
-    return term.inside("expand_dims") or term
-
-
-def _is_shielded(module: Module, node: ast.AST) -> bool:
-    for outer in module.ancestors(node):
-        is_stopped = isinstance(outer, ast.Call) and last_name(outer.func) == "stop_gradient"
-        decorators = " ".join(map(ast.unparse, getattr(outer, "decorator_list", [])))
-        if is_stopped or has_own_gradient(outer) or "defjvp" in decorators:
-            return True
-    return False
-
-
-def _may_be_differentiated(module: Module, node: ast.AST) -> bool:
-    """A function that nothing in the project uses is there for others, who may well do so."""
-    if any(outer in _under_own_gradient(module) for outer in module.ancestors(node)):
-        return False
-    codebase = module.codebase
-    if any(outer in _differentiated(codebase) for outer in module.ancestors(node)):
-        return True
-    top = module.top_statement(node)
-    if not isinstance(top, Def):
-        return False
-    word = rf"(?<!def )\b{top.name}\b"
-    return all(user.is_test for user in codebase.modules_matching(word))
-
-
-@remembered
-def _under_own_gradient(module: Module) -> set[ast.AST]:
-    """The code that a module's custom derivatives run, which JAX does not differentiate."""
-    roots: list[ast.AST] = [f for f in module.nodes(ast.FunctionDef) if has_own_gradient(f)]
-    for call in module.nodes(ast.Call):
-        roots += call.args if last_name(call.func) in ("defvjp", "defjvp") else []
-    return {code for _, part in reach_of(module, roots).parts for code in part}
-
-
-@remembered
-def _differentiated(codebase: Codebase) -> set[ast.AST]:
-    """The functions that a reverse-mode transformation may reach."""
-    found: set[ast.AST] = set()
-    for module in codebase.modules_matching(r"grad\b|jacrev|jacobian|hessian|vjp\("):
-        targets: list[ast.AST] = [
-            transform.target
-            for transform in transforms(module).values()
-            if transform.kind in _REVERSE_MODE
-        ]
-        targets += [
-            call.args[0]
-            for call in module.nodes(ast.Call)
-            if call.args and last_name(call.func) == "vjp"
-        ]
-        found.update(code for _, part in reach_of(module, targets).parts for code in part)
-    return found

@@ -10,6 +10,7 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import walk_all, walk_tree
 from isomod.analysis.values import Fact, facts_of
+from isomod.matchers.boundary.sureness import surest
 
 _CONTAINER_METHODS = words("items keys values get pop update append extend unfreeze setdefault")
 _TAKES_CONTAINERS = words("dict list tuple zip enumerate", "builtins.")
@@ -61,9 +62,9 @@ def operands_of(test: ast.expr) -> Iterator[ast.expr]:
 def abstract_fact(module: Module, value: ast.expr) -> Fact | None:
     """A run in which a value is one tracer, and not a pytree whose emptiness is being tested."""
     facts = [fact for fact in facts_of(module, value) if fact.is_abstract]
-    if array := next((fact for fact in facts if fact.is_array), None):
+    if array := surest(fact for fact in facts if fact.is_array):
         return array
-    return facts[0] if facts and not _may_be_container(module, value) else None
+    return surest(facts) if facts and not _may_be_container(module, value) else None
 
 
 def _deciders(module: Module) -> Iterator[tuple[Decider, str, list[ast.expr]]]:

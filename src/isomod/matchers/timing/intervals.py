@@ -48,7 +48,7 @@ def compiled_before(module: Module, function: Function | None) -> set[Hashable]:
     walk = Walk(module)
     for home, statements in _earlier_code(function, _MAX_CALLERS):
         walk.run_in(home, statements)
-    return walk.queue.compiled
+    return set(walk.queue.compiled)
 
 
 def callers(function: Function) -> list[tuple[Module, ast.expr]]:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 
 from isomod.analysis.values.runnables import Runnable
+from isomod.matchers.timing.variants import Variant
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Work:
     compiled: Runnable | None
     is_first_call: bool
     is_handed_back: bool
+    # Why an earlier call of the same function did not compile this one.
+    mismatch: str | None = None
 
     @property
     def site(self) -> ast.expr:
@@ -33,11 +36,15 @@ class Work:
 
 @dataclass(frozen=True)
 class Reading:
-    """One reading of the clock. Work up to `queued` was queued, and up to `finished` is done."""
+    """One reading of the clock. Work up to `queued` was queued, and up to `finished` is done.
+
+    Work up to `blocked` was waited for in so many words, and not by a copy.
+    """
 
     node: ast.expr
     queued: int
     finished: int
+    blocked: int
 
 
 @dataclass(frozen=True)
@@ -85,15 +92,19 @@ class Queue:
     def __init__(self) -> None:
         self.work: list[Work] = []
         self.finished = 0
-        self.compiled: set[Hashable] = set()
+        self.blocked = 0
+        self.compiled: dict[Hashable, list[Variant]] = {}
 
-    def put(self, path: tuple[ast.expr, ...], *, is_heavy: bool, compiled: Runnable | None) -> Held:
-        is_first = compiled is not None and compiled.program not in self.compiled
-        self.compiled.update([compiled.program] if compiled else [])
-        self.work.append(
-            Work(len(self.work) + 1, path, is_heavy, compiled, is_first, len(path) == 1)
-        )
-        return Held(len(self.work), is_on_device=True)
+    def put(
+        self, path: tuple[ast.expr, ...], is_heavy: bool, compiled: Runnable | None, call: Variant
+    ) -> Held:
+        earlier = self.compiled.setdefault(compiled.program, []) if compiled else [Variant()]
+        differences = [call.difference(other) for other in earlier]
+        earlier.append(call)
+        is_first, stamp = all(differences), len(self.work) + 1
+        mismatch = differences[-1] if is_first and differences else None
+        self.work.append(Work(stamp, path, is_heavy, compiled, is_first, len(path) == 1, mismatch))
+        return Held(stamp, is_on_device=True)
 
     def hand_back(self, site: ast.expr, result: Held) -> None:
         for work in self.work[: result.stamp]:
@@ -104,7 +115,7 @@ class Queue:
         self.finished = max(self.finished, stamp)
 
     def read(self, node: ast.expr) -> Reading:
-        return Reading(node, len(self.work), self.finished)
+        return Reading(node, len(self.work), self.finished, self.blocked)
 
     def between(self, node: ast.expr, start: Reading, stop: Reading) -> Interval:
         return Interval(node, start, stop, tuple(self.work[start.queued : stop.queued]))

@@ -15,9 +15,11 @@ from isomod.analysis.origins.walk import origins
 from isomod.analysis.values import value_of
 from isomod.analysis.values.runnables import Runnable, runnables
 from isomod.analysis.values.signatures import Signature
+from isomod.analysis.values.transformations import static_parameters
 from isomod.matchers.timing.clocks import reads_clock, timed_callable
 from isomod.matchers.timing.queue import Held, joined
 from isomod.matchers.timing.statements import StatementWalk
+from isomod.matchers.timing.variants import Variant
 
 _MAX_CALL_DEPTH = 4
 _MAX_STEPS = 20_000
@@ -72,8 +74,22 @@ class Walk(StatementWalk):
                 self.queue.wait(held.stamp)
         return held
 
-    def _put(self, node: ast.expr, *, is_heavy: bool, compiled: Runnable | None = None) -> Held:
-        return self.queue.put((*self.calls, node), is_heavy=is_heavy, compiled=compiled)
+    def _put(self, node: ast.expr, *, is_heavy: bool) -> Held:
+        return self.queue.put((*self.calls, node), is_heavy, None, Variant())
+
+    def _variant(self, callee: Runnable, given: Arguments) -> Variant:
+        static = callee.compiler and static_parameters(callee.compiler)
+        if not static or callee.value is not callee.compiler:
+            return Variant()
+        passed = tuple((place, self._behind(found)) for place, (_, found) in given.items() if found)
+        return Variant(passed, static.positions | static.names)
+
+    def _behind(self, origin: Origin) -> Origin:
+        """A parameter is what the call that is being walked passes for it."""
+        for _ in range(_MAX_CALL_DEPTH):
+            bindings = _bindings(origin.module, origin.node)
+            origin = self._given.get(bindings[0], origin) if len(bindings) == 1 else origin
+        return origin
 
     def _is_on_device(self, module: Module, node: ast.expr, held: Held) -> bool:
         return held.is_on_device or (
@@ -125,11 +141,8 @@ class Walk(StatementWalk):
         return Held()
 
     def _callables(self, module: Module, node: ast.AST) -> list[Runnable]:
-        """A parameter is what the call that is being walked passes for it."""
-        for _ in range(_MAX_CALL_DEPTH):
-            bindings = _bindings(module, node)
-            if len(bindings) == 1 and (given := self._given.get(bindings[0])):
-                module, node = given.module, given.node
+        given = self._behind(Origin(module, node))
+        module, node = given.module, given.node
         # A loop over candidates, of which only some may be compiled.
         if any(
             isinstance(module.statement(binding), ast.For) for binding in _bindings(module, node)
@@ -139,7 +152,8 @@ class Walk(StatementWalk):
         return runnables(module, node)
 
     def _presume_compiled(self, module: Module, node: ast.AST) -> None:
-        self.queue.compiled.update(r.program for r in self._callables(module, node) if r.compiler)
+        found = self._callables(module, node)
+        self.queue.compiled |= {r.program: [Variant()] for r in found if r.compiler}
 
     def _apply(
         self, module: Module, call: ast.Call, callee: ast.expr, given: Arguments, receiver: Held
@@ -179,6 +193,7 @@ class Walk(StatementWalk):
                 return self._put(call, is_heavy=does is Work.HEAVY)
             case Work.BLOCK:
                 self.queue.wait(len(self.queue.work) if inputs.is_lost else inputs.stamp)
+                self.queue.blocked = self.queue.finished
             case Work.FETCH:
                 self.queue.wait(inputs.stamp)
                 for _, origin in given.values():
@@ -193,7 +208,8 @@ class Walk(StatementWalk):
     ) -> Held | None:
         """None where the callee is not followed."""
         if callee.layers:
-            held = self._put(call, is_heavy=True, compiled=callee if callee.compiler else None)
+            compiled, variant = callee if callee.compiler else None, self._variant(callee, given)
+            held = self.queue.put((*self.calls, call), True, compiled, variant)
             for _, passed in given.values() if callee.changes_arguments else ():
                 if passed and isinstance(passed.node, ast.expr):
                     self.assign(passed.node, held)

@@ -44,14 +44,17 @@ def stressed(key: str, site: str, formula: Callable[..., Any], result: Any) -> A
 
 
 def _at_extremes(formula: Callable[..., Any], shapes: list[Any], is_original: bool) -> Any:
-    """Past 89, `exp` overflows in float32, and up to 709 float64 still has the answer."""
+    """Past 89, `exp` overflows in float32, and up to 709 float64 still has the answer.
+
+    At zero, a root has no gradient.
+    """
     jax, generator = sys.modules["jax"], np.random.RandomState(0)
 
     def draw(shape: Any, sign: int | None, scale: float) -> Any:
         signs = generator.choice((-1, 1), shape) if sign is None else sign
         return np.asarray(signs * scale * generator.uniform(100, 300, shape), np.float32)
 
-    cases = [(1, 1.0), (-1, 1.0), *[(None, 1.0)] * _MIXED_DRAWS, (None, 1e4)]
+    cases = [(1, 1.0), (-1, 1.0), *[(None, 1.0)] * _MIXED_DRAWS, (None, 1e4), (1, 0.0)]
     found: dict[str, Any] = {"values": [], "gradients": [], "exact": []}
     try:
         for sign, scale in cases:

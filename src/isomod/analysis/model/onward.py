@@ -1,4 +1,4 @@
-"""Where the values that a loop's body reads go on to, through the project's own functions."""
+"""Where a value goes on to, through the project's own functions."""
 
 import ast
 from collections.abc import Iterator
