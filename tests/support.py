@@ -11,11 +11,12 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from observed_support import observed
 
 import isomod
 from isomod.codemods.editing.render import render
 from isomod.engine.checking import finding, matches
-from isomod.engine.proposals import propose
+from isomod.engine.proposals import forms_of, propose
 from isomod.engine.rules import selected_rules
 from isomod.engine.targets import targets
 from isomod.rewrite import Declined
@@ -33,27 +34,42 @@ def write(code, name="module.py"):
     return path
 
 
-def findings(code, rule, **settings):
+def findings(code, rule, seen=None, **settings):
+    """With `seen` or `run`, the matchers also have observed facts. See `observed_support.py`."""
     write(code)
+    if seen or "run" in settings:
+        chosen, errors = isomod.Settings(select=(rule,), **settings), []
+        (codebase,) = targets(["."], chosen, errors).python
+        found = [
+            finding(its_rule, match, match.module.source, match.module.span(match.node).start)
+            for its_rule, match in matches(observed(codebase, seen), selected_rules(chosen), errors)
+        ]
+        assert not errors
+        return found
     report = isomod.check(["."], isomod.Settings(select=(rule,), **settings))
     assert not report.errors
     return report.findings
 
 
-def rewrite_project(rule, **settings):
+def rewrite_project(rule, seen=None, form=None, **settings):
     """Applies one rule until nothing changes, without the verifier.
 
     Returns the rewrites that were made, and the reasons for the findings that were declined.
+    `form` is a position among a codemod's forms. By default, the first that is not declined.
     """
     chosen = isomod.Settings(select=(rule,), **settings)
     made = []
     for _ in range(20):
         errors, reasons = [], []
         (codebase,) = targets(["."], chosen, errors).python
+        codebase = observed(codebase, seen)
         for found_rule, match in matches(codebase, selected_rules(chosen), errors):
             found = finding(found_rule, match, match.module.source, 0)
             try:
-                made.append(propose(codebase, found_rule, match, found, {}).rewrite)
+                if form is None:
+                    made.append(forms_of(codebase, found_rule, match, found, [])[0].rewrite)
+                else:
+                    made.append(propose(codebase, found_rule, match, found, {}, form).rewrite)
             except Declined as reason:
                 reasons.append(str(reason))
                 continue

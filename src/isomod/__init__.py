@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from isomod.api import Rule, all_rules, check, fix
+    from isomod.api import Rule, all_rules, check, fix, profile
     from isomod.errors import IsomodError
     from isomod.project.settings import Settings, load_settings
     from isomod.results import (
@@ -14,11 +14,15 @@ if TYPE_CHECKING:
         Finding,
         Fix,
         Grade,
+        Loss,
         Outcome,
+        Payoff,
+        Profile,
         Report,
         Result,
         Score,
         Severity,
+        Speed,
         Verdict,
         Verification,
     )
@@ -31,19 +35,24 @@ __all__ = [
     "Fix",
     "Grade",
     "IsomodError",
+    "Loss",
     "Outcome",
+    "Payoff",
+    "Profile",
     "Report",
     "Result",
     "Rule",
     "Score",
     "Settings",
     "Severity",
+    "Speed",
     "Verdict",
     "Verification",
     "all_rules",
     "check",
     "fix",
     "load_settings",
+    "profile",
 ]
 
 _HOMES = ("errors", "results", "project.settings", "api")

@@ -1,4 +1,4 @@
-"""`check` and `fix`, as the command line calls them."""
+"""`check`, `profile` and `fix`, as the command line calls them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -10,13 +10,14 @@ from isomod.engine.rules import Rule, all_rules, rule_named, rules_by_language
 from isomod.engine.scope import Scope
 from isomod.engine.scorecard import graded
 from isomod.engine.targets import Targets, targets
+from isomod.errors import IsomodError
 from isomod.project.patch import patch_of
 from isomod.project.replacements import adding_up_to
 from isomod.project.settings import Settings, load_settings
 from isomod.project.writes import write_all
 from isomod.results import Change, FileError, Finding, Report, Severity
 
-__all__ = ["Rule", "all_rules", "check", "fix", "rule_named"]
+__all__ = ["Rule", "all_rules", "check", "fix", "profile", "rule_named"]
 
 
 def check(
@@ -35,6 +36,38 @@ def check(
     errors += [error for checked in made for error in checked.errors]
     findings = scope.sift([found for checked in made for found in checked.findings])
     return graded(_report(findings, errors, projects, settings), projects, settings, scope)
+
+
+def profile(
+    paths: Sequence[str | Path] = (".",),
+    settings: Settings | None = None,
+    *,
+    progress: Callable[[str], None] | None = None,
+) -> Report:
+    """Runs each of the `run` commands once, confined, and reports where it lost time.
+
+    The findings come in the order of their `cost`. Raises `IsomodError`.
+    """
+    from isomod.engine.profiling import costly_findings, observed_projects, profiles
+
+    settings = settings or load_settings(*paths[:1])
+    if not settings.run:
+        raise IsomodError('give the command to measure, as in --run "python train.py"')
+    errors: list[FileError] = []
+    projects = Targets(targets(paths, settings, errors).python, [])
+    if not projects.python:
+        raise IsomodError("there is no Python file to measure in these paths")
+    rules, _ = rules_by_language(settings)
+    observed = observed_projects(projects.python, progress or _quiet)
+    findings = [found for project in observed for found in costly_findings(project, rules, errors)]
+    costs = {n: found.cost.share for n, found in enumerate(findings) if found.cost}
+    left_out = f"findings at which the run lost no time are left out: {len(findings) - len(costs)}"
+    return replace(
+        _report([], errors, projects, settings),
+        findings=tuple(findings[n] for n in sorted(costs, key=lambda n: -costs[n])),
+        notices=(left_out,) * (len(costs) < len(findings)),
+        profiles=tuple(found for project in observed for found in profiles(project)),
+    )
 
 
 def fix(

@@ -1,4 +1,4 @@
-"""What `check` and `fix` return."""
+"""What `check`, `profile` and `fix` return."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -41,6 +41,23 @@ class Result(StrEnum):
     FAILS = "fails"
 
 
+class Expense(StrEnum):
+    """What a run spent time on. The first four are losses, which a rewrite may end."""
+
+    RECOMPILATION = "recompilation"
+    EAGER_DISPATCH = "eager-dispatch"
+    WAITS = "waits"
+    UNROLLING = "unrolling"
+    COMPUTATION = "computation"
+    PYTHON = "python"
+    FIRST_COMPILATION = "first-compilation"
+    IMPORTS = "imports"
+
+    @property
+    def is_loss(self) -> bool:
+        return self in list(Expense)[:4]
+
+
 class Alert(str):
     """A message of progress that must stay in sight."""
 
@@ -70,6 +87,65 @@ class Cost:
     compilations: int
     first_call_seconds: float
     repeat_seconds: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loss:
+    """The time that a run of `command` lost at some code, and its `share` of the run.
+
+    `expenses` divides the seconds, largest first. `recompilations` are counted by their cause.
+    """
+
+    command: str
+    seconds: float
+    share: float
+    expenses: dict[Expense, float]
+    recompilations: dict[str, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """One measured run. If it neither `is_whole` nor has an `error`, it met the time limit.
+
+    `expenses` divides the seconds of its Python processes, largest first.
+    """
+
+    command: str
+    is_whole: bool
+    error: str | None
+    seconds: float
+    device: str | None
+    compilations: int
+    peak_bytes: int
+    expenses: dict[Expense, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Payoff:
+    """The whole cost of a rewrite's site in the `--run` commands, compilation included."""
+
+    seconds_before: float
+    seconds_after: float
+    compilations_before: int
+    compilations_after: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Speed:
+    """A whole command, on the original code and with all the accepted rewrites.
+
+    `speedup` is 1 for a change within the noise, and None where no rewrite was for speed. The peak
+    is that of the accelerator's memory, if there is one.
+    """
+
+    speedup: float | None
+    device: str | None
+    seconds_before: float
+    seconds_after: float
+    cpu_seconds_before: float
+    cpu_seconds_after: float
+    peak_bytes_before: int
+    peak_bytes_after: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,6 +192,7 @@ class Outcome:
     printed_numbers: int = 0
     saved_arrays: int = 0
     is_rewritten: bool = True
+    speed: Speed | None = None
     notes: tuple[str, ...] = ()
 
     @property
@@ -153,6 +230,7 @@ class Fix:
     applied: bool = False
     replacements: tuple[Replacement, ...] = ()
     carries: int = 0
+    payoff: Payoff | None = None
 
     @property
     def accepted(self) -> bool:
@@ -187,6 +265,7 @@ class Finding:
     next_step: str | None = None
     cell: int | None = None
     json_line: int | None = None
+    cost: Loss | None = None
 
     @property
     def file_line(self) -> int:
@@ -255,9 +334,11 @@ class Report:
     environments: tuple[Environment, ...] = ()
     changes: tuple[Change, ...] = ()
     outcomes: tuple[Outcome, ...] = ()
+    profiles: tuple[Profile, ...] = ()
 
     @property
     def clean(self) -> bool:
         """Whether nothing is left to do."""
         is_fixed = all(found.fix and found.fix.applied for found in self.findings)
-        return is_fixed and not self.errors and all(found.passed for found in self.outcomes)
+        has_errors = self.errors or any(found.error for found in self.profiles)
+        return is_fixed and not has_errors and all(found.passed for found in self.outcomes)

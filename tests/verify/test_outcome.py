@@ -13,7 +13,8 @@ from samples_support import printed
 from support import named, write
 
 import isomod
-from isomod.engine.outcomes import Candidates, Launcher, Outcomes
+from isomod.engine.outcomes import Candidates, Outcomes
+from isomod.engine.whole_runs import Launcher
 from isomod.verify.outcome.array_files import arrays_in
 from isomod.verify.outcome.comparing import outcome_of
 from isomod.verify.outcome.finished import Finished, Mode

@@ -10,6 +10,7 @@ import typer
 from isomod.cli.check import check
 from isomod.cli.fix import fix
 from isomod.cli.migrate import migrate
+from isomod.cli.profile import profile
 from isomod.cli.rule import rule
 from isomod.cli.verify import verify
 
@@ -42,6 +43,7 @@ def _global_options(
 
 
 app.command()(check)
+app.command()(profile)
 app.command()(fix)
 app.command()(verify)
 app.command()(migrate)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
+from isomod.analysis.observed.costs import loss_at
 from isomod.engine.citations import in_cells
-from isomod.engine.rules import Rule, matcher_of
+from isomod.engine.rules import Rule, expenses_of, matcher_of
 from isomod.errors import IsomodError
 from isomod.matchers import Match
 from isomod.project.limits import PYTHON_FRAMES
@@ -72,6 +73,7 @@ def finding(rule: Rule, match: Match[object], source: Source, offset: int) -> Fi
         severity=Severity.NOTE if match.excuse else match.severity or rule.severity,
         traced_by=match.traced_by and in_cells(module, match.traced_by),
         advice=advice and in_cells(module, advice),
+        cost=loss_at(module, match.node, expenses_of(rule), match.costly),
     )
 
 

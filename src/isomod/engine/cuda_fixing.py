@@ -11,10 +11,10 @@ from isomod.cuda_rewrites.verify.commands import run_whole
 from isomod.cuda_rewrites.verify.compiler import Compiler
 from isomod.cuda_rewrites.verify.verifier import CppVerifier
 from isomod.engine.cuda_checking import finding, matches
-from isomod.engine.outcomes import Contents, Launcher
 from isomod.engine.proposals import Proposal
 from isomod.engine.rounds import Rounds
 from isomod.engine.rules import Rule, codemod_of, stage_of
+from isomod.engine.whole_runs import Contents, Launcher
 from isomod.project.patch import preview
 from isomod.project.replacements import replacements
 from isomod.project.revision import Revision
@@ -41,18 +41,18 @@ class CppFixer(Rounds[CppProject, CppMatch[object], CppRewrite]):
     def _finding(self, rule: Rule, match: CppMatch[object], source: Source, offset: int) -> Finding:
         return finding(rule, match, source, offset)
 
-    def _proposal(
+    def _forms(
         self,
         rule: Rule,
         match: CppMatch[object],
         found: Finding,
         earlier: Sequence[Proposal[CppRewrite]],
-    ) -> Proposal[CppRewrite]:
+    ) -> list[Proposal[CppRewrite]]:
         rewrite: CppRewrite = codemod_of(rule).rewrite(match)
         project, sources = self._current, self._render([rewrite]).sources
         diff = preview(project.source(rewrite.path), sources[rewrite.path])
         replaced = replacements(project.sources_read, project.overlay, sources)
-        return Proposal(found, rewrite, diff, replaced)
+        return [Proposal(found, rewrite, diff, replaced)]
 
     def _verifier(self, proposals: Sequence[Proposal[CppRewrite]]) -> CppVerifier:
         rewrites = [proposal.rewrite for proposal in proposals]

@@ -1,31 +1,33 @@
 """Fixes Python files."""
 
 import functools
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from msgspec import structs
-
 from isomod.analysis.model.codebase import Codebase
-from isomod.codemods.editing.editor import Reservations
+from isomod.analysis.observed.moving import moved_facts
+from isomod.analysis.observed.records import Measurement, Observation
 from isomod.codemods.editing.render import render
 from isomod.engine.checking import finding, matches
 from isomod.engine.citations import in_cells
+from isomod.engine.commands import launcher_of, settle_target
+from isomod.engine.forms import is_for_speed
 from isomod.engine.memory import Memory, circumstances
-from isomod.engine.outcomes import Launcher
-from isomod.engine.proposals import Proposal, propose
+from isomod.engine.payoff import Stopwatch
+from isomod.engine.proposals import Proposal, forms_of
 from isomod.engine.rounds import BatchVerifier, Rounds
-from isomod.engine.rules import Rule, codemod_of, rule_named, stage_of
+from isomod.engine.rules import FOR_SPEED, Rule, codemod_of, rule_named, stage_of
 from isomod.engine.verdicts import RememberingVerifier
+from isomod.engine.whole_runs import Launcher, contents_of
 from isomod.matchers import Match
 from isomod.project.environment import environment_of
 from isomod.project.environment_managers import default_environments
 from isomod.project.revision import Revision
 from isomod.project.source import Source
-from isomod.results import FileError, Finding, Verification
+from isomod.results import FileError, Finding, Payoff, Verification
 from isomod.rewrite import Declined, Rewrite
 from isomod.verify.interpreter import Interpreter, describe_interpreter, find_interpreter
+from isomod.verify.outcome.finished import Mode
 from isomod.verify.reads import Reads
 from isomod.verify.run_environment import RunEnvironment
 from isomod.verify.runner import Runner
@@ -43,13 +45,48 @@ class Fixer(Rounds[Codebase, Match[object], Rewrite]):
         is_in_doubt = default_environments(root) and environment_of(root, settings).is_isomods_own
         # What was asked for and is absent is an error even if nothing needs to run.
         if settings.python or settings.before_python or settings.device or is_in_doubt:
-            python, _ = self._interpreters
-            if settings.python or python.executable != Path(sys.executable):
-                # The interpreter's own word, since a wrapper script hides where its packages are.
-                target = settings.target_jax or python.jax_version
-                name = str(python.executable)
-                self._original.settings = structs.replace(settings, python=name, target_jax=target)
+            settle_target(self._original, self._interpreters[0])
+        if settings.run and any(rule.category in FOR_SPEED for rule in rules):
+            self._current = self._current.observed(list(map(self._observation, settings.run)))
         super().run(rules)
+
+    def _observation(self, command: str) -> Observation:
+        launcher = self._launcher_for(self._current)
+        return self._outcomes.runs.observation(launcher, command, self._outcomes.accepted)
+
+    def _advance(self, revision: Revision) -> None:
+        """Facts follow the text, and times are those of the run that has just passed."""
+        before = self._current
+        super()._advance(revision)
+        observations = []
+        for old in before.observations:
+            new = self._measure(old.measurement.command, Revision(), Mode.PLAIN)
+            assert new
+            if new.is_whole and not old.measurement.is_whole:
+                observations.append(self._observation(new.command))
+            else:
+                observations.append(Observation(new, moved_facts(old.facts, before, revision)))
+        self._current = self._current.observed(observations)
+
+    def _measure(self, command: str, revision: Revision, mode: Mode) -> Measurement | None:
+        contents = {**self._outcomes.accepted, **contents_of(revision)}
+        return self._outcomes.runs.measurement(self.launcher(), command, contents, mode)
+
+    def _ranked(self, sites: list[list[Proposal[Rewrite]]]) -> list[list[Proposal[Rewrite]]]:
+        timed = [forms for forms in sites if is_for_speed(forms[0])]
+        choices = [[form.rewrite for form in forms] for forms in timed]
+        for forms, order in zip(timed, self._stopwatch().ranked(choices), strict=True):
+            forms[:] = [forms[position] for position in order]
+        return sites
+
+    def _payoffs(
+        self, proposals: Sequence[Proposal[Rewrite]]
+    ) -> dict[int, tuple[Payoff, str | None]]:
+        for_speed = [number for number, one in enumerate(proposals) if is_for_speed(one)]
+        return self._stopwatch().judged([one.rewrite for one in proposals], for_speed)
+
+    def _stopwatch(self) -> Stopwatch:
+        return Stopwatch(self._current, self._render, self._measure)
 
     @functools.cached_property
     def _interpreters(self) -> tuple[Interpreter, Interpreter | None]:
@@ -70,13 +107,11 @@ class Fixer(Rounds[Codebase, Match[object], Rewrite]):
     def _finding(self, rule: Rule, match: Match[object], source: Source, offset: int) -> Finding:
         return finding(rule, match, source, offset)
 
-    def _proposal(
+    def _forms(
         self, rule: Rule, match: Match[object], found: Finding, earlier: Sequence[Proposal[Rewrite]]
-    ) -> Proposal[Rewrite]:
-        taken = earlier[-1].reserved if earlier else {}
-        reserved: Reservations = {key: set(names) for key, names in taken.items()}
+    ) -> list[Proposal[Rewrite]]:
         try:
-            return propose(self._current, rule, match, found, reserved)
+            return forms_of(self._current, rule, match, found, earlier)
         except Declined as reason:
             raise Declined(in_cells(match.module, str(reason)), reason.next_step) from reason
 
@@ -94,11 +129,13 @@ class Fixer(Rounds[Codebase, Match[object], Rewrite]):
         return RememberingVerifier(verifier, memory, key) if memory else verifier
 
     def launcher(self) -> Launcher:
-        python, memory, project = self._interpreters[0], self._memory, self._original
-        environment = RunEnvironment(python, python, self._has_virtual_devices)
-        runner = Runner(project, environment, self._folder, memory.reads if memory else None)
-        run = functools.partial(runner.run_whole, project.checked)
-        return Launcher(run, project.root, (project.root, environment.has_virtual_devices), memory)
+        return self._launcher_for(self._original)
+
+    def _launcher_for(self, project: Codebase) -> Launcher:
+        python, is_virtual = self._interpreters[0], self._has_virtual_devices
+        return launcher_of(
+            project, python, self._folder, self._memory, has_virtual_devices=is_virtual
+        )
 
     @functools.cached_property
     def _memory(self) -> Memory | None:

@@ -39,15 +39,15 @@ def objection(
         and unnamed_rule
         and not settings.allow_unverified
     ):
-        return _lifted_by(f"--select {unnamed_rule}", "the site did not run")
+        return lifted_by(f"--select {unnamed_rule}", "the site did not run")
     if unsafe and not settings.unsafe_fixes:
-        return _lifted_by("--unsafe-fixes", unsafe)
+        return lifted_by("--unsafe-fixes", unsafe)
     if verification.verdict is Verdict.KEYS_ONLY and not settings.unsafe_fixes:
-        return _lifted_by("--unsafe-fixes", "seeded results will move")
+        return lifted_by("--unsafe-fixes", "seeded results will move")
     if verification.slower and not settings.allow_slower:
-        return _lifted_by("--allow-slower", "it is clearly slower on repeat calls")
+        return lifted_by("--allow-slower", "it is clearly slower on repeat calls")
     return None
 
 
-def _lifted_by(option: str, reason: str) -> Objection:
+def lifted_by(option: str, reason: str) -> Objection:
     return Objection(f"{reason} ({option} writes it)", f"Pass `{option}`")

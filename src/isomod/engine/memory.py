@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.observed.records import Observation
 from isomod.project.cache import Cache, own_code
 from isomod.project.discovery import is_tool_folder
 from isomod.project.environment import prefix_of
@@ -27,6 +28,7 @@ _PASSING_VARIABLES = frozenset({"_", "OLDPWD", "SHLVL", "COLUMNS", "LINES"})
 class Entry(msgspec.Struct, kw_only=True):
     verdicts: dict[int, Verification] = {}
     outcome: Outcome | None = None
+    observation: Observation | None = None
     made: float = 0.0
     stamps: dict[str, str] = {}
 

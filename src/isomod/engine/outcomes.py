@@ -1,31 +1,19 @@
 """The last word on a set of rewrites: what the user's own commands do with them."""
 
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from isomod.engine.memory import Entry, Memory
-from isomod.project.cache import digest
-from isomod.results import Alert, Evidence, Outcome, Result, Verdict, Verification
+from isomod.engine.memory import Entry
+from isomod.engine.speeds import speed_of
+from isomod.engine.whole_runs import Contents, Launcher, WholeRuns, name_of
+from isomod.results import Evidence, Outcome, Result, Verdict, Verification
 from isomod.verify.outcome.comparing import outcome_of
-from isomod.verify.outcome.finished import Finished, Mode
-from isomod.verify.runs import error_of
 
 # A rewrite's number, or a file that a codemod edits.
 PartT = TypeVar("PartT")
-Contents = Mapping[Path, bytes]
-
-
-@dataclass(frozen=True)
-class Launcher:
-    """Runs a command in one project. `name` stands for all that sets its runs apart."""
-
-    run: Callable[[str, Contents, Mode], Finished]
-    root: Path
-    name: object
-    memory: Memory | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,11 +30,11 @@ class Outcomes:
     """Each round is compared with the one before it, and in the end the last with the original."""
 
     def __init__(self, commands: Sequence[str], progress: Callable[[str], None]) -> None:
-        self._commands, self._progress = commands, progress
-        self._accepted: dict[Path, bytes] = {}
-        self._may_have_moved = False
+        self.runs = WholeRuns(progress)
+        self.accepted: dict[Path, bytes] = {}
+        self._commands = commands
+        self._may_have_moved = self._is_for_speed = False
         self._launcher: Launcher | None = None
-        self._runs: dict[object, Finished] = {}
         self._known: dict[object, Outcome] = {}
 
     def culprits(self, launcher: Launcher, batch: Candidates[PartT]) -> dict[PartT, Verification]:
@@ -65,8 +53,9 @@ class Outcomes:
                 pending += [parts[len(parts) // 2 :], parts[: len(parts) // 2]]
         return dropped
 
-    def accept(self, contents: Contents, *, may_move: bool) -> None:
-        self._accepted |= contents
+    def accept(self, contents: Contents, *, may_move: bool, is_for_speed: bool = False) -> None:
+        self._is_for_speed |= is_for_speed
+        self.accepted |= contents
         self._may_have_moved |= may_move
 
     def final(self, fallback: Callable[[], Launcher | None]) -> tuple[Outcome, ...]:
@@ -74,12 +63,15 @@ class Outcomes:
         launcher = self._commands and (self._launcher or fallback())
         if not launcher:
             return ()
-        found = [self._outcome(launcher, command, {}, self._accepted) for command in self._commands]
-        return tuple(map(self._as_reported, found))
+        found = [self._outcome(launcher, command, {}, self.accepted) for command in self._commands]
+        return tuple(self._as_reported(launcher, outcome) for outcome in found)
 
-    def _as_reported(self, outcome: Outcome) -> Outcome:
-        if not self._accepted:
+    def _as_reported(self, launcher: Launcher, outcome: Outcome) -> Outcome:
+        if not self.accepted:
             return replace(outcome, is_rewritten=False)
+        known = functools.partial(self.runs.known_measurements, launcher, outcome.command)
+        speed = speed_of(known({}), known(self.accepted), is_sought=self._is_for_speed)
+        outcome = replace(outcome, speed=speed)
         is_meant = outcome.result is Result.DIFFERS and self._may_have_moved
         return replace(outcome, result=Result.CHANGED) if is_meant else outcome
 
@@ -87,8 +79,8 @@ class Outcomes:
         self, launcher: Launcher, batch: Candidates[PartT], parts: list[PartT]
     ) -> Verification | None:
         def outcome(command: str, chosen: list[PartT]) -> Outcome:
-            after = {**self._accepted, **batch.contents(chosen)}
-            return self._outcome(launcher, command, self._accepted, after)
+            after = {**self.accepted, **batch.contents(chosen)}
+            return self._outcome(launcher, command, self.accepted, after)
 
         for command in self._commands:
             found = outcome(command, parts)
@@ -113,28 +105,22 @@ class Outcomes:
     def _outcome(
         self, launcher: Launcher, command: str, before: Contents, after: Contents
     ) -> Outcome:
-        key = launcher.name, command, _name_of(before), _name_of(after)
+        key = launcher.name, command, name_of(before), name_of(after)
         if key not in self._known:
             stored = launcher.memory and launcher.memory.get(key)
-            sides = (functools.partial(self._run, launcher, command, c) for c in (before, after))
-            self._known[key] = (stored and stored.outcome) or outcome_of(command, *sides)
+            found = (stored and stored.outcome) or self._compared(launcher, command, before, after)
             if launcher.memory and not stored:
-                launcher.memory.put(key, Entry(outcome=self._known[key]))
+                launcher.memory.put(key, Entry(outcome=found))
+            self._known[key] = found
         return self._known[key]
 
-    def _run(self, launcher: Launcher, command: str, contents: Contents, mode: Mode) -> Finished:
-        key = launcher.name, command, _name_of(contents), mode
-        if key not in self._runs:
-            side = "rewritten" if contents else "original"
-            self._progress(f"running `{command}` to its end on the {side} code")
-            # Another project's files can be put in place only where the run starts among them.
-            near = (launcher.root, Path.cwd())
-            seen = {p: text for p, text in contents.items() if any(map(p.is_relative_to, near))}
-            run = self._runs[key] = launcher.run(command, seen, mode)
-            if mode is Mode.PLAIN and (error := error_of(run.exit)):
-                self._progress(Alert(f"on the {side} code, `{command}` {error}"))
-        return self._runs[key]
-
-
-def _name_of(contents: Contents) -> tuple[tuple[str, str], ...]:
-    return tuple(sorted((str(path), digest(content)) for path, content in contents.items()))
+    def _compared(
+        self, launcher: Launcher, command: str, before: Contents, after: Contents
+    ) -> Outcome:
+        run = functools.partial(self.runs.finished, launcher, command)
+        sides = functools.partial(run, before), functools.partial(run, after)
+        found = outcome_of(command, *sides)
+        # Probes move line numbers, so a difference counts only against a run without them.
+        if found.difference and self.runs.forget_probed(launcher, command, before):
+            return outcome_of(command, *sides)
+        return found

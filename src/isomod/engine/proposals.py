@@ -1,11 +1,13 @@
 """Asks the codemods for rewrites that can be made side by side."""
 
 import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 from isomod.analysis.model.blind_spots import unreadable_near
 from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.observed.assumptions import observed_assumptions
 from isomod.codemods.editing.editor import Editor, Reservations
 from isomod.codemods.editing.render import render_checked
 from isomod.cuda_rewrites.rewrite import CppRewrite
@@ -48,13 +50,43 @@ class Proposal(Generic[RewriteT]):
         return any(conflict(a, b) for a in self.rewrite.edits for b in other.rewrite.edits)
 
 
+def forms_of(
+    codebase: Codebase,
+    rule: Rule,
+    match: Match[object],
+    found: Finding,
+    earlier: Sequence[Proposal[Rewrite]],
+) -> list[Proposal[Rewrite]]:
+    """A codemod's `rewrite`, then its `OTHER_FORMS`. If all decline, raises the first's reason."""
+    forms: dict[str, Proposal[Rewrite]] = {}
+    refusals = []
+    for form in range(len(_writers(rule))):
+        reserved: Reservations = {}
+        for key, names in (pair for one in earlier for pair in one.reserved.items()):
+            reserved.setdefault(key, set()).update(names)
+        try:
+            proposal = propose(codebase, rule, match, found, reserved, form)
+        except Declined as reason:
+            refusals.append(reason)
+        else:
+            forms.setdefault(proposal.diff, proposal)
+    if not forms:
+        raise refusals[0]
+    return list(forms.values())
+
+
 def propose(
-    codebase: Codebase, rule: Rule, match: Match[object], found: Finding, reserved: Reservations
+    codebase: Codebase,
+    rule: Rule,
+    match: Match[object],
+    found: Finding,
+    reserved: Reservations,
+    form: int = 0,
 ) -> Proposal[Rewrite]:
     """Raises `Declined`. `reserved` gains the names that the attempt chose."""
     if match.excuse:
         raise Declined(match.excuse)
-    rewrite: Rewrite = codemod_of(rule).rewrite(match, Editor(match.module, reserved))
+    rewrite = _writers(rule)[form](match, Editor(match.module, reserved))
     sources = render_checked(codebase, rewrite).sources
     # One API in place of another is right whatever the rest of the project does.
     if (rewrite.spans_devices or not rewrite.pattern) and (
@@ -66,7 +98,13 @@ def propose(
         for path, source in sources.items()
     )
     cite = functools.partial(in_cells, match.module)
-    explanation, assumptions = cite(rewrite.explanation), tuple(map(cite, rewrite.assumptions))
+    assumed = (*rewrite.assumptions, *observed_assumptions(codebase, rewrite))
+    explanation, assumptions = cite(rewrite.explanation), tuple(map(cite, assumed))
     rewrite = replace(rewrite, explanation=explanation, assumptions=assumptions)
     replaced = replacements(codebase.sources_read, codebase.overlay, sources)
     return Proposal(found, rewrite, diff, replaced, reserved)
+
+
+def _writers(rule: Rule) -> list[Callable[[Match[object], Editor], Rewrite]]:
+    codemod = codemod_of(rule)
+    return [codemod.rewrite, *getattr(codemod, "OTHER_FORMS", ())]

@@ -10,14 +10,16 @@ from typing import Generic, Protocol, TypeVar
 from isomod.analysis.model.codebase import Codebase
 from isomod.cuda_rewrites.reading.project import CppProject
 from isomod.engine.checking import crash
-from isomod.engine.gate import Objection, objection
-from isomod.engine.outcomes import Candidates, Contents, Launcher, Outcomes
+from isomod.engine.forms import Sites, is_for_speed
+from isomod.engine.gate import Objection, lifted_by, objection
+from isomod.engine.outcomes import Candidates, Outcomes
 from isomod.engine.proposals import Proposal, RewriteT
 from isomod.engine.rules import Rule
 from isomod.engine.scope import Scope
+from isomod.engine.whole_runs import Contents, Launcher, contents_of
 from isomod.project.revision import Revision
 from isomod.project.source import Source
-from isomod.results import Change, FileError, Finding, Fix, Fixes, Verification
+from isomod.results import Change, FileError, Finding, Fix, Fixes, Payoff, Verification
 from isomod.rewrite import Declined, Span
 
 ProjectT = TypeVar("ProjectT", Codebase, CppProject)
@@ -58,6 +60,7 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
         self._confirm = confirm
         self._settled: list[Finding] = []
         self._waiting: list[Finding] = []
+        self._refused: set[str] = set()
         self._offsets: dict[tuple[Path, int | None, int, int], int] = {}
 
     @property
@@ -74,9 +77,9 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
             self._located(rule, match, path, start)
         for due in self._stages(rules):
             for _round in range(_MAX_ROUNDS):
-                if not (proposals := self._propose(due)):
+                if not (sites := self._propose(due)):
                     break
-                self._decide(proposals)
+                self._decide(self._ranked(sites))
 
     @abstractmethod
     def _stages(self, rules: Sequence[Rule]) -> list[list[Rule]]: ...
@@ -91,16 +94,30 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
     def _finding(self, rule: Rule, match: MatchT, source: Source, offset: int) -> Finding: ...
 
     @abstractmethod
-    def _proposal(
+    def _forms(
         self, rule: Rule, match: MatchT, found: Finding, earlier: Sequence[Proposal[RewriteT]]
-    ) -> Proposal[RewriteT]:
-        """Raises `Declined`."""
+    ) -> list[Proposal[RewriteT]]:
+        """The ways to fix one finding, plainest first. Raises `Declined` if there is none."""
 
     @abstractmethod
     def _verifier(self, proposals: Sequence[Proposal[RewriteT]]) -> BatchVerifier: ...
 
     @abstractmethod
     def launcher(self) -> Launcher: ...
+
+    def _ranked(self, sites: list[list[Proposal[RewriteT]]]) -> list[list[Proposal[RewriteT]]]:
+        """Puts the form to try first at the head of each site's."""
+        return sites
+
+    def _payoffs(
+        self, proposals: Sequence[Proposal[RewriteT]]
+    ) -> dict[int, tuple[Payoff, str | None]]:
+        """Of those that were timed, by position, with the reason if one is not worth writing."""
+        return {}
+
+    def _advance(self, revision: Revision) -> None:
+        self._revision = self._revision.then(revision)
+        self._current = self._current.revised(revision.sources)
 
     def _is_meant_to_move(self, rewrite: RewriteT, verification: Verification) -> bool:
         return False
@@ -123,9 +140,9 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
         self._offsets[path, found.cell, found.line, found.column] = offset
         return found
 
-    def _propose(self, rules: Sequence[Rule]) -> list[Proposal[RewriteT]]:
+    def _propose(self, rules: Sequence[Rule]) -> list[list[Proposal[RewriteT]]]:
         """A declined finding is tried again, since another fix may have cleared its way."""
-        proposals: list[Proposal[RewriteT]] = []
+        sites: Sites[RewriteT] = Sites()
         errors: list[FileError] = []
         self._waiting = []
         rejected = self._rejected_places()
@@ -139,7 +156,7 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
                 self._waiting.append(found)
                 continue
             try:
-                proposal = self._proposal(rule, match, found, proposals)
+                forms = self._forms(rule, match, found, sites.proposals)
             except Declined as reason:
                 self._waiting.append(
                     replace(found, declined=str(reason), next_step=reason.next_step)
@@ -148,12 +165,11 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
                 errors.append(crash(rule, path, error))
                 self._waiting.append(found)
             else:
-                if any(map(proposal.collides_with, proposals)):
+                untried = [form for form in forms if form.diff not in self._refused]
+                if not sites.add(untried or forms[:1]):
                     self._waiting.append(replace(found, declined="it overlaps another fix"))
-                else:
-                    proposals.append(proposal)
         self.errors += [error for error in errors if error not in self.errors]
-        return proposals
+        return sites.forms
 
     def _rejected_places(self) -> dict[tuple[str, Path], list[Span]]:
         """Where rejected findings are now. One that another edit covered may be anywhere in it."""
@@ -166,32 +182,61 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
                 places[found.rule, found.path].append(place)
         return places
 
-    def _decide(self, proposals: list[Proposal[RewriteT]]) -> None:
+    def _decide(self, sites: list[list[Proposal[RewriteT]]]) -> None:
+        proposals = [forms[0] for forms in sites]
         rewrites = [proposal.rewrite for proposal in proposals]
         verifier = self._verifier(proposals)
         fixes = [
             proposal.fix(verification, self._objection(proposal, verification))
             for proposal, verification in zip(proposals, verifier.verify_each(), strict=True)
         ]
+        unwanted = self._unwanted(proposals, fixes)
+        self._sift(verifier, proposals, fixes)
+        for number, (first, *others) in enumerate(sites):
+            has_more = any(other.finding == first.finding for other in others)
+            if fixes[number].accepted or number in unwanted or not has_more:
+                self._settled.append(replace(first.finding, fix=fixes[number]))
+            else:
+                # The next round finds the site again, and tries its next form.
+                self._refused.add(first.diff)
+        if accepted := [number for number, fix in enumerate(fixes) if fix.accepted]:
+            batch = self._candidates(rewrites, fixes)
+            revision = self._render([rewrites[number] for number in accepted])
+            self._outcomes.accept(
+                contents_of(revision),
+                may_move=bool(batch.moving or batch.mending),
+                is_for_speed=any(is_for_speed(proposals[number]) for number in accepted),
+            )
+            self._advance(revision)
+
+    def _unwanted(self, proposals: list[Proposal[RewriteT]], fixes: list[Fix]) -> set[int]:
+        """Asks about each accepted rewrite, and holds back those that the user refuses."""
+        unwanted = set()
         for number, fix in enumerate(fixes):
             found = replace(proposals[number].finding, fix=fix)
             answer = self._confirm(found) if fix.accepted and self._confirm else True
             if not answer or isinstance(answer, str):
                 fixes[number] = replace(fix, held_back=answer or "you skipped it")
-        while dropped := self._dropped(verifier, rewrites, fixes):
+                unwanted.add(number)
+        return unwanted
+
+    def _sift(
+        self, verifier: BatchVerifier, proposals: list[Proposal[RewriteT]], fixes: list[Fix]
+    ) -> None:
+        """Holds back rewrites until those that are left pass as a set, and each of them pays."""
+        rewrites, accepted = [proposal.rewrite for proposal in proposals], None
+        while accepted != (accepted := [n for n, fix in enumerate(fixes) if fix.accepted]):
+            dropped = self._dropped(verifier, rewrites, fixes)
             for number, failure in dropped.items():
                 proposal = proposals[number]
                 fixes[number] = proposal.fix(failure, self._objection(proposal, failure))
-        self._settled += [
-            replace(p.finding, fix=fix) for p, fix in zip(proposals, fixes, strict=True)
-        ]
-        if accepted := [number for number, fix in enumerate(fixes) if fix.accepted]:
-            batch = self._candidates(rewrites, fixes)
-            may_move = bool(batch.moving or batch.mending)
-            revision = self._render([rewrites[number] for number in accepted])
-            self._outcomes.accept(_contents_of(revision), may_move=may_move)
-            self._revision = self._revision.then(revision)
-            self._current = self._current.revised(revision.sources)
+            payoffs = {} if dropped else self._payoffs([proposals[n] for n in accepted])
+            for position, (payoff, reason) in payoffs.items():
+                fix = replace(fixes[accepted[position]], payoff=payoff)
+                if reason and not self._settings.allow_slower:
+                    held = lifted_by("--allow-slower", reason)
+                    fix = replace(fix, held_back=held.reason, next_step=held.next_step)
+                fixes[accepted[position]] = fix
 
     def _dropped(
         self, verifier: BatchVerifier, rewrites: list[RewriteT], fixes: list[Fix]
@@ -204,7 +249,7 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
 
     def _candidates(self, rewrites: list[RewriteT], fixes: list[Fix]) -> Candidates[int]:
         def contents(numbers: Sequence[int]) -> Contents:
-            return _contents_of(self._render([rewrites[number] for number in sorted(numbers)]))
+            return contents_of(self._render([rewrites[number] for number in sorted(numbers)]))
 
         chosen = [number for number, fix in enumerate(fixes) if fix.accepted]
         return Candidates(
@@ -229,7 +274,3 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
             unsafe=proposal.rewrite.unsafe,
             unnamed_rule=None if is_wanted else rule,
         )
-
-
-def _contents_of(revision: Revision) -> Contents:
-    return {path: source.encode() for path, source in revision.sources.items()}

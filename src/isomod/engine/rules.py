@@ -14,12 +14,18 @@ from typing import Any
 from isomod.engine.plugins import installed_rules
 from isomod.errors import IsomodError, unknown_name
 from isomod.project.settings import Settings
-from isomod.results import Fixes, Severity
+from isomod.results import Expense, Fixes, Severity
 
 # Each holds a `matchers` and a `codemods` package.
 _HOMES = {"python": "isomod", "cuda": "isomod.cuda_rewrites"}
 _DECLARATION = re.compile(r"^(CATEGORY|FIXES|SEVERITY|IS_DEFAULT) = (.+)$", re.MULTILINE)
 _ENUMS: dict[str, type[Fixes] | type[Severity]] = {"Fixes": Fixes, "Severity": Severity}
+# The categories whose rewrites have no purpose but speed, and the losses that their findings cause.
+FOR_SPEED = {
+    "compilation": (Expense.RECOMPILATION, Expense.EAGER_DISPATCH),
+    "host": (Expense.WAITS, Expense.EAGER_DISPATCH),
+    "loops": tuple(expense for expense in Expense if expense.is_loss),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +102,11 @@ def _module_of(rule: Rule, package: str) -> ModuleType:
 def stage_of(rule: Rule) -> int:
     """Fixes of a lower stage are finished first. A codemod may declare its `STAGE`."""
     return 1 if rule.fixes == Fixes.NEVER else getattr(codemod_of(rule), "STAGE", 1)
+
+
+def expenses_of(rule: Rule) -> tuple[Expense, ...]:
+    """The losses of a run that a finding is charged with. A matcher may declare its `EXPENSES`."""
+    return getattr(matcher_of(rule), "EXPENSES", FOR_SPEED.get(rule.category, ()))
 
 
 def rule_named(name: str) -> Rule:

@@ -24,6 +24,7 @@ class Match(Generic[SubjectT_co]):
     same of this node: where one of them reports it too, this match is dropped. `excuse`
     says which name or comment suggests that the code is meant so. It makes a note without a fix.
     One that is not `is_default` is true but seldom worth a change, and needs its rule selected.
+    What a run lost at the `costly` nodes counts towards the finding, as at its own.
     """
 
     module: Module
@@ -37,3 +38,4 @@ class Match(Generic[SubjectT_co]):
     yields_to: tuple[str, ...] = ()
     excuse: str | None = None
     is_default: bool = True
+    costly: tuple[Located, ...] = ()

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from isomod.analysis.model.codebase import Codebase
 from isomod.engine.gate import Objection, objection
-from isomod.engine.outcomes import Candidates, Contents, Launcher, Outcomes
+from isomod.engine.outcomes import Candidates, Outcomes
 from isomod.engine.scope import Scope
 from isomod.engine.targets import targets
+from isomod.engine.whole_runs import Contents, Launcher
 from isomod.outside_codemods.gate import decide
 from isomod.outside_codemods.job import Job, Kind, done
 from isomod.project.patch import patch_of, preview

@@ -105,6 +105,11 @@ class Source:
     def line(self, line: int) -> str:
         return self.text[self.line_start(line) : self.line_start(line + 1)].rstrip("\r\n")
 
+    def code_start(self, line: int) -> int:
+        """The offset of what follows a line's indentation."""
+        text = self.line(line)
+        return self.line_start(line) + len(text) - len(text.lstrip())
+
     def offset(self, line: int, byte_column: int) -> int:
         """The offset of an `ast` position, whose column counts UTF-8 bytes."""
         prefix = self.line(line).encode()[:byte_column]

@@ -16,6 +16,7 @@ def json_report(report: Report, *, with_scorecard: bool = False) -> str:
         "findings": [finding_json(finding) for finding in report.findings],
         "errors": [{"path": display_path(e.path), "message": e.message} for e in report.errors],
         "outcome": [asdict(found) for found in report.outcomes],
+        "profile": [asdict(found) for found in report.profiles],
         "notices": report.notices,
         "environments": [_environment(found) for found in report.environments],
     }
@@ -36,6 +37,7 @@ def finding_json(finding: Finding) -> dict[str, object]:
         "trigger": finding.trigger,
         "traced_by": finding.traced_by,
         "advice": finding.advice,
+        "cost": finding.cost and asdict(finding.cost),
         "fix": finding.fix and _fix(finding.fix),
         "declined": finding.declined,
     }
@@ -55,4 +57,5 @@ def _fix(fix: Fix) -> dict[str, object]:
         "explanation": fix.explanation,
         "assumptions": fix.assumptions,
         "measure_next": fix.measure_next,
+        "payoff": fix.payoff and asdict(fix.payoff),
     }

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from isomod.project.patch import display_path
+from isomod.project.units import duration
+from isomod.report.speed import gain_words, loss_words, payoff_words
 from isomod.report.text import count
 from isomod.results import (
     Cost,
@@ -25,6 +27,7 @@ def place(finding: Finding) -> str:
 def finding_rows(finding: Finding) -> dict[str, str]:
     """Labels and their texts, in reading order."""
     rows = {
+        "Cost": finding.cost and loss_words(finding.cost),
         "When": finding.trigger,
         "Traced by": finding.traced_by,
         "What to do": None if is_fixed(finding) else finding.advice,
@@ -46,6 +49,7 @@ def fix_rows(fix: Fix) -> dict[str, str]:
         "Why it holds": fix.explanation if result.verdict is not Verdict.DIFFERS else "",
         "Assumes": "; ".join(fix.assumptions),
         **evidence_rows(result),
+        "In the run": fix.payoff and payoff_words(fix.payoff),
         "Measure next": fix.measure_next if result.passed else "",
         "Not written": fix.held_back,
     }
@@ -84,15 +88,15 @@ def _machine(result: Verification) -> str:
 def _cost_rows(before: Cost, after: Cost) -> dict[str, str]:
     rows = {
         "Compilations": f"{before.compilations} -> {after.compilations}",
-        "First call": f"{_time(before.first_call_seconds)} -> {_time(after.first_call_seconds)}",
+        "First call": _times(before.first_call_seconds, after.first_call_seconds),
     }
     if before.repeat_seconds is not None and after.repeat_seconds is not None:
-        rows["Repeat call"] = f"{_time(before.repeat_seconds)} -> {_time(after.repeat_seconds)}"
+        rows["Repeat call"] = _times(before.repeat_seconds, after.repeat_seconds)
     return rows
 
 
-def _time(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+def _times(before: float, after: float) -> str:
+    return f"{duration(before)} -> {duration(after)}"
 
 
 def environment_words(found: Environment) -> str:
@@ -140,4 +144,5 @@ def summary(report: Report, *, is_preview: bool) -> str:
         parts.append(count(len(report.errors), "error"))
     if failing := sum(not found.passed for found in report.outcomes):
         parts.append(f"{count(failing, 'command')} failing")
-    return ", ".join(parts) + "."
+    gains = [gain for found in report.outcomes if (gain := gain_words(found))]
+    return ", ".join(parts) + (f": {gains[0]}." if len(report.outcomes) == len(gains) == 1 else ".")

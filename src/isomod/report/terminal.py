@@ -9,6 +9,7 @@ from rich.text import Text
 from isomod.project.patch import display_path
 from isomod.report.details import environment_words, finding_rows, outcome_words, place, summary
 from isomod.report.scorecard import grade_details, grade_words
+from isomod.report.speed import profile_words, speed_words
 from isomod.report.text import clipped, printable
 from isomod.results import Finding, Grade, Report, Score, Severity, Verdict
 
@@ -37,6 +38,10 @@ def print_report(console: Console, report: Report, *, with_diffs: bool, is_previ
         _print_line(console, (environment_words(environment), "dim"))
     for outcome in report.outcomes:
         _print_line(console, (outcome_words(outcome), "" if outcome.passed else "red"))
+        if words := speed_words(outcome):
+            _print_line(console, (words, "bold"))
+    for profile in report.profiles:
+        _print_line(console, (profile_words(profile), "red" if profile.error else ""))
     _print_line(console, (summary(report, is_preview=is_preview), ""))
 
 

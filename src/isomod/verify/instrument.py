@@ -55,7 +55,7 @@ class Instrumenter:
     def drop(self, statements: list[ast.stmt]) -> None:
         """Leaves statements out, with the probes inside them."""
         # A `pass` in a docstring's place would come before a `__future__` import.
-        self._dropped += [self._twin[node] for node in statements if not _must_come_first(node)]
+        self._dropped += [self._twin[node] for node in statements if not must_come_first(node)]
 
     def observe_statements(self, key: str, span: Span) -> None:
         statements = statements_in(self.source, self._pristine, span)
@@ -128,7 +128,7 @@ class Instrumenter:
             block[:] = [ast.Pass() if node in self._dropped else node for node in block]
             block[:] = [self._exchanges.get(node, lambda same: same)(node) for node in block]
         body = self.tree.body
-        start = next((n for n, node in enumerate(body) if not _must_come_first(node)), len(body))
+        start = next((n for n, node in enumerate(body) if not must_come_first(node)), len(body))
         body[start:start] = ast.parse(
             f"__import__('sys').path.append({support!r})\n"
             f"import {RUNTIME_PACKAGE}.probes as {PROBES}"
@@ -188,7 +188,7 @@ def _unwrapped(node: ast.stmt) -> list[ast.AST]:
     return [node]
 
 
-def _must_come_first(node: ast.stmt) -> bool:
+def must_come_first(node: ast.stmt) -> bool:
     return is_docstring(node) or (isinstance(node, ast.ImportFrom) and node.module == "__future__")
 
 

@@ -45,6 +45,7 @@ class Exit:
     output: str
     was_confined: bool = False
     lacked_network: bool = False
+    seconds: float = 0.0
 
 
 def run_limited(
@@ -70,12 +71,15 @@ def run_limited(
             start_new_session=True,
         )
         family: set[psutil.Process] = set()
+        began = time.monotonic()
         try:
             ending = _wait(child, family, limits)
+            seconds = time.monotonic() - began
         finally:
             _kill(child, family)
         output.seek(max(0, log.stat().st_size - _LOG_TAIL_BYTES))
-        return Exit(ending, child.returncode, output.read().decode(errors="replace"))
+        tail = output.read().decode(errors="replace")
+        return Exit(ending, child.returncode, tail, seconds=seconds)
 
 
 def memory_limit() -> float:

@@ -6,7 +6,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from isomod.analysis.model.codebase import Codebase
@@ -16,6 +16,8 @@ from isomod.verify.confinement.choice import Confinement
 from isomod.verify.interpreter import Interpreter, child_environment
 from isomod.verify.outcome.finished import Finished, Mode, finished
 from isomod.verify.process import Exit, Limits
+from isomod.verify.profiling.probing import probed_files
+from isomod.verify.profiling.reading import observation_in
 from isomod.verify.reads import Reads
 from isomod.verify.run_environment import RunEnvironment
 from isomod.verify.runs import Leaf, Run
@@ -33,6 +35,8 @@ PROGRAM_GRACE_SECONDS = 60.0
 # A real batch is most likely to divide by two. Generated arrays have four rows.
 _DEVICES_FOR_COMMANDS = 2
 _DEVICES_FOR_PROGRAMS = 4
+# What each Python process of a whole run imports as it starts.
+_HOOKS = dict.fromkeys(Mode, "profiler.site_hook") | {Mode.FAST_CLOCK: "clock"}
 # The working folder is searched last, since a package may have its own `random.py`.
 _DRIVER = (
     "import sys; sys.path.sort(key=lambda folder: not folder); "
@@ -127,22 +131,27 @@ class Runner:
         return self._recorded(launch, {number: {} for number in range(len(patterns))})
 
     def run_whole(self, sites: Sequence[Path], command: str, files: Files, mode: Mode) -> Finished:
-        """Runs a command with no probes, as the user would. `sites` are as in `Side`."""
+        """Runs a command as the user would, and measures it. `sites` are as in `Side`."""
         workspace = self._workspace(self.codebase.root, Path.cwd())
-        clock = {workspace.support / "sitecustomize.py": f"import {RUNTIME_PACKAGE}.clock"}
+        is_observed = mode is Mode.OBSERVED
+        probes = probed_files(self.codebase, str(workspace.support)) if is_observed else {}
+        hook = {workspace.support / "sitecustomize.py": f"import {RUNTIME_PACKAGE}.{_HOOKS[mode]}"}
         launch = _Launch(
             workspace=workspace,
             python=self.environment.after,
             command=command,
-            files=files,
+            files={**files, **{path: file.content for path, file in probes.items()}},
             import_roots=self._import_roots(sites),
+            # A trial trace must not reach a real file or service.
+            config={"tries_traces": workspace.leaves_no_trace},
             # What is still in a buffer at the time limit would be lost.
             variables={"PYTHONUNBUFFERED": "1"},
             is_command=True,
             wide=mode is Mode.WIDE,
         )
-        exit = self._launch(launch, clock if mode is Mode.FAST_CLOCK else {})
-        return finished(workspace, exit, self._folder)
+        exit = self._launch(launch, hook)
+        observation = observation_in(workspace, command, exit, probes)
+        return replace(finished(workspace, exit, self._folder), observation=observation)
 
     def _import_roots(self, paths: Sequence[Path]) -> list[Path]:
         root = self.codebase.root

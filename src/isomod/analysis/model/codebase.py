@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple, cast
 
 from isomod.analysis.model.module import Module
+from isomod.analysis.observed.records import Observation
 from isomod.project.environment import Version
 from isomod.project.footprint import Footprint
 from isomod.project.settings import Settings
@@ -31,6 +32,7 @@ class Codebase:
         self.root = root
         self.checked = checked
         self.overlay = dict(overlay or {})
+        self.observations: Sequence[Observation] = ()
         self.facts: dict[tuple[object, ...], Any] = {}
         self.sources_read: dict[Path, Source] = {}
         self.footprint = Footprint()
@@ -43,6 +45,12 @@ class Codebase:
         revised = Codebase(self.root, self.checked, self.settings, {**self.overlay, **sources})
         revised.sources_read = self.sources_read
         return revised
+
+    def observed(self, observations: Sequence[Observation]) -> "Codebase":
+        """The same text, with what runs have shown of it. Nothing is remembered from before."""
+        observed = self.revised({})
+        observed.observations = observations
+        return observed
 
     @cached_property
     def target_jax(self) -> Version:

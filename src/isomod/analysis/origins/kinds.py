@@ -14,7 +14,9 @@ from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import Class, Instance, Value, qualified_name, refers_to
 from isomod.analysis.model.reaching import reaching_bindings
-from isomod.analysis.model.syntax import parameter_defaults
+from isomod.analysis.model.syntax import brief, parameter_defaults
+from isomod.analysis.observed.questions import assume, held_by
+from isomod.analysis.observed.records import Form
 from isomod.analysis.origins.declared_kinds import Kind, annotated_kind, described_kind
 from isomod.analysis.origins.steps import (
     Walk,
@@ -32,6 +34,17 @@ _KINDS = {
     Result.FLOAT: Kind.FLOAT,
     Result.INTEGERS: Kind.NUMBERS,
 }
+_OBSERVED_KINDS = {
+    **dict.fromkeys((Form.BOOL, Form.INT), Kind.INT),
+    Form.JAX_ARRAY: Kind.ARRAY,
+    Form.NUMPY_ARRAY: Kind.NUMPY,
+    Form.FLOAT: Kind.FLOAT,
+    Form.NONE: Kind.NONE,
+    Form.NUMBERS: Kind.NUMBERS,
+    Form.TREE: Kind.TREE,
+    Form.CONTAINER: Kind.CONTAINER,
+    Form.FUNCTION: Kind.FUNCTION,
+}
 _ARRAY_ATTRIBUTES = words("shape ndim dtype T at reshape astype")
 
 
@@ -39,9 +52,10 @@ class Basis(IntEnum):
     """From the weakest evidence to the strongest."""
 
     CALLERS = 0  # Every call in the project that can be read passes this.
-    DESCRIBED = 1  # A docstring or a comment says so.
-    DECLARED = 2  # An annotation, a default or a use such as `.shape` says so.
-    PROVEN = 3
+    OBSERVED = 1  # A run of the user's command saw only this.
+    DESCRIBED = 2  # A docstring or a comment says so.
+    DECLARED = 3  # An annotation, a default or a use such as `.shape` says so.
+    PROVEN = 4
 
 
 @dataclass(frozen=True)
@@ -98,6 +112,9 @@ class _Inference(Walk[Known]):
         return Known()
 
     def answer(self, module: Module, node: ast.AST) -> Known | None:
+        return _with_observed(module, node, self._from_source(module, node))
+
+    def _from_source(self, module: Module, node: ast.AST) -> Known | None:
         match node:
             case ast.Constant(value=value):
                 kinds = {int: Kind.INT, bool: Kind.INT, float: Kind.FLOAT, type(None): Kind.NONE}
@@ -207,6 +224,12 @@ class _Inference(Walk[Known]):
         return known
 
     def bound(self, module: Module, binding: ast.AST) -> Known | None:
+        known = self._bound(module, binding)
+        # What a run shows of the target of `x += y` is the value before.
+        is_plain = not isinstance(module.parent(binding), ast.AugAssign)
+        return _with_observed(module, binding, known) if is_plain else known
+
+    def _bound(self, module: Module, binding: ast.AST) -> Known | None:
         parent = module.parent(binding)
         if not isinstance(getattr(binding, "ctx", None), ast.Store):
             return self.of(module, binding)
@@ -254,6 +277,28 @@ class _Inference(Walk[Known]):
         if declared is not Kind.UNKNOWN:
             return Known(declared, basis, has_floats)
         return Known(kinds.pop(), Basis.CALLERS, has_floats) if len(kinds) == 1 else Known()
+
+
+def _with_observed(module: Module, node: ast.AST, known: Known | None) -> Known | None:
+    """A run settles what the source leaves open, and overrules all but a proof."""
+    if not module.codebase.observations or not isinstance(node, ast.expr | ast.arg):
+        return known
+    if known and known.kind is not Kind.UNKNOWN and known.basis is Basis.PROVEN:
+        return known
+    seen = _agreed(
+        Known(_OBSERVED_KINDS.get(held.form, Kind.UNKNOWN), Basis.OBSERVED, held.dtype == "float")
+        for held in held_by(module, node)
+    )
+    if seen is None or seen.kind in (Kind.NONE, Kind.FUNCTION):
+        return known
+    # A parameter that is declared as a float may be given a whole number.
+    fitting = (seen.kind, Kind.FLOAT) if seen.kind is Kind.INT else (seen.kind,)
+    if known and known.kind in fitting and known.basis > seen.basis:
+        return known
+    if seen.kind is not Kind.UNKNOWN:
+        named = f"`{node.arg}`" if isinstance(node, ast.arg) else brief(node)
+        assume(module, node, f"{named} is a {seen.kind.value}")
+    return seen
 
 
 def _agreed(found: Iterable[Known | None]) -> Known | None:

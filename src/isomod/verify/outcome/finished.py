@@ -1,4 +1,4 @@
-"""What a command that ran with no probes printed and saved."""
+"""What a command that ran to its end printed and saved."""
 
 import shutil
 import tempfile
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
+from isomod.analysis.observed.records import Observation
 from isomod.verify.process import Exit
 from isomod.verify.workspace import Workspace
 
@@ -15,6 +16,8 @@ _NOT_RESULTS = frozenset({"__pycache__", ".cache", ".git", ".pytest_cache", "sit
 
 class Mode(Enum):
     PLAIN = auto()
+    # With probes that show the values in the project's code.
+    OBSERVED = auto()
     # These two show what varies in the original, whatever the rewrites do.
     AGAIN = auto()
     FAST_CLOCK = auto()
@@ -29,6 +32,7 @@ class Finished:
     printed: str
     saved: dict[str, Path]
     is_truncated: bool = False
+    observation: Observation | None = None
 
 
 def finished(workspace: Workspace, exit: Exit, scratch: Path) -> Finished:

@@ -14,7 +14,7 @@ from typing import Any
 
 from .progress import Progress
 
-_COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
+COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
 _ENVIRONMENT = re.compile(r"/(site-packages|lib/python3\.\d+t?|isomod_runtime)/")
 
 _lock = threading.Lock()
@@ -78,6 +78,6 @@ def _listen() -> None:
     import jax.monitoring
 
     def count(event: str, *_: Any, **__: Any) -> None:
-        _compilations[0] += event == _COMPILE_EVENT
+        _compilations[0] += event == COMPILE_EVENT
 
     jax.monitoring.register_event_duration_secs_listener(count)

@@ -2,34 +2,17 @@
 
 from __future__ import annotations
 
-import importlib.machinery
 import sys
 import types
 from typing import Any
 
 from . import compiled, journal
+from .jax_import import after_jax_import
 from .reuse import reuse_compilations
 
 
 def prepare_jax() -> None:
-    if "jax" in sys.modules:
-        _prepare(sys.modules["jax"])
-    else:
-        sys.meta_path.insert(0, _Finder())
-
-
-class _Finder:
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        spec: Any = importlib.machinery.PathFinder.find_spec(name) if name == "jax" else None
-        if spec is not None:
-            load = spec.loader.exec_module
-
-            def load_and_prepare(module: Any) -> None:
-                load(module)
-                _prepare(module)
-
-            spec.loader.exec_module = load_and_prepare
-        return spec
+    after_jax_import(_prepare)
 
 
 def _prepare(jax: Any) -> None:
