@@ -46,6 +46,7 @@ class Hint(Enum):
 
     # Loops and steps
     COUNTS_LAYERS = r"(\b|_)(layers?|blocks|depth|ndim)\b"
+    COUNTS_STEPS = r"step|iter|epoch|sample|seed|trial|restart|episode|horizon|draw|^t$|time"
     SHORT_OF_MEMORY = r"#.*\b(OOM|memory)\b"
     RUNS_ONCE = (
         r"(^|_)(init|initiali[sz]e[dr]?|initial|setup|create|make|build|load|restore|main|test"
@@ -90,6 +91,12 @@ class Hint(Enum):
 def is_test_or_benchmark(module: Module) -> bool:
     """Such a file wants the same numbers every time, and may be slow on purpose."""
     return module.is_test or Hint.CHECKS_OR_MEASURES.fits(path_in_project(module))
+
+
+@remembered
+def is_demonstration(module: Module) -> bool:
+    """A notebook or an example is written to be read, and takes harmless shortcuts."""
+    return bool(module.source.notebook) or Hint.SHOWS_OR_TESTS.fits(path_in_project(module))
 
 
 def path_in_project(module: Module) -> str:

@@ -16,6 +16,9 @@ from isomod.project.source import Source, UnreadableSource
 from isomod.project.suppression import Silenced, is_silenced, suppressions
 from isomod.results import FileError, Finding, Severity
 
+# A finding that the source alone does not make worth a change is so if a run loses this much at it.
+_NOTICEABLE_SHARE = 0.02
+
 
 def matches(
     codebase: Codebase, rules: Sequence[Rule], errors: list[FileError]
@@ -40,14 +43,20 @@ def matches(
         reported = {(rule.name, match.node) for rule, match in found}
         for rule, match in found:
             is_said = any((other, match.node) in reported for other in match.yields_to)
-            is_wanted = match.is_default or codebase.settings.select is not None
             if (
-                is_wanted
+                _is_wanted(rule, match)
                 and not is_said
                 and not _is_silenced(rule, match)
                 and not _is_in_magic(match)
             ):
                 yield rule, match
+
+
+def _is_wanted(rule: Rule, match: Match[object]) -> bool:
+    if match.is_default or match.module.codebase.settings.select is not None:
+        return True
+    loss = loss_at(match.module, match.node, expenses_of(rule), match.costly)
+    return loss is not None and loss.share >= _NOTICEABLE_SHARE
 
 
 def crash(rule: Rule, path: Path, error: Exception) -> FileError:

@@ -23,8 +23,9 @@ class Match(Generic[SubjectT_co]):
     `severity` and `advice` take the place of the rule's own. `yields_to` names rules that say the
     same of this node: where one of them reports it too, this match is dropped. `excuse`
     says which name or comment suggests that the code is meant so. It makes a note without a fix.
-    One that is not `is_default` is true but seldom worth a change, and needs its rule selected.
-    What a run lost at the `costly` nodes counts towards the finding, as at its own.
+    One that is not `is_default` is true but seldom worth a change, and needs its rule selected
+    or a run that loses time at it. What a run lost at the `costly` nodes counts towards the
+    finding, as at its own.
     """
 
     module: Module

@@ -69,7 +69,7 @@ from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import brief, walk_executed
 from isomod.analysis.values.runnables import Runnable, compiled, runnables
 from isomod.matchers import Fixes, Match, Severity
-from isomod.matchers.boundary.steps import runs_each_step
+from isomod.matchers.boundary.steps import is_repeated
 
 CATEGORY = "compilation"
 FIXES = Fixes.NEVER
@@ -88,13 +88,13 @@ def find(module: Module) -> Iterator[Match[None]]:
     for block in blocks.values() if len(calls) >= _MANY else ():
         for chain in _chains(module, block):
             first = min(chain, key=lambda call: (call.lineno, call.col_offset))
-            if runs_each_step(module, first):
+            if is_repeated(module, first):
                 names = ", ".join(dict.fromkeys(brief(call.func) for call in chain))
                 message = (
                     f"each step dispatches {len(chain)} compiled pieces one after another "
                     f"({names}), which XLA cannot fuse"
                 )
-                yield Match(module, first, message, None)
+                yield Match(module, first, message, None, is_default=False)
 
 
 def _chains(module: Module, block: list[ast.stmt]) -> Iterator[list[ast.Call]]:

@@ -56,7 +56,7 @@ from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.syntax import brief
 from isomod.analysis.values import callers
 from isomod.matchers import Fixes, Match, Severity
-from isomod.matchers.boundary.steps import runs_each_step
+from isomod.matchers.boundary.steps import is_repeated
 from isomod.matchers.keys.hidden import hidden_keys
 
 CATEGORY = "randomness"
@@ -90,7 +90,7 @@ def _runs_again(function: Function) -> bool:
     """Whether a loop calls it, or `vmap` or a JAX loop traces it."""
     for edge in callers(function):
         links = edge.trace.chain if edge.trace else []
-        is_repeated = any(about(t.by).is_loop or about(t.by).tracing == "map" for t in links)
-        if not edge.module.is_test and (is_repeated or runs_each_step(edge.module, edge.site)):
+        is_traced_loop = any(about(t.by).is_loop or about(t.by).tracing == "map" for t in links)
+        if not edge.module.is_test and (is_traced_loop or is_repeated(edge.module, edge.site)):
             return True
     return False

@@ -54,12 +54,14 @@ drive a simulator or time each step; batches of outputs that are concatenated on
 import ast
 from collections.abc import Iterator
 
+from isomod.analysis.hints import is_demonstration
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import brief
 from isomod.analysis.values import Fact, Level, facts_of, place_of, traced_nodes
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.callbacks import unconditional_callback
 from isomod.matchers.boundary.stalls import stalls
+from isomod.matchers.boundary.steps import runs_each_step
 from isomod.matchers.boundary.sureness import hedged, surest
 from isomod.matchers.boundary.transfers import (
     Transfer,
@@ -111,6 +113,7 @@ def find(module: Module) -> Iterator[Match[None]]:
                 severity=Severity.NOTE,
                 traced_by=trace.sentence,
                 advice=_CALLBACK,
+                is_default=False,
             )
     for node in traced_nodes(module, ast.Subscript):
         if match := next(_under_trace(module, subscript_transfers(module, node)), None):
@@ -121,7 +124,8 @@ def find(module: Module) -> Iterator[Match[None]]:
             f"`{transfer.by}` waits for {brief(transfer.operand)} on each pass of the loop {loop},"
             f" so the device idles before the next {brief(stall.step.func)}"
         )
-        yield Match(module, transfer.node, message, None)
+        is_hot = not is_demonstration(module) and runs_each_step(module, transfer.node)
+        yield Match(module, transfer.node, message, None, is_default=is_hot)
 
 
 def _under_trace(module: Module, found: Iterator[Transfer]) -> Iterator[Match[None]]:

@@ -47,10 +47,14 @@ runs an inner loop, wrappers that are stored for later, and tests.
 import ast
 from collections.abc import Iterator
 
+from isomod.analysis.hints import is_demonstration
 from isomod.analysis.model.dataflow import free_reads, written_names
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.syntax import Loop, root_name, walk_all
+from isomod.analysis.model.syntax import Loop, last_name, root_name, walk_all
+from isomod.analysis.model.transforms import is_partial
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.boundary.passes import iterable_of
+from isomod.matchers.boundary.steps import runs_each_step
 from isomod.matchers.hoisting.jit_sites import JitSite, jit_sites
 
 CATEGORY = "compilation"
@@ -65,13 +69,23 @@ def find(module: Module) -> Iterator[Match[JitSite]]:
         if not loops or _leaves_loop_at_once(site, loops[0]) or _is_deliberate(site, loops[0]):
             continue
         built = f"`{site.transform.kind}` is built on each pass of this loop"
+        is_hot = runs_each_step(module, site.node)
         if site.recompiles(loops[0]):
             fresh = site.fresh_callable(loops[0])
             message = f"{built} around a new {fresh}, so each pass compiles again"
-            yield Match(module, site.node, message, site)
+            yield Match(module, site.node, message, site, is_default=is_hot)
         else:
             message = f"{built}; it compiles once, but each pass pays for slow dispatch"
-            yield Match(module, site.node, message, site, severity=Severity.NOTE)
+            is_hot = is_hot and _counts(loops[0]) and not is_demonstration(module)
+            yield Match(module, site.node, message, site, severity=Severity.NOTE, is_default=is_hot)
+
+
+def _counts(loop: Loop) -> bool:
+    """A loop over a collection is more often one over a few fields or axes than over steps."""
+    items = iterable_of(loop)
+    return not isinstance(items, ast.Attribute | ast.Subscript) and (
+        not isinstance(items, ast.Call) or last_name(items.func) in ("range", "trange", "count")
+    )
 
 
 def _leaves_loop_at_once(site: JitSite, loop: Loop) -> bool:
@@ -87,6 +101,11 @@ def _is_deliberate(site: JitSite, loop: Loop) -> bool:
         changing |= set(module.scopes.opened_by[loop].bindings)
     callees = [node.func for node in walk_all(code) if isinstance(node, ast.Call)]
     reads = [read for read in free_reads(module, code) if read.id in changing]
+    options = (k.value for layer in site.layers for k in getattr(layer.node, "keywords", []))
+    if any(read in reads for read in walk_all(options)) and not is_partial(
+        module, site.layers[0].node
+    ):
+        return True
     # What the loop calls differs by pass, so there is nothing to share.
     for callee in (site.layers[-1].node, *callees):
         if root_name(callee) in reads and (callee is site.layers[-1].node or callee in reads):

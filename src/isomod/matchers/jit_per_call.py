@@ -60,6 +60,7 @@ from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Instance, qualified_name, refers_to
 from isomod.analysis.model.syntax import last_name, root_name, walk_all, walk_tree
 from isomod.matchers import Fixes, Match, Severity
+from isomod.matchers.boundary.steps import Pace, repetition
 from isomod.matchers.hoisting.jit_sites import JitSite, jit_sites
 
 CATEGORY = "compilation"
@@ -83,10 +84,11 @@ def find(module: Module) -> Iterator[Match[JitSite]]:
         built = f"`{site.transform.kind}` wraps a new {fresh} on each call of `{function.name}`"
         if site.recompiles(function.node):
             message = f"{built}, so each call compiles again"
-            yield Match(module, site.node, message, site)
+            is_hot = repetition(module, site.node).pace >= Pace.UNKNOWN
+            yield Match(module, site.node, message, site, is_default=is_hot)
         else:
             message = f"{built}; it compiles once, but each call pays for slow dispatch"
-            yield Match(module, site.node, message, site, severity=Severity.NOTE)
+            yield Match(module, site.node, message, site, severity=Severity.NOTE, is_default=False)
 
 
 def _runs_once(site: JitSite, function: Function) -> bool:

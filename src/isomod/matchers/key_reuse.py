@@ -47,6 +47,7 @@ finding is a note without a fix.
 import ast
 from collections.abc import Iterator
 
+from isomod.analysis.hints import is_demonstration
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.scopes import Scope
 from isomod.analysis.model.syntax import brief, last_name
@@ -71,14 +72,16 @@ def find(module: Module) -> Iterator[Match[Scope]]:
             node = repeat.call if repeat and is_at_call else clash.second.call
             if node not in reported:
                 reported.add(node)
+                is_error = _repeats_numbers(clash) and not _spans_cells(clash)
                 yield Match(
                     module,
                     node,
                     _message(clash),
                     scope,
-                    severity=SEVERITY if _repeats_numbers(clash) else Severity.WARNING,
+                    severity=SEVERITY if is_error else Severity.WARNING,
                     advice=_ONE_KEY_A_LANE if _is_mapped(clash) else None,
                     excuse=excuse_for(clash),
+                    is_default=is_error or not is_demonstration(module),
                 )
 
 
@@ -89,6 +92,13 @@ def _is_mapped(clash: Clash) -> bool:
 def _repeats_numbers(clash: Clash) -> bool:
     """Two draws do, and so do two splits. A draw and a split break JAX's rule less visibly."""
     return clash.first.innermost.is_split == clash.second.innermost.is_split
+
+
+def _spans_cells(clash: Clash) -> bool:
+    """Two cells of a notebook are two experiments, unless both draw from the key directly."""
+    first, second = clash.first, clash.second
+    is_direct = not (first.helper or second.helper or first.is_split)
+    return not is_direct and first.module.cell(first.call) != second.module.cell(second.call)
 
 
 def _message(clash: Clash) -> str:

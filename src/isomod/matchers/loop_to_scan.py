@@ -69,7 +69,9 @@ def find(module: Module) -> Iterator[Match[Plan]]:
     for plan in plans(module):
         if plan.shape is Shape.RECURRENCE:
             names = ", ".join(f"`{carry.name}`" for carry in plan.carries)
-            cost = "compiled" if plan.is_traced else "dispatched"
+            cost = "compiled" if plan.is_traced else "run from Python"
             message = f"this loop only carries {names} forward, yet each step is {cost} on its own"
             severity = Severity.WARNING if plan.is_traced else SEVERITY
-            yield Match(module, plan.loop, message, plan, severity=severity)
+            yield Match(
+                module, plan.loop, message, plan, severity=severity, is_default=plan.is_long
+            )

@@ -57,7 +57,9 @@ ADVICE = "Write one pass as a function, and map it with `jax.vmap`."
 def find(module: Module) -> Iterator[Match[Plan]]:
     for plan in plans(module):
         if plan.shape is Shape.INDEPENDENT:
-            cost = "compiled" if plan.is_traced else "dispatched"
+            cost = "compiled" if plan.is_traced else "run from Python"
             message = f"the passes of this loop are independent, yet each is {cost} on its own"
             severity = Severity.WARNING if plan.is_traced else SEVERITY
-            yield Match(module, plan.loop, message, plan, severity=severity)
+            yield Match(
+                module, plan.loop, message, plan, severity=severity, is_default=plan.is_long
+            )

@@ -57,7 +57,7 @@ from isomod.analysis.model.syntax import brief, last_name, walk_tree
 from isomod.analysis.values import compiled_call
 from isomod.analysis.values.runnables import Runnable, compiled
 from isomod.matchers import Fixes, Match, Severity
-from isomod.matchers.boundary.steps import runs_each_step
+from isomod.matchers.boundary.steps import is_repeated
 
 CATEGORY = "memory"
 FIXES = Fixes.NEVER
@@ -77,7 +77,7 @@ def find(module: Module) -> Iterator[Match[None]]:
         if not isinstance(call, ast.Call) or not callees or any(c.may_donate for c in callees):
             continue
         replaced = _replaced(module, statement, call, callees[0])
-        if replaced and callees[0].program not in reported and runs_each_step(module, call):
+        if replaced and callees[0].program not in reported and is_repeated(module, call):
             reported.add(callees[0].program)
             message = (
                 f"each call of {brief(call.func)} replaces {' and '.join(map(brief, replaced))} "

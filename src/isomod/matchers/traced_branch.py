@@ -49,10 +49,11 @@ catches their errors.
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from isomod.analysis.hints import Hint
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.syntax import brief, is_literal
+from isomod.analysis.model.syntax import brief, is_literal, root_name
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.sureness import hedged
 from isomod.matchers.repairs.decisions import Decision, traced_decisions
@@ -100,15 +101,24 @@ def find(module: Module) -> Iterator[Match[Decision]]:
         match = Match(
             module, place, message, decision, traced_by=traced_by, advice=advice, excuse=excuse
         )
-        yield hedged(match, decision.fact, SEVERITY)
+        if decision.fact.is_array or _is_parameter(module, decision.value):
+            yield hedged(match, decision.fact, SEVERITY)
+        else:
+            message = f"if {brief(decision.value)} is one array, {message}"
+            unsure = replace(match, message=message, is_default=False)
+            yield hedged(unsure, decision.fact, Severity.WARNING)
+
+
+def _is_parameter(module: Module, value: ast.expr) -> bool:
+    """Or a field or an item of one."""
+    name = root_name(value)
+    return name is not None and all(isinstance(b, ast.arg) for b in module.bindings(name))
 
 
 def _advice_for_flag(module: Module, decision: Decision) -> str | None:
     """A flag that is only handed on, as to a dropout layer, is tested in Python further down."""
     value, user = decision.value, module.parent(decision.node)
-    is_parameter = isinstance(value, ast.Name) and all(
-        isinstance(binding, ast.arg) for binding in module.bindings(value)
-    )
+    is_parameter = isinstance(value, ast.Name) and _is_parameter(module, value)
     if is_parameter and decision.word in ("not", "bool", "and", "or") and not _is_default(decision):
         if not isinstance(user, ast.BinOp):
             return f"Make {brief(value)} a static argument of the compiled function."

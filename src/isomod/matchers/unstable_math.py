@@ -47,8 +47,11 @@ whose argument has a floor; NumPy and `math`; functions with a gradient of their
 import re
 from collections.abc import Iterator
 
+from isomod.analysis.hints import is_demonstration
+from isomod.analysis.model.certainty import Certainty
 from isomod.analysis.model.module import Module
 from isomod.matchers import Fixes, Match
+from isomod.matchers.numerics.differentiated import differentiated
 from isomod.matchers.numerics.formulas import Unstable, unstable_formulas
 from isomod.matchers.numerics.gradients import nan_gradients
 
@@ -61,7 +64,10 @@ def find(module: Module) -> Iterator[Match[Unstable]]:
     if module.is_test:
         return
     found = dict(unstable_formulas(module)) if re.search(r"\b(log(1p|2|10)?|exp)\b", text) else {}
-    if re.search(r"\b(where|select|sqrt|norm|a(rc)?(cos|sin))\(", text):
-        found.update(nan_gradients(module))
-    for node, unstable in found.items():
-        yield Match(module, node, unstable.problem, unstable, advice=unstable.advice)
+    has_suspects = re.search(r"\b(where|select|sqrt|norm|a(rc)?(cos|sin))\(", text)
+    gradients = nan_gradients(module) if has_suspects else {}
+    for node, unstable in (found | gradients).items():
+        message, is_default = unstable.problem, not is_demonstration(module)
+        if node in gradients and differentiated(module, node) is not Certainty.CERTAIN:
+            message, is_default = f"if a caller differentiates this, {message}", False
+        yield Match(module, node, message, unstable, advice=unstable.advice, is_default=is_default)

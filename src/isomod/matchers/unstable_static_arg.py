@@ -53,6 +53,7 @@ from isomod.analysis.model.syntax import brief
 from isomod.analysis.values import compiled_call, trace_at, value_of
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.static_arguments import fresh, unhashable
+from isomod.matchers.boundary.steps import runs_each_step
 from isomod.matchers.boundary.variation import changing
 
 CATEGORY = "static"
@@ -87,7 +88,8 @@ def find(module: Module) -> Iterator[Match[None]]:
                 continue  # The whole caller is traced once.
             elif kind := fresh(module, argument, call):
                 message = f"{subject} is a new {kind} each time, so each call compiles again"
-                yield Match(module, argument, message, None, advice=_SHARED)
+                is_hot = runs_each_step(module, call)
+                yield Match(module, argument, message, None, advice=_SHARED, is_default=is_hot)
             elif is_filtered and not value_of(module, argument).is_host:
                 continue
             elif reason := changing(module, argument):

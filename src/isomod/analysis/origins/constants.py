@@ -27,7 +27,7 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 }
 _FILLED = words("zeros ones empty full", "jax.numpy.") | words("zeros ones empty full", "numpy.")
 _SAMPLED = words("normal uniform randint", "jax.random.")
-_RANGES = words("builtins.range tqdm.trange numpy.arange jax.numpy.arange")
+_RANGES = words("builtins.range tqdm.trange tqdm.auto.trange numpy.arange jax.numpy.arange")
 _SAME_LENGTH = words("builtins.enumerate builtins.reversed builtins.list tqdm.tqdm tqdm.auto.tqdm")
 _SAME_SHAPE = words("jax.device_put jax.numpy.asarray jax.numpy.zeros_like jax.numpy.ones_like")
 

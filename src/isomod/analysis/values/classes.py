@@ -4,6 +4,7 @@ import ast
 import re
 from dataclasses import replace
 
+from isomod.analysis.model.names import qualified_name
 from isomod.analysis.origins.declared_kinds import Kind, annotated_kind
 from isomod.analysis.values.domain import (
     OUTER,
@@ -80,13 +81,21 @@ def traced_field(frame: Frame, owner: Object, name: str, level: Level) -> Value 
     """A declared field of a pytree that has passed into a transformation. None if it is static."""
     home, node = declared_fields(owner.cls)[name]
     text = ast.unparse(node)
-    if _STATIC_FIELD.search(text) or re.search(r": .*\b(ClassVar|Callable|str)\b", text):
+    if _is_declared_static(home, node) or re.search(r": .*\b(ClassVar|Callable|str)\b", text):
         return None
     marks = owner.cls.marks
     is_plain = any(_PLAIN_PYTREE.search(mark) for mark in marks)
     is_array = annotated_kind(node.annotation) is Kind.ARRAY
     form = Form.TREE if is_plain or is_array else Form.PART
     return as_annotated(home.frame, Data(level, form), node.annotation, frame.depth)
+
+
+def _is_declared_static(home: Cls, node: ast.AnnAssign) -> bool:
+    """Also where a function of the project, such as a partial of `field`, makes the field."""
+    if _STATIC_FIELD.search(ast.unparse(node)):
+        return True
+    maker = getattr(node.value, "func", None)
+    return maker is not None and not qualified_name(home.frame.module, maker)
 
 
 def as_annotated(home: Frame, value: Value, annotation: ast.expr | None, depth: int) -> Value:

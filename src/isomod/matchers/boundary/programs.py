@@ -49,9 +49,14 @@ class Cached:
         """Whether running a piece of code makes it anew, there or in a function that it calls."""
         if module.contains(node, self.origin):
             return True
-        home = self.module.function(self.origin)
-        calls = walk_executed(body_of(node) if isinstance(node, FunctionNode) else [node])
-        return any(edge.function == home for call in calls for edge in callees(module, call))
+        home, reached = self.module.function(self.origin), set[Function]()
+        pending = [(module, body_of(node) if isinstance(node, FunctionNode) else [node])]
+        for holder, code in pending:
+            edges = (edge for call in walk_executed(code) for edge in callees(holder, call))
+            for function in {edge.function for edge in edges if not edge.trace} - reached:
+                reached.add(function)
+                pending.append((function.module, function.body))
+        return home in reached
 
 
 def cached_traces(trace: Trace) -> Iterator[Cached]:

@@ -3,14 +3,15 @@
 import ast
 
 from isomod.analysis.library import about
-from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import Def
 from isomod.analysis.model.transforms import PARTIALS
-from isomod.analysis.values import callers, facts_of, library_name, value_of
+from isomod.analysis.values import facts_of, library_name, value_of
 from isomod.analysis.values.domain import Cls, Container, Data, Form, Object, Value
 from isomod.matchers.boundary.equality import compared_fields, equality
 from isomod.matchers.boundary.passes import is_short
 from isomod.matchers.boundary.sources import is_numpy_array, sources
+from isomod.matchers.boundary.steps import Pace, repetition
 
 
 def unhashable(module: Module, node: ast.expr) -> str | None:
@@ -30,7 +31,7 @@ def unhashable(module: Module, node: ast.expr) -> str | None:
 def fresh(module: Module, node: ast.expr, call: ast.Call) -> str | None:
     """Names a new object that compares by identity, where each run of the call gets another."""
     loops = module.loops(call)
-    if is_short(module, loops[0]) if loops else not _is_called_often(module.function(call)):
+    if is_short(module, loops[0]) if loops else repetition(module, call).pace is Pace.SELDOM:
         return None
     for source in sources(module, node):
         is_remade = loops[0] in module.loops(source) if loops else True
@@ -69,14 +70,3 @@ def _by_identity(module: Module, node: ast.AST) -> str | None:
     if isinstance(made, Cls) and equality(made) == "identity":
         return f"`{made.node.name}`"
     return None
-
-
-def _is_called_often(function: Function | None) -> bool:
-    if function is None or function.name in ("main", "__init__"):
-        return False
-    edges = {edge.site: edge.module for edge in callers(function)}
-    if len(edges) != 1:
-        return True
-    ((site, module),) = edges.items()
-    caller = module.function(site)
-    return bool(module.loops(site)) or (caller is not None and caller.name != "main")

@@ -1,35 +1,102 @@
-"""Host code that runs once for each step of a long computation."""
+"""How often host code runs, by the loops around it and around its callers."""
 
 import ast
+from dataclasses import dataclass
+from enum import IntEnum
 
-from isomod.analysis.model.module import Module
-from isomod.analysis.model.references import references
-from isomod.analysis.model.syntax import Def
+from isomod.analysis.hints import is_demonstration
+from isomod.analysis.model.codebase import remembered
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.syntax import Loop, walk_executed
+from isomod.analysis.observed.charges import REPEATS
+from isomod.analysis.observed.questions import passes_of, runs_of
 from isomod.analysis.origins.constants import passes
-from isomod.analysis.values import trace_at
+from isomod.analysis.values import callees, callers, trace_at
+from isomod.analysis.values.runnables import compiled
+from isomod.matchers.boundary.passes import always_run, is_short, iterable_of, pass_of
 
 _FEW_PASSES = 4
+_MAX_CALLS = 4
+# A function that this many places call is a utility, which more will call.
+_MANY_CALLERS = 3
+
+
+class Pace(IntEnum):
+    SELDOM = 0  # No long loop lies around it or its callers.
+    EACH_ROUND = 1  # Once for an epoch, a restart or an evaluation: each is many steps.
+    UNKNOWN = 2  # It is there for code outside the project to call.
+    EACH_STEP = 3
+
+
+@dataclass(frozen=True)
+class Repetition:
+    pace: Pace
+    module: Module | None = None
+    loop: Loop | None = None
+
+
+def repetition(module: Module, node: ast.AST) -> Repetition:
+    """The fastest over all routes, each judged by its innermost long loop."""
+    return _repetition(module, node, _MAX_CALLS)
 
 
 def runs_each_step(module: Module, node: ast.AST) -> bool:
-    """In a loop, or in a function that a loop calls."""
+    return repetition(module, node).pace is Pace.EACH_STEP
+
+
+def is_repeated(module: Module, node: ast.AST) -> bool:
+    """Whether a long loop or a run of the user's command is seen to come back to it."""
+    runs = runs_of(module, node)
+    if runs and runs.count:
+        return runs.count >= REPEATS and runs.was_eager
+    return repetition(module, node).loop is not None
+
+
+def is_long(module: Module, loop: Loop) -> bool:
+    if (seen := passes_of(module, loop)) and seen.starts:
+        return seen.mean > _FEW_PASSES
+    items = iterable_of(loop)
+    if is_short(module, loop):
+        return False
+    return items is None or any(n is None or n > _FEW_PASSES for n in passes(module, items))
+
+
+def _repetition(module: Module, node: ast.AST, hops: int) -> Repetition:
     if trace_at(module, node):
-        return False
-    if _is_in_long_loop(module, node):
-        return True
+        return Repetition(Pace.SELDOM)
+    for loop in module.loops(node):
+        if is_long(module, loop):
+            is_step = _is_always_run(module, node, pass_of(loop)) and not _holds_steps(module, loop)
+            return Repetition(Pace.EACH_STEP if is_step else Pace.EACH_ROUND, module, loop)
     function = module.function(node)
-    if function is None or not isinstance(function.node, Def):
-        return False
-    return any(
-        use.is_certain and not use.module.is_test and _is_in_long_loop(use.module, use.node)
-        for use in references(module, function.node)
-    )
+    if function is None or not hops:
+        return Repetition(Pace.SELDOM)
+    sites = {edge.site: edge.module for edge in callers(function) if not edge.module.is_test}
+    found = [_repetition(home, site, hops - 1) for site, home in sites.items()]
+    is_utility = (not sites and not function.name.startswith("_")) or len(sites) >= _MANY_CALLERS
+    if hops == _MAX_CALLS and is_utility and not is_demonstration(module):
+        found.append(Repetition(Pace.UNKNOWN))
+    fastest = max(found, key=lambda one: one.pace, default=Repetition(Pace.SELDOM))
+    looped = max((one for one in found if one.loop), key=lambda one: one.pace, default=fastest)
+    return Repetition(fastest.pace, looped.module, looped.loop)
 
 
-def _is_in_long_loop(module: Module, node: ast.AST) -> bool:
+def _is_always_run(module: Module, node: ast.AST, body: list[ast.AST]) -> bool:
+    return any(part is node or part is module.statement(node) for part in always_run(body))
+
+
+@remembered
+def _holds_steps(module: Module, loop: Loop) -> bool:
+    """Whether each pass has a long loop of compiled calls, itself or in a callee."""
+    parts = [(module, pass_of(loop))]
+    called: dict[Function, None] = {}
+    for node in always_run(pass_of(loop)):
+        called |= {edge.function: None for edge in callees(module, node) if not edge.trace}
+    parts += [(function.module, function.body) for function in called]
     return any(
-        isinstance(loop, ast.While)
-        or any(count is None or count > _FEW_PASSES for count in passes(module, loop.iter))
-        for loop in module.loops(node)
-        if isinstance(loop, ast.For | ast.While)
+        isinstance(inner, ast.For | ast.While)
+        and is_long(home, inner)
+        and any(compiled(home, c.func) for c in walk_executed([inner]) if isinstance(c, ast.Call))
+        for home, body in parts
+        for inner in always_run(body)
     )

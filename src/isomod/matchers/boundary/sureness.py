@@ -11,7 +11,8 @@ from typing import TypeVar
 
 from isomod.analysis.library.actions import words
 from isomod.analysis.model.callers import calls_named
-from isomod.analysis.model.module import Module
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import (
     brief,
     has_star_arguments,
@@ -27,8 +28,11 @@ SubjectT = TypeVar("SubjectT")
 
 # Code that asks these has another way for the kind of value that it cannot handle.
 _ABOUT_TYPES = words(
-    "isinstance issubclass issubdtype isdtype dtype hasattr callable type isscalar"
+    "isinstance issubclass issubdtype isdtype dtype hasattr callable type isscalar is_array"
 )
+_CACHES = words("cache lru_cache cached_property", "functools.")
+# Further down from the transformation, a choice is often one that its caller has ruled out.
+_NEAR = 2
 
 
 def surest(facts: Iterable[Fact]) -> Fact | None:
@@ -39,12 +43,25 @@ def surest(facts: Iterable[Fact]) -> Fact | None:
 
 def hedged(match: Match[SubjectT], fact: Fact, severity: Severity) -> Match[SubjectT]:
     """`severity` is that of the certain fault."""
-    if not fact.doubts:
+    path = [f for link in fact.trace.chain for f in link.path] if fact.trace else []
+    if fact.doubts:
+        condition = _condition(fact.doubts[-1])
+    elif cached := next(filter(_is_cached, path), None):
+        condition = f"unless `{cached.name}` is in its cache by then"
+    else:
         return replace(match, severity=severity)
-    lesser = Severity.WARNING if severity is Severity.ERROR else severity
     return replace(
-        match, message=f"{_condition(fact.doubts[-1])}, {match.message}", severity=lesser
+        match,
+        message=f"{condition}, {match.message}",
+        severity=Severity.WARNING if severity is Severity.ERROR else severity,
+        is_default=match.is_default and len(fact.doubts) == 1 and len(path) <= _NEAR,
     )
+
+
+def _is_cached(function: Function) -> bool:
+    decorators = getattr(function.node, "decorator_list", [])
+    names = (qualified_name(function.module, getattr(d, "func", d)) for d in decorators)
+    return any(name in _CACHES for name in names)
 
 
 def _condition(doubt: Doubt) -> str:
@@ -66,8 +83,29 @@ def _is_a_choice(doubt: Doubt, fact: Fact) -> bool:
         return is_offered and _may_be_passed(module, node)
     if doubt.is_of_callee or not isinstance(node, ast.expr):
         return False
+    if _rules_out_the_trace(node, doubt.holds, fact):
+        return False
     return not _is_fallback(node, doubt.holds) and not any(
         last_name(part) in _ABOUT_TYPES for part in walk_tree(node)
+    )
+
+
+def _rules_out_the_trace(test: ast.expr, holds: bool, fact: Fact) -> bool:
+    """As `not is_parallel` does inside a `pmap` that runs only `if is_parallel`."""
+    flag, value = _flag(test, holds)
+    for link in fact.trace.chain if fact.trace and flag else ():
+        for outer in link.module.ancestors(link.site):
+            if isinstance(outer, ast.If):
+                is_in_body = any(link.module.contains(part, link.site) for part in outer.body)
+                if _flag(outer.test, is_in_body) == (flag, not value):
+                    return True
+    return False
+
+
+def _flag(test: ast.expr, holds: bool) -> tuple[str | None, bool]:
+    is_negated = isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not)
+    return (
+        _flag(getattr(test, "operand", test), not holds) if is_negated else (last_name(test), holds)
     )
 
 

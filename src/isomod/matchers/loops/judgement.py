@@ -3,15 +3,17 @@
 import ast
 
 from isomod.analysis.effects.calls import reach_of
-from isomod.analysis.hints import Hint
+from isomod.analysis.hints import Hint, is_demonstration
 from isomod.analysis.library import about
 from isomod.analysis.library.actions import KeyUse
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import brief, last_name, walk_all, walk_tree
+from isomod.analysis.origins.constants import passes
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import Basis
 from isomod.analysis.values import trace_at
+from isomod.matchers.boundary.passes import iterable_of
 from isomod.matchers.loops import LookAlike, screening
 from isomod.matchers.loops.columns import Column
 from isomod.matchers.loops.domain import literal_count
@@ -23,6 +25,8 @@ from isomod.matchers.loops.settling import passes_to_settle
 # Unrolling this many passes costs less than the reader's time.
 _FEW_INDEPENDENT_PASSES = 3
 _FEW_STEPS = 4
+# From this many passes on, a loop is slow to compile, or slow to run outside `jit`.
+_UNROLLED, _DISPATCHED = 10, 200
 _SEQUENCES = (Kind.ARRAY, Kind.NUMPY, Kind.NUMBERS)
 _BRANCHING = frozenset({"jax.lax.while_loop", "jax.lax.cond", "jax.lax.switch"})
 # Flax, Haiku and Optax all promise that these are pure.
@@ -42,6 +46,7 @@ def judge(plan: Plan) -> None:
         is_sweep = not plan.is_traced and all(_holds_keys(plan, c) for c in plan.columns)
         plan.shape = Shape.SEED_SWEEP if is_sweep else Shape.INDEPENDENT
         _judge_independent(plan)
+    plan.is_long = _is_long(plan)
     refuse = plan.hazards.refuse
     if plan.hazards.opaque and screening.is_in_framework_module(module, plan.loop):
         callee = brief(plan.hazards.opaque[0])
@@ -89,6 +94,21 @@ def _require_work(plan: Plan) -> None:
     few = _FEW_STEPS if plan.carries or plan.hazards.refusals else _FEW_INDEPENDENT_PASSES
     if count is not None and count <= few:
         raise LookAlike("it makes a few fixed passes")
+
+
+def _is_long(plan: Plan) -> bool:
+    module, sources = plan.module, plan.domain.sequences
+    items = iterable_of(plan.loop)
+    counts = passes(module, items) if items else {None}
+    if is_demonstration(module):
+        return False
+    if None not in counts:
+        return max(filter(None, counts), default=0) >= (
+            _UNROLLED if plan.is_traced else _DISPATCHED
+        )
+    names = (last_name(node) for source in sources for node in walk_all(source.bounds))
+    is_over_rows = bool(plan.carries) and any(c.kind is Kind.ARRAY for c in plan.columns)
+    return plan.shape is Shape.SEED_SWEEP or is_over_rows or Hint.COUNTS_STEPS.fits(*names)
 
 
 def _is_jax_code(plan: Plan) -> bool:

@@ -53,6 +53,8 @@ class Plan:
     hazards: Hazards = field(default_factory=Hazards)
     shape: Shape = Shape.INDEPENDENT
     is_traced: bool = False
+    # Whether the source shows enough passes for a rewrite to matter.
+    is_long: bool = False
     # What each variable holds at the end of a pass.
     final: dict[str, Symbol] = field(default_factory=dict)
     # Branches that single out the first pass, each with its value there.

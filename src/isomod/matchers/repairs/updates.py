@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from isomod.analysis.hints import is_demonstration
 from isomod.analysis.library.actions import words
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.dataflow import live_after
@@ -63,7 +64,8 @@ def lost_results(module: Module) -> Iterator[Update]:
         if isinstance(parent, ast.ListComp) and parent.elt is call:
             parent = module.parent(parent)
         if isinstance(parent, ast.Expr):
-            if not _is_displayed(module, parent) and not _is_expected_to_fail(module, parent):
+            is_meant = _is_displayed(module, parent) or _is_expected_to_fail(module, parent)
+            if not is_meant and not _is_only_updated(module, array):
                 yield Update(Fault.DISCARDED, call, array)
         elif isinstance(parent, ast.Assign) and _is_never_read(module, parent):
             yield Update(Fault.UNREAD, call, array)
@@ -152,6 +154,15 @@ def _is_never_read(module: Module, statement: ast.Assign) -> bool:
         return False
     is_inspected = any(getattr(node, "id", "") == "locals" for node in walk_all(function.body))
     return not is_inspected and target.id not in live_after(module, statement)
+
+
+def _is_only_updated(module: Module, array: ast.expr) -> bool:
+    """An example's array that nothing else reads is dead code, with the update or without."""
+    if not isinstance(array, ast.Name) or module.owner(array) is not module.scopes.top:
+        return False
+    users = (module.parent(read) for read in module.reads(module.scopes.top, array.id))
+    is_unread = all(getattr(user, "attr", None) == "at" for user in users)
+    return is_unread and is_demonstration(module)
 
 
 def _is_displayed(module: Module, statement: ast.Expr) -> bool:
