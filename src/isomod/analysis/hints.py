@@ -30,6 +30,7 @@ class Hint(Enum):
     )
     SHOWS_OR_TESTS = (
         r"(^|/)(examples?|demos?|tutorials?|docs?(_\w+)?|tests?|testing)/|(^|/)test_|_test\.\w+$"
+        r"|(^|/)(example|demo)(\.\w+)?$"
     )
 
     # Timing

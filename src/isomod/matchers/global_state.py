@@ -78,7 +78,10 @@ def find(module: Module) -> Iterator[Match[None]]:
                 f"compiled code keeps the old {name} if it changes {where} after the first call"
             )
             severity = Severity.WARNING
-        match = Match(module, read.node, message, None, traced_by=read.trace.sentence)
+        is_sure = severity is SEVERITY
+        match = Match(
+            module, read.node, message, None, traced_by=read.trace.sentence, is_default=is_sure
+        )
         yield hedged(match, read.fact, severity)
     for call, action, trace, fact in impure_calls(module):
         if action is Action.CLOCK:

@@ -51,6 +51,7 @@ notebook's initialisers, tests and benchmarks.
 import ast
 from collections.abc import Iterator
 
+from isomod.analysis.hints import is_demonstration
 from isomod.analysis.library import about
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.syntax import brief
@@ -83,7 +84,8 @@ def find(module: Module) -> Iterator[Match[Function]]:
             message = (
                 f"`{function.name}` draws from {source}, so its callers cannot choose the draws"
             )
-            yield Match(module, place, message, function, is_default=_runs_again(function))
+            is_default = _runs_again(function) and not is_demonstration(module)
+            yield Match(module, place, message, function, is_default=is_default)
 
 
 def _runs_again(function: Function) -> bool:

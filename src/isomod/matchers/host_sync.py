@@ -141,6 +141,7 @@ def _under_trace(module: Module, found: Iterator[Transfer]) -> Iterator[Match[No
                 traced_by=fact.traced_by,
                 advice=advice,
                 yields_to=("dynamic-shape",),
+                is_default=problem is _FAILS,
             )
             yield hedged(match, fact, Severity.ERROR if problem is _FAILS else Severity.WARNING)
 

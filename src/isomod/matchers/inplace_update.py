@@ -42,6 +42,7 @@ Not reported: NumPy arrays, lists and dicts; `jax.new_ref`, Pallas refs and NNX 
 change in place; the last value of a notebook cell; and code that expects the error.
 """
 
+import ast
 from collections.abc import Iterator
 
 from isomod.analysis.model.module import Module
@@ -75,4 +76,20 @@ def find(module: Module) -> Iterator[Match[Update]]:
     for update in (*item_assignments(module), *lost_results(module)):
         message, advice = _TEXTS[update.fault]
         message = message.format(brief(update.array))
-        yield Match(module, update.node, message, update, traced_by=update.traced_by, advice=advice)
+        is_harmless = update.fault is Fault.UNREAD and _is_made_here(module, update.array)
+        yield Match(
+            module,
+            update.node,
+            message,
+            update,
+            severity=Severity.WARNING if is_harmless else SEVERITY,
+            traced_by=update.traced_by,
+            advice=advice,
+            is_default=not is_harmless,
+        )
+
+
+def _is_made_here(module: Module, array: ast.expr) -> bool:
+    """No caller can be waiting for the update of such an array."""
+    bindings = module.bindings(array) if isinstance(array, ast.Name) else []
+    return bool(bindings) and not any(isinstance(binding, ast.arg) for binding in bindings)

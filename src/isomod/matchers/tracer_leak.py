@@ -40,9 +40,11 @@ and Equinox modules, and tests.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import brief
+from isomod.analysis.values import Level
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.leaks import leaks
 from isomod.matchers.boundary.sureness import hedged
@@ -67,4 +69,7 @@ def find(module: Module) -> Iterator[Match[None]]:
         traced_by = leak.trace.at(leak.trace.own_level).sentence
         advice = _ADVICE_BY_ENDING.get(leak.trace.by[-4:])
         match = Match(module, leak.node, message, None, traced_by=traced_by, advice=advice)
-        yield hedged(match, leak.fact, SEVERITY)
+        # Under `grad` alone the function runs on each call, and most often sets the value anew.
+        is_staged = leak.trace.level > Level.DIFFERENTIATED
+        match = replace(match, is_default=is_staged)
+        yield hedged(match, leak.fact, SEVERITY if is_staged else Severity.WARNING)

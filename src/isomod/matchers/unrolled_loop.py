@@ -45,7 +45,9 @@ import ast
 from collections.abc import Iterator
 from typing import get_args
 
+from isomod.analysis.effects.calls import reach_of
 from isomod.analysis.hints import Hint
+from isomod.analysis.library.actions import Action
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import (
     Comprehension,
@@ -97,6 +99,8 @@ def _is_exempt(module: Module, loop: Loop) -> bool:
     if any(isinstance(node, ast.Break | ast.Return) for node in walk_executed([loop])):
         return True
     if any(clause.ifs for clause in _clauses(loop) if isinstance(clause, ast.comprehension)):
+        return True
+    if any(effect.action is Action.IO for effect in reach_of(module, [loop]).effects()):
         return True
     header = " ".join(ast.unparse(clause.iter) for clause in _clauses(loop))
     return Hint.COUNTS_LAYERS.fits(header)

@@ -52,6 +52,7 @@ from isomod.analysis.model.certainty import Certainty
 from isomod.analysis.model.module import Module
 from isomod.matchers import Fixes, Match
 from isomod.matchers.numerics.differentiated import differentiated
+from isomod.matchers.numerics.dtypes import may_have_x64
 from isomod.matchers.numerics.formulas import Unstable, unstable_formulas
 from isomod.matchers.numerics.gradients import nan_gradients
 
@@ -68,6 +69,7 @@ def find(module: Module) -> Iterator[Match[Unstable]]:
     gradients = nan_gradients(module) if has_suspects else {}
     for node, unstable in (found | gradients).items():
         message, is_default = unstable.problem, not is_demonstration(module)
+        is_default = is_default and (node in gradients or not may_have_x64(module))
         if node in gradients and differentiated(module, node) is not Certainty.CERTAIN:
             message, is_default = f"if a caller differentiates this, {message}", False
         yield Match(module, node, message, unstable, advice=unstable.advice, is_default=is_default)

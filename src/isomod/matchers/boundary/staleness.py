@@ -87,7 +87,17 @@ def _stale(module: Module, name: ast.Name, read: ast.expr, fact: Fact) -> Iterat
             answers = (outdates(change, cached) for cached in cached_traces(fact.trace))
             if not _puts_back(change) and (certainty := max(answers, default=Certainty.UNKNOWN)):
                 trace = fact.trace.at(Level.STAGED)
+                if _may_keep_part(change, place) or change.module.source.notebook not in (
+                    None,
+                    module.source.notebook,
+                ):
+                    certainty = Certainty.POSSIBLE
                 yield StaleRead(_shortened(read, place, change), change, trace, fact, certainty)
+
+
+def _may_keep_part(change: Change, place: Place) -> bool:
+    """A field that is set whole, or of which one key is, may hold the same where it is read."""
+    return isinstance(place.owner, Cls) and len(place.path) != len(change.place.path)
 
 
 def _constructs(change: Change) -> bool:

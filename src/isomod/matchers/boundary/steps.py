@@ -73,7 +73,8 @@ def _repetition(module: Module, node: ast.AST, hops: int) -> Repetition:
         return Repetition(Pace.SELDOM)
     sites = {edge.site: edge.module for edge in callers(function) if not edge.module.is_test}
     found = [_repetition(home, site, hops - 1) for site, home in sites.items()]
-    is_utility = (not sites and not function.name.startswith("_")) or len(sites) >= _MANY_CALLERS
+    is_offered = not sites and bool(function.node.args.args)
+    is_utility = (is_offered or len(sites) >= _MANY_CALLERS) and not function.name.startswith("_")
     if hops == _MAX_CALLS and is_utility and not is_demonstration(module):
         found.append(Repetition(Pace.UNKNOWN))
     fastest = max(found, key=lambda one: one.pace, default=Repetition(Pace.SELDOM))

@@ -18,7 +18,9 @@ from isomod.matchers.loops import LookAlike
 from isomod.matchers.loops.sinks import Sink
 from isomod.matchers.loops.values import Symbol
 
-_JOINS = words("concatenate append vstack hstack pad tile repeat kron stack", "jax.numpy.")
+_JOINS = words(
+    "concatenate append vstack hstack pad tile repeat kron stack convolve polymul", "jax.numpy."
+)
 _OTHER_RANK = words("expand_dims squeeze sum mean max min prod any all tensordot outer")
 _RESTORES_SIZE = re.compile(r"\.at\[|concatenate|stack|append\(jnp|np\.append|pad\(|array\(")
 

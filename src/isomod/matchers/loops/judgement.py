@@ -102,13 +102,18 @@ def _is_long(plan: Plan) -> bool:
     counts = passes(module, items) if items else {None}
     if is_demonstration(module):
         return False
-    if None not in counts:
+    bounds = [node for source in sources for node in walk_all(source.bounds)]
+    # A field is a setting, and its default says little of what users choose.
+    if None not in counts and not any(isinstance(node, ast.Attribute) for node in bounds):
         return max(filter(None, counts), default=0) >= (
             _UNROLLED if plan.is_traced else _DISPATCHED
         )
-    names = (last_name(node) for source in sources for node in walk_all(source.bounds))
     is_over_rows = bool(plan.carries) and any(c.kind is Kind.ARRAY for c in plan.columns)
-    return plan.shape is Shape.SEED_SWEEP or is_over_rows or Hint.COUNTS_STEPS.fits(*names)
+    return (
+        plan.shape is Shape.SEED_SWEEP
+        or is_over_rows
+        or Hint.COUNTS_STEPS.fits(*map(last_name, bounds))
+    )
 
 
 def _is_jax_code(plan: Plan) -> bool:
