@@ -57,7 +57,7 @@ def tree(*leaves, type="builtins.dict", **more):
 
 
 def function(**more):
-    return Held(form=Form.FUNCTION, type="builtins.function", is_hashable=True, **more)
+    return Held(form=Form.FUNCTION, type="builtins.function", is_frozen=True, **more)
 
 
 def observed(codebase, seen=None):

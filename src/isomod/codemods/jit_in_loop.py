@@ -5,7 +5,7 @@ import ast
 from isomod.analysis.effects.calls import reach_of
 from isomod.analysis.effects.state import StateRead, attribute_stores, is_constant, state_reads
 from isomod.analysis.model.dataflow import free_reads, is_bound_before, written_names
-from isomod.analysis.model.module import Module
+from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import (
     FunctionNode,
@@ -15,11 +15,12 @@ from isomod.analysis.model.syntax import (
     root_name,
     walk_executed,
 )
+from isomod.codemods.compiling.steps import compile_step_around
 from isomod.codemods.editing import layout
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.hoisting.capture_order import require_same_value_at_calls
 from isomod.codemods.hoisting.captures import Arguments, pass_as_arguments
-from isomod.codemods.hoisting.loop_state import loop_assumptions
+from isomod.codemods.hoisting.loop_state import loop_assumptions, refuse_indirect_changes
 from isomod.codemods.hoisting.purity import (
     first_computation,
     require_plain_options,
@@ -30,8 +31,12 @@ from isomod.matchers.hoisting.jit_sites import JitSite, core_function
 from isomod.rewrite import Declined, Rewrite
 
 
-def rewrite(match: Match[JitSite], editor: Editor) -> Rewrite:
+def rewrite(match: Match[JitSite | Function | None], editor: Editor) -> Rewrite:
     site = match.subject
+    if site is None:
+        return compile_step_around(match.node, editor)
+    if isinstance(site, Function):
+        raise Declined(f"what `{site.name}` captures has to become arguments, for all its callers")
     require_plain_options(site)
     innermost, *outer = site.module.loops(site.node)
     for loop in reversed(outer):
@@ -57,7 +62,7 @@ def _hoist(site: JitSite, loop: Loop, editor: Editor) -> Rewrite:
             for read in state_reads(reach)
             if read.node not in changing and not is_constant(read, reach)
         ]
-        _refuse_indirect_changes(module, loop, state)
+        refuse_indirect_changes(module, loop, state)
         assumptions += loop_assumptions(module, loop, {node for _, node in reach.nodes()}, state)
         require_same_value_at_calls(site, loop, changing)
         arguments = pass_as_arguments(site, changing, editor)
@@ -173,13 +178,6 @@ def _may_be_none(module: Module, name: ast.Name | None) -> bool:
         if value and any(word in ast.unparse(value) for word in ("None", "Optional")):
             return True
     return False
-
-
-def _refuse_indirect_changes(module: Module, loop: Loop, state: list[StateRead]) -> None:
-    for read in state:
-        if isinstance(read.node, ast.Name) and read.module is module:
-            if any(module.contains(loop, binding) for binding in module.bindings(read.node)):
-                raise Declined(f"a function that it calls reads `{read.name}`, which the loop sets")
 
 
 def _is_visible_in(frame: ast.AST, module: Module, read: StateRead) -> bool:

@@ -8,10 +8,17 @@ from isomod.analysis.effects.state import StateRead, is_constant, state_reads
 from isomod.analysis.model.dataflow import free_reads, written_names
 from isomod.analysis.model.module import Function
 from isomod.analysis.model.syntax import Def, brief, is_literal, last_name, walk_all
+from isomod.codemods.compiling.steps import compile_step_around
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.hoisting import placement
 from isomod.codemods.hoisting.capture_order import require_same_value_at_calls
 from isomod.codemods.hoisting.captures import pass_as_arguments, takes_arguments
+from isomod.codemods.hoisting.helpers import (
+    assumptions_in,
+    enclosing_home,
+    private_helpers,
+    take_in,
+)
 from isomod.codemods.hoisting.purity import (
     first_computation,
     require_plain_options,
@@ -22,18 +29,22 @@ from isomod.matchers.hoisting.jit_sites import JitSite
 from isomod.rewrite import Declined, Rewrite
 
 
-def rewrite(match: Match[JitSite], editor: Editor) -> Rewrite:
+def rewrite(match: Match[JitSite | None], editor: Editor) -> Rewrite:
     site, module = match.subject, match.module
+    if site is None:
+        return compile_step_around(match.node, editor)
     function = module.function(site.node)
     if function is None or not isinstance(function.node, Def):
         raise Declined("it is built inside a lambda")
     require_plain_options(site)
-    code = site.rebuilt_code(function.node)
+    helpers = private_helpers(site, function)
+    code = [*helpers, *site.rebuilt_code(function.node)]
     _require_movable(site, function, code)
     # Such as `jax.devices()`, which at import would start the backend.
     if computed := first_computation(site, code):
         raise Declined(f"{brief(computed)} would be evaluated earlier, and only once")
-    local = _local_reads(site, function, code)
+    outer = enclosing_home(function, code)
+    local = _local_reads(site, function, code, outer)
     receivers = [read for read in local if module.bindings(read) == [function.receiver]]
     constants = [] if takes_arguments(site) else [read for read in local if _literal(site, read)]
     captured = [read for read in local if read not in receivers and read not in constants]
@@ -42,7 +53,9 @@ def rewrite(match: Match[JitSite], editor: Editor) -> Rewrite:
     assumptions = tracing_assumptions(site, reach)
     state = [r for r in state_reads(reach) if r.node not in (*captured, *constants)]
     attributes = [read for read in state if read.is_on_instance or read.node in receivers]
-    for read in state:
+    if outer:
+        assumptions += assumptions_in(outer, reach, state)
+    for read in () if outer else state:
         if not (receivers and read in attributes) and not is_constant(read, reach):
             raise Declined(f"it reads {brief(read.node)}, which may change between calls")
     constructor = placement.constructor_of(function, code) if receivers else None
@@ -50,15 +63,21 @@ def rewrite(match: Match[JitSite], editor: Editor) -> Rewrite:
         placement.require_fixed_attributes(constructor, attributes)
 
     require_same_value_at_calls(site, function.node, captured)
-    arguments = pass_as_arguments(site, captured, editor)
+    arguments = pass_as_arguments(site, captured, editor, helpers)
     unused = _inline_constants(site, constants, editor)
-    if constructor:
+    take_in(site, helpers, editor)
+    if outer:
+        name = editor.fresh_name(_wanted_name(site, function))
+        pieces = _cut_wrapper(site, function, name, unused, editor)
+        editor.insert_definition(function.node, "\n".join(pieces))
+    elif constructor:
         _move_to_constructor(site, function, constructor, unused, editor)
     else:
         _move_to_module(site, function, unused, editor)
 
     held = _listed(attributes) if constructor else ""
-    public = _listed([read for read in state if _may_be_set_by_callers(read)])
+    public = _listed([read for read in state if _may_be_set_by_callers(read) and not outer])
+    home = f"`{outer.name}`" if outer else "the constructor" if constructor else "the module"
     risks = [
         *([f"callers that set {public} would no longer affect the result"] if public else []),
         *(["its instances could no longer be pickled or copied"] if constructor else []),
@@ -75,7 +94,7 @@ def rewrite(match: Match[JitSite], editor: Editor) -> Rewrite:
         spans_devices=site.transform.kind == "pmap",
         unsafe=", and ".join(risks) or None,
         explanation=(
-            f"The wrapper is now built once, in the {'constructor' if constructor else 'module'}. "
+            f"The wrapper is now built once, in {home}. "
             "All that it still captures is fixed by then, so one trace serves every call with the "
             f"same shapes.{arguments.describe()}"
         ),
@@ -114,13 +133,16 @@ def _require_movable(site: JitSite, function: Function, code: list[ast.AST]) -> 
         raise Declined(f"`{function.name}` can be suspended while the wrapper is in use")
 
 
-def _local_reads(site: JitSite, function: Function, code: list[ast.AST]) -> list[ast.Name]:
+def _local_reads(
+    site: JitSite, function: Function, code: list[ast.AST], outer: Function | None
+) -> list[ast.Name]:
     """What the code reads of the variables that it will leave behind."""
     module, own = site.module, written_names(site.module, code)
     reads = [
         read
         for read in free_reads(module, code)
         if module.owner(read) not in (None, module.scopes.top) and read.id not in own
+        if outer is None or module.owner(read) is function.scope
     ]
     for read in reads:
         if any(

@@ -11,7 +11,7 @@ from isomod.codemods.editing.render import render
 from isomod.engine.checking import finding, matches
 from isomod.engine.citations import in_cells
 from isomod.engine.commands import launcher_of, settle_target
-from isomod.engine.forms import is_for_speed
+from isomod.engine.forms import innermost_first, is_for_speed
 from isomod.engine.memory import Memory, circumstances
 from isomod.engine.payoff import Stopwatch
 from isomod.engine.proposals import Proposal, forms_of
@@ -73,6 +73,7 @@ class Fixer(Rounds[Codebase, Match[object], Rewrite]):
         return self._outcomes.runs.measurement(self.launcher(), command, contents, mode)
 
     def _ranked(self, sites: list[list[Proposal[Rewrite]]]) -> list[list[Proposal[Rewrite]]]:
+        sites = innermost_first(self._current, sites)
         timed = [forms for forms in sites if is_for_speed(forms[0])]
         choices = [[form.rewrite for form in forms] for forms in timed]
         for forms, order in zip(timed, self._stopwatch().ranked(choices), strict=True):

@@ -3,8 +3,14 @@
 from collections.abc import Sequence
 from typing import Generic
 
+from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.model.syntax import Located
+from isomod.analysis.observed.assumptions import nodes_in
 from isomod.engine.proposals import Proposal, RewriteT
 from isomod.engine.rules import FOR_SPEED, rule_named
+from isomod.rewrite import Rewrite, Span
+from isomod.verify.instrument import overlaps
 
 
 def is_for_speed(proposal: Proposal[RewriteT]) -> bool:
@@ -34,3 +40,28 @@ class Sites(Generic[RewriteT]):
 def _are_rivals(new: Proposal[RewriteT], site: Sequence[Proposal[RewriteT]]) -> bool:
     is_new_rule = all(new.finding.rule != form.finding.rule for form in site)
     return is_new_rule and is_for_speed(new) and is_for_speed(site[0])
+
+
+def innermost_first(
+    codebase: Codebase, sites: list[list[Proposal[Rewrite]]]
+) -> list[list[Proposal[Rewrite]]]:
+    """A site that calls another waits for the next round: it may not pay once that is fast."""
+    timed = [forms[0] for forms in sites if is_for_speed(forms[0]) and codebase.observations]
+    reached = {id(one): _reached(codebase, one.rewrite) for one in timed}
+
+    def calls(outer: Proposal[Rewrite], inner: Proposal[Rewrite]) -> bool:
+        span = inner.rewrite.regions[0].span
+        return any(overlaps(span, part) for part in reached.get(id(outer), ()))
+
+    ready = [
+        forms
+        for forms in sites
+        if not any(one is not forms[0] and calls(forms[0], one) for one in timed)
+    ]
+    return ready or sites
+
+
+def _reached(codebase: Codebase, rewrite: Rewrite) -> list[Span]:
+    span = rewrite.regions[0].span
+    parts = reach_of(codebase.module(span.path), nodes_in(codebase, span)).parts[1:]
+    return [home.span(node) for home, nodes in parts for node in nodes if isinstance(node, Located)]

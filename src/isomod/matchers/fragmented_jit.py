@@ -14,7 +14,7 @@ clip = jax.jit(lambda g: jnp.clip(g, -1, 1))
 descend = jax.jit(lambda w, g: w - 0.1 * g)
 
 
-def train_step(w, x):
+def train_step(w: jax.Array, x: jax.Array):
     g = gradient(w, x)
     return descend(w, clip(g))
 
@@ -37,7 +37,7 @@ descend = jax.jit(lambda w, g: w - 0.1 * g)
 
 
 @jax.jit
-def train_step(w, x):
+def train_step(w: jax.Array, x: jax.Array):
     g = gradient(w, x)
     return descend(w, clip(g))
 
@@ -47,6 +47,8 @@ def train(w, batches):
         w = train_step(w, x)
     return w
 ```
+
+The fix is that of `missing-jit`, and is refused for the same reasons.
 
 A chain is three or more calls of jitted functions that pass values to each other, with only JAX
 code between them. A step is the body of a loop, or a function that a loop calls.
@@ -72,7 +74,7 @@ from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.steps import is_repeated
 
 CATEGORY = "compilation"
-FIXES = Fixes.NEVER
+FIXES = Fixes.SOMETIMES
 SEVERITY = Severity.NOTE
 ADVICE = "Put these calls in one function, and jit that. The inner `jit`s can stay."
 
@@ -94,7 +96,7 @@ def find(module: Module) -> Iterator[Match[None]]:
                     f"each step dispatches {len(chain)} compiled pieces one after another "
                     f"({names}), which XLA cannot fuse"
                 )
-                yield Match(module, first, message, None, is_default=False)
+                yield Match(module, first, message, None, is_default=False, costly=tuple(chain))
 
 
 def _chains(module: Module, block: list[ast.stmt]) -> Iterator[list[ast.Call]]:

@@ -7,42 +7,39 @@ makes the device wait for Python on every run.
 Outside a trace, JAX runs ahead of the device. Fetching a result on each step of a loop stops that:
 the device idles while Python prepares the next step.
 
+Keep such results, and fetch them after the loop. The fix is for values that Python takes one by
+one, from the elements of an array or in neighbouring statements. It fetches them at once.
+
 Before:
 
 ```python
 import jax
+import jax.numpy as jnp
 
 
-@jax.jit
-def step(w):
-    return 0.9 * w, (w**2).sum()
-
-
-def train(w, steps):
-    losses = []
-    for _ in range(steps):
-        w, loss = step(w)
-        losses.append(float(loss))
-    return w, losses
+def count_above(xs, limit=0):
+    scores = jnp.tanh(xs)
+    count = 0
+    for score in scores:
+        if score > limit:
+            count += 1
+    return count
 ```
 
 After:
 
 ```python
 import jax
+import jax.numpy as jnp
 
 
-@jax.jit
-def step(w):
-    return 0.9 * w, (w**2).sum()
-
-
-def train(w, steps):
-    losses = []
-    for _ in range(steps):
-        w, loss = step(w)
-        losses.append(loss)
-    return w, jax.device_get(losses)
+def count_above(xs, limit=0):
+    scores = jnp.tanh(xs)
+    count = 0
+    for score in jax.device_get(scores):
+        if score > limit:
+            count += 1
+    return count
 ```
 
 Not reported: a fetch or a callback under a condition, such as every hundredth step; one fetch for
@@ -60,7 +57,8 @@ from isomod.analysis.model.syntax import brief
 from isomod.analysis.values import Fact, Level, facts_of, place_of, traced_nodes
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.callbacks import unconditional_callback
-from isomod.matchers.boundary.stalls import stalls
+from isomod.matchers.boundary.fetches import Elements, Together, elementwise, piecemeal
+from isomod.matchers.boundary.stalls import Stall, stalls
 from isomod.matchers.boundary.steps import runs_each_step
 from isomod.matchers.boundary.sureness import hedged, surest
 from isomod.matchers.boundary.transfers import (
@@ -72,7 +70,7 @@ from isomod.matchers.boundary.transfers import (
 )
 
 CATEGORY = "host"
-FIXES = Fixes.NEVER
+FIXES = Fixes.SOMETIMES
 SEVERITY = Severity.WARNING
 ADVICE = "Keep the arrays and fetch them after the loop, or fetch only every so many steps."
 _FAILS = "`{by}` needs the value of {operand}, which is traced, so it raises an error"
@@ -92,14 +90,18 @@ _UNDER_TRACE = {
         _PRINT,
     ),
 }
+_AT_ONCE = "Fetch them with one `jax.device_get`, and look at its result."
 _CALLBACK = "Return the value instead, or make the call depend on a flag or on `lax.cond`."
 # Under `grad` alone a tracer has its value, and only a conversion that loses the gradient fails.
 _WORK_UNDER_GRAD = ("int", ".item()")
 
 
-def find(module: Module) -> Iterator[Match[None]]:
+def find(module: Module) -> Iterator[Match[Elements | Together | None]]:
     if module.is_test:
         return
+    at_once = list(_fetchable_at_once(module))
+    yield from at_once
+    mended = {module.statement(use) for match in at_once for use in match.subject.uses}
     for call in traced_nodes(module, ast.Call):
         if match := next(_under_trace(module, transfers(module, call)), None):
             yield match
@@ -119,13 +121,47 @@ def find(module: Module) -> Iterator[Match[None]]:
         if match := next(_under_trace(module, subscript_transfers(module, node)), None):
             yield match
     for stall in stalls(module):
+        if module.statement(stall.transfer.node) in mended:
+            continue
         transfer, loop = stall.transfer, place_of(stall.loop_module, stall.loop, module)
         message = (
             f"`{transfer.by}` waits for {brief(transfer.operand)} on each pass of the loop {loop},"
             f" so the device idles before the next {brief(stall.step.func)}"
         )
-        is_hot = not is_demonstration(module) and runs_each_step(module, transfer.node)
-        yield Match(module, transfer.node, message, None, is_default=is_hot)
+        yield Match(module, transfer.node, message, None, is_default=_is_hot(module, stall))
+
+
+def _is_hot(module: Module, stall: Stall) -> bool:
+    return not is_demonstration(module) and runs_each_step(module, stall.transfer.node)
+
+
+def _fetchable_at_once(module: Module) -> Iterator[Match[Elements | Together]]:
+    """Only a run can tell whether these matter, so they are not looked for without a reason."""
+    if not module.codebase.observations and module.codebase.settings.select is None:
+        return
+    found: Elements | Together
+    for found in elementwise(module):
+        message = f"each {brief(found.uses[0])} is taken from the device and waited for on its own"
+        yield Match(
+            module,
+            found.uses[0],
+            message,
+            found,
+            advice=_AT_ONCE,
+            is_default=False,
+            costly=(*found.uses, found.loop),
+        )
+    for found in piecemeal(module):
+        message = f"{len(found.uses)} values are fetched from the device one after another here"
+        yield Match(
+            module,
+            found.uses[0],
+            message,
+            found,
+            advice=_AT_ONCE,
+            is_default=False,
+            costly=found.uses,
+        )
 
 
 def _under_trace(module: Module, found: Iterator[Transfer]) -> Iterator[Match[None]]:

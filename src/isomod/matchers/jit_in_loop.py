@@ -40,6 +40,9 @@ traced; where the loop changes an object or global that it reads, or it reads th
 and where a changing value is needed as a Python value, such as a slice bound. It needs
 `--unsafe-fixes` where a container that may also hold text becomes an argument.
 
+A `scan` or its like outside `jit` compiles a body that is made in the loop on each pass too. Its
+fix is that of `missing-jit`. A factory that returns a new `jit` on each pass gets no fix.
+
 Not reported: a different function on each pass, a sweep that compiles once per setting and then
 runs an inner loop, wrappers that are stored for later, and tests.
 """
@@ -49,12 +52,14 @@ from collections.abc import Iterator
 
 from isomod.analysis.hints import is_demonstration
 from isomod.analysis.model.dataflow import free_reads, written_names
-from isomod.analysis.model.module import Module
-from isomod.analysis.model.syntax import Loop, last_name, root_name, walk_all
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.syntax import Loop, brief, last_name, root_name, walk_all
 from isomod.analysis.model.transforms import is_partial
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.passes import iterable_of
-from isomod.matchers.boundary.steps import runs_each_step
+from isomod.matchers.boundary.steps import is_repeated, runs_each_step
+from isomod.matchers.compiling.repeated import eager_loops
+from isomod.matchers.hoisting.factories import compiling_factory
 from isomod.matchers.hoisting.jit_sites import JitSite, jit_sites
 
 CATEGORY = "compilation"
@@ -63,7 +68,46 @@ SEVERITY = Severity.WARNING
 ADVICE = "Build it once above the loop, and pass what changes as arguments."
 
 
-def find(module: Module) -> Iterator[Match[JitSite]]:
+def find(module: Module) -> Iterator[Match[JitSite | Function | None]]:
+    yield from _wrappers(module)
+    for call, made in eager_loops(module).items():
+        if module.loops(made) and is_repeated(module, call):
+            message = (
+                f"outside `jit`, {brief(call.func)} gets a new function on each pass of this "
+                "loop, so each pass compiles again"
+            )
+            yield Match(module, call, message, None, is_default=runs_each_step(module, call))
+    for call in () if module.is_test else module.nodes(ast.Call):
+        loops = module.loops(call)
+        if loops and (factory := compiling_factory(module, call)) and _is_used_up(module, call):
+            message = (
+                f"`{factory.name}` wraps a new function in `jit` on each pass of this loop, so "
+                "each pass compiles again"
+            )
+            if is_repeated(module, call):
+                yield Match(
+                    module,
+                    call,
+                    message,
+                    factory,
+                    is_default=runs_each_step(module, call),
+                    costly=(loops[0],),
+                )
+
+
+def _is_used_up(module: Module, call: ast.Call) -> bool:
+    """Whether the result is called in the same pass, and neither kept nor run by an inner loop."""
+    uses: list[ast.expr] = [call]
+    match module.parent(call):
+        case ast.Assign(targets=[ast.Name(id=name)]):
+            uses = list(module.reads(module.frame(call), name))
+    return bool(uses) and all(
+        getattr(module.parent(use), "func", None) is use and module.loops(use) == module.loops(call)
+        for use in uses
+    )
+
+
+def _wrappers(module: Module) -> Iterator[Match[JitSite]]:
     for site in jit_sites(module):
         loops = module.loops(site.node)
         if not loops or _leaves_loop_at_once(site, loops[0]) or _is_deliberate(site, loops[0]):
@@ -73,7 +117,7 @@ def find(module: Module) -> Iterator[Match[JitSite]]:
         if site.recompiles(loops[0]):
             fresh = site.fresh_callable(loops[0])
             message = f"{built} around a new {fresh}, so each pass compiles again"
-            yield Match(module, site.node, message, site, is_default=is_hot)
+            yield Match(module, site.node, message, site, is_default=is_hot, costly=site.calls)
         else:
             message = f"{built}; it compiles once, but each pass pays for slow dispatch"
             is_hot = is_hot and _counts(loops[0]) and not is_demonstration(module)

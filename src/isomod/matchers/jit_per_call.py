@@ -44,8 +44,12 @@ notice: it would freeze a public attribute or a lower-case global; the wrapper g
 which can then no longer be pickled; a parameter becomes static on the word of its default alone; or
 a container that may also hold text becomes an argument.
 
-Not reported: initialisation, factories, a function that goes on to call a wrapper in a loop, a
-wrapper around a function that the caller supplies, benchmarks of compilation itself, and tests.
+A `scan`, `while_loop` or `fori_loop` outside `jit` compiles its body in the same way. Its fix is
+that of `missing-jit`.
+
+Not reported unless the function is seen to be called again and again: initialisation, a function
+that goes on to call its wrapper in a loop, and a wrapper around a function that the caller
+supplies. Never reported: factories, and tests.
 """
 
 import ast
@@ -58,34 +62,51 @@ from isomod.analysis.library.actions import Action
 from isomod.analysis.model.dataflow import free_reads
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Instance, qualified_name, refers_to
-from isomod.analysis.model.syntax import last_name, root_name, walk_all, walk_tree
+from isomod.analysis.model.syntax import brief, last_name, root_name, walk_all, walk_tree
 from isomod.matchers import Fixes, Match, Severity
-from isomod.matchers.boundary.steps import Pace, repetition
+from isomod.matchers.boundary.steps import Pace, is_called_repeatedly, repetition, runs_each_step
+from isomod.matchers.compiling.repeated import eager_loops
 from isomod.matchers.hoisting.jit_sites import JitSite, jit_sites
 
 CATEGORY = "compilation"
 FIXES = Fixes.SOMETIMES
 SEVERITY = Severity.WARNING
 ADVICE = "Build it once, in the module or the constructor, and pass captured values as arguments."
+_JIT_IT = "Put `jax.jit` on the function around it, so that the loop is traced once."
 
 
-def find(module: Module) -> Iterator[Match[JitSite]]:
+def find(module: Module) -> Iterator[Match[JitSite | None]]:
+    yield from _wrappers(module)
+    for call, made in eager_loops(module).items():
+        function = module.function(call)
+        if function and not module.loops(made) and is_called_repeatedly(function):
+            message = (
+                f"outside `jit`, {brief(call.func)} gets a new function on each call of "
+                f"`{function.name}`, so each call compiles the loop again"
+            )
+            is_hot = runs_each_step(module, call)
+            yield Match(module, call, message, None, advice=_JIT_IT, is_default=is_hot)
+
+
+def _wrappers(module: Module) -> Iterator[Match[JitSite]]:
     for site in jit_sites(module):
         function = module.function(site.node)
-        if function is None or any(module.loops(node) for node in (site.node, *site.calls)):
+        if function is None or module.loops(site.node):
             continue
         fresh = site.fresh_callable(function.node)
-        if not fresh or site.has_other_uses or _runs_once(site, function):
+        if not fresh or site.has_other_uses or _wraps_stored_function(site):
             continue
-        if _drives_a_loop(site, function):
-            continue
-        if _wraps_callers_function(site, function) or _wraps_stored_function(site):
-            continue
+        is_amortised = _drives_a_loop(site, function)
+        if is_amortised or _runs_once(site, function) or _wraps_callers_function(site, function):
+            # Such a function is most often called once, so it must be seen to be called again.
+            is_counted = is_amortised or bool(module.codebase.observations)
+            if not is_counted or not is_called_repeatedly(function):
+                continue
         built = f"`{site.transform.kind}` wraps a new {fresh} on each call of `{function.name}`"
         if site.recompiles(function.node):
             message = f"{built}, so each call compiles again"
-            is_hot = repetition(module, site.node).pace >= Pace.UNKNOWN
-            yield Match(module, site.node, message, site, is_default=is_hot)
+            is_hot = not is_amortised and repetition(module, site.node).pace >= Pace.UNKNOWN
+            yield Match(module, site.node, message, site, is_default=is_hot, costly=site.calls)
         else:
             message = f"{built}; it compiles once, but each call pays for slow dispatch"
             yield Match(module, site.node, message, site, severity=Severity.NOTE, is_default=False)

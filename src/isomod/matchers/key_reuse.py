@@ -3,9 +3,9 @@
 A draw and a split each consume their key, and so does a call of a function that does either. A use
 in a loop, or in the body of `scan`, `fori_loop`, `while_loop`, `lax.map` or `tree.map`, consumes a
 key again on each pass unless it advances. So does noise for each example of a `vmap` that does not
-map the key. The finding is at the second use, and names the first. It is a warning where the numbers
-differ, as those of a draw and a split do, and between two runs at a script's top level. Most of
-those need the rule selected.
+map the key. The finding is at the second use, and names the first. It is a warning where the
+numbers differ, as those of a draw and a split do, and between two runs at a script's top level.
+Most of those need the rule selected.
 
 The fix splits just before the earlier use, or takes a subkey that was left over. It repairs a
 whole function at once. Seeded results move, so it needs `--unsafe-fixes`.

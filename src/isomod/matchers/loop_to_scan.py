@@ -73,5 +73,10 @@ def find(module: Module) -> Iterator[Match[Plan]]:
             message = f"this loop only carries {names} forward, yet each step is {cost} on its own"
             severity = Severity.WARNING if plan.is_traced else SEVERITY
             yield Match(
-                module, plan.loop, message, plan, severity=severity, is_default=plan.is_long
+                module,
+                plan.loop,
+                message + plan.blocker,
+                plan,
+                severity=severity,
+                is_default=plan.is_long,
             )

@@ -61,5 +61,10 @@ def find(module: Module) -> Iterator[Match[Plan]]:
             message = f"the passes of this loop are independent, yet each is {cost} on its own"
             severity = Severity.WARNING if plan.is_traced else SEVERITY
             yield Match(
-                module, plan.loop, message, plan, severity=severity, is_default=plan.is_long
+                module,
+                plan.loop,
+                message + plan.blocker,
+                plan,
+                severity=severity,
+                is_default=plan.is_long,
             )

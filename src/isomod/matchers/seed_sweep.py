@@ -76,7 +76,7 @@ def find(module: Module) -> Iterator[Match[Plan]]:
     for plan in plans(module):
         if plan.shape is Shape.SEED_SWEEP and not _has_few_keys(plan):
             message = "only the random key differs between passes, so all seeds can run at once"
-            yield Match(module, plan.loop, message, plan, is_default=plan.is_long)
+            yield Match(module, plan.loop, message + plan.blocker, plan, is_default=plan.is_long)
 
 
 def _has_few_keys(plan: Plan) -> bool:

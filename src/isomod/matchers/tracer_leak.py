@@ -39,14 +39,15 @@ such as shapes, a value that the function takes out again, `jax.new_ref`, the st
 and Equinox modules, and tests.
 """
 
+import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.syntax import brief
+from isomod.analysis.model.syntax import brief, root_name
 from isomod.analysis.values import Level
 from isomod.matchers import Fixes, Match, Severity
-from isomod.matchers.boundary.leaks import leaks
+from isomod.matchers.boundary.leaks import Leak, leaks
 from isomod.matchers.boundary.sureness import hedged
 
 CATEGORY = "purity"
@@ -70,6 +71,14 @@ def find(module: Module) -> Iterator[Match[None]]:
         advice = _ADVICE_BY_ENDING.get(leak.trace.by[-4:])
         match = Match(module, leak.node, message, None, traced_by=traced_by, advice=advice)
         # Under `grad` alone the function runs on each call, and most often sets the value anew.
-        is_staged = leak.trace.level > Level.DIFFERENTIATED
+        is_staged = _hiding(module, leak) > Level.DIFFERENTIATED
         match = replace(match, is_default=is_staged)
         yield hedged(match, leak.fact, SEVERITY if is_staged else Severity.WARNING)
+
+
+def _hiding(module: Module, leak: Leak) -> Level:
+    """A container that was handed in is most often the copy that an outer `jit` made of it."""
+    root = root_name(leak.target)
+    is_given = root is not None and any(isinstance(b, ast.arg) for b in module.bindings(root))
+    is_container = is_given and not isinstance(leak.target, ast.Attribute)
+    return leak.trace.own_level if is_container else leak.trace.level

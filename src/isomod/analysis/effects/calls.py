@@ -118,6 +118,24 @@ def reach_of(module: Module, nodes: Sequence[ast.AST]) -> Reach:
     return Reach(tuple(parts))
 
 
+def first_effect(module: Module, nodes: Sequence[ast.AST]) -> Effect | None:
+    """One that a trace would lose. Unknown callees are left to whoever asks."""
+    effects = reach_of(module, nodes).effects()
+    lost = (e for e in effects if e.action is not Action.UNKNOWN and not is_array_arithmetic(e))
+    return next(lost, None)
+
+
+def is_array_arithmetic(effect: Effect) -> bool:
+    """`x += y` on a tracer makes a new array."""
+    node = effect.node
+    return (
+        effect.action is Action.MUTATE
+        and isinstance(node, ast.AugAssign)
+        and isinstance(node.target, ast.Name)
+        and not isinstance(node.value, ast.List | ast.ListComp | ast.Tuple)
+    )
+
+
 def own_effects(module: Module, node: ast.AST) -> Iterator[Effect]:
     """The effects of this very node, without those of its children or of project callees."""
     if isinstance(node, ast.Call):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from isomod.analysis.effects.calls import Reach
+from isomod.analysis.effects.calls import Reach, own_effects
 from isomod.analysis.library import about, about_member
 from isomod.analysis.library.actions import Action
 from isomod.analysis.model.callers import returned_by
@@ -19,7 +19,7 @@ from isomod.analysis.model.names import (
     qualified_name,
     refers_to,
 )
-from isomod.analysis.model.syntax import Def, children_of, last_name, parameter_defaults
+from isomod.analysis.model.syntax import Def, children_of, last_name, parameter_defaults, walk_tree
 from isomod.analysis.model.transforms import wrapped_by
 
 _OWN_NAMESPACE = ("builtins.globals", "builtins.exec")
@@ -73,6 +73,29 @@ def is_constant(read: StateRead, reach: Reach) -> bool:
         return True
     is_table = read.name.isupper() and _called(value.module, value.node).startswith("numpy.")
     return (is_table or read.name.startswith("_")) and _is_only_used_in(reach, read, value)
+
+
+def is_set_once(read: StateRead) -> bool:
+    """Whether it is a global that the project assigns once, and is never seen to change."""
+    value = refers_to(read.module, read.node)
+    home, name = getattr(value, "module", read.module), read.name
+    bindings = home.scopes.top.bindings.get(name, [])
+    is_global = isinstance(value, Value) or (
+        isinstance(read.node, ast.Name) and read.module.owner(read.node) is home.scopes.top
+    )
+    if read.is_on_instance or not is_global or len(bindings) != 1 or home.loops(bindings[0]):
+        return False
+    if home.function(bindings[0]) or attribute_stores(home, name) or _has_open_namespace(home):
+        return False
+    return not any(
+        effect.action is Action.MUTATE
+        and effect.target is not None
+        and any(last_name(part) == name for part in walk_tree(effect.target))
+        for other in home.codebase.modules_naming(name)
+        for kind in (ast.Call, ast.Attribute, ast.Subscript)
+        for node in other.nodes(kind)
+        for effect in own_effects(other, node)
+    )
 
 
 def attribute_stores(module: Module, name: str) -> list[tuple[Module, ast.Attribute]]:

@@ -17,7 +17,7 @@ def observed_assumptions(codebase: Codebase, rewrite: Rewrite) -> tuple[str, ...
     spans = [region.span for region in rewrite.regions]
     spans += [edit.span for edit in rewrite.edits if not edit.support]
     reaches = (
-        reach_of(codebase.module(span.path), _nodes_in(codebase, span))
+        reach_of(codebase.module(span.path), nodes_in(codebase, span))
         for span in spans
         if codebase.exists(span.path)
     )
@@ -28,7 +28,7 @@ def observed_assumptions(codebase: Codebase, rewrite: Rewrite) -> tuple[str, ...
     return (f"as in the run, {', '.join(assumed)}",) if assumed else ()
 
 
-def _nodes_in(codebase: Codebase, span: Span) -> list[ast.AST]:
+def nodes_in(codebase: Codebase, span: Span) -> list[ast.AST]:
     """The outermost ones."""
     module, found = codebase.module(span.path), []
     pending: list[ast.AST] = [module.tree]

@@ -44,16 +44,22 @@ class Held(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Of a container. Only a short tuple has `parts`.
     length: int | None = None
     parts: "tuple[Held, ...]" = ()
+    # False for a dict whose keys JAX would put in another order.
+    is_sorted: bool = True
     # Of a pytree: the forms of all its leaves, and the first arrays, such as "float32[3,4]".
     leaf_forms: frozenset[Form] = frozenset()
     leaves: tuple[str, ...] = ()
     # Which of flax.nnx, flax, equinox, optax and haiku made it, or one of its nodes.
     libraries: frozenset[str] = frozenset()
-    is_hashable: bool = False
+    # It has a hash, and nothing in it can be assigned.
+    is_frozen: bool = False
+    # Of a Python number.
+    number: str | None = None
     # Of a callable: the innermost function's dotted name, and where the project defines it.
     name: str | None = None
     line: Line | None = None
     is_compiled: bool = False
+    is_wrapped: bool = False
 
 
 class Runs(Struct, frozen=True):

@@ -11,6 +11,7 @@ safely raises `Declined`, which a codemod lets pass.
     add statements                      editor.insert_above, editor.insert_below
     replace or delete a statement       editor.replace_statement, which keeps its comments
     move statements                     editor.cut, then insert what it returns
+    add a function                      editor.insert_definition
     add or remove arguments             arguments.add_arguments, arguments.remove_arguments
     add parameters                      arguments.add_parameters
     name a library object               editor.spell("jax.lax.scan", node), which also imports it

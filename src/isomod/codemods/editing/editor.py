@@ -145,17 +145,32 @@ class Editor:
         indent = layout.leading_space(self.module.source.line(node.lineno))
         return layout.reindent(f"{indent}{name} = {self.code(node)}\n", indent, "")
 
+    def commented(self, statement: ast.stmt) -> str:
+        """A statement's lines, unindented, with its comments and the edits inside it."""
+        text = self.text(*self._commented_lines(statement)).removesuffix("\n") + "\n"
+        return layout.reindent(text, layout.indentation(self.module, statement), "")
+
+    def replace_lines(self, statement: ast.stmt, text: str) -> None:
+        """Takes the place of a statement and of its comments, which the caller has moved."""
+        self._overwrite(*self._commented_lines(statement), text)
+
+    def insert_definition(self, anchor: ast.stmt, code: str) -> None:
+        """Inserts an unindented function above a statement, with the usual blank lines."""
+        module = self.module
+        gap = "\n" if layout.indentation(module, anchor) else "\n\n"
+        above = layout.first_commented_line(module, anchor) - 1
+        is_apart = layout.is_blank(module, above) or anchor is module.block(anchor)[0]
+        self.insert_above(anchor, ("" if is_apart else gap) + code + gap)
+
     def cut(self, statements: list[ast.stmt]) -> list[str]:
         """Removes statements, and returns each unindented, with its comments and inner edits."""
         module, source, moved = self.module, self.module.source, []
         removed_until = 0
         for statement in statements:
-            layout.require_own_lines(module, statement)
             first = layout.first_commented_line(module, statement)
             last = layout.last_commented_line(module, statement)
             indent = layout.indentation(module, statement)
-            text = self.text(source.line_start(first), source.line_start(last + 1))
-            moved.append(layout.reindent(text.removesuffix("\n") + "\n", indent, ""))
+            moved.append(self.commented(statement))
             block = module.block(statement)
             is_emptied = statement is block[-1] and all(other in statements for other in block)
             position = block.index(statement)
@@ -213,6 +228,13 @@ class Editor:
             ):
                 raise Declined("the f-string prints the expression's own text")
         return self.module.span(node)
+
+    def _commented_lines(self, statement: ast.stmt) -> tuple[int, int]:
+        module = self.module
+        layout.require_own_lines(module, statement)
+        first = layout.first_commented_line(module, statement)
+        last = layout.last_commented_line(module, statement)
+        return module.source.line_start(first), module.source.line_start(last + 1)
 
     def _overwrite(self, start: int, end: int, text: str) -> None:
         self._edits = [edit for edit in self._edits if not _is_inside(edit, start, end)]

@@ -1,6 +1,7 @@
 """Turns the values that a jitted function captures into arguments."""
 
 import ast
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from isomod.analysis.model.module import Module
@@ -13,6 +14,7 @@ from isomod.analysis.model.syntax import (
     positional_parameters,
 )
 from isomod.analysis.model.transforms import Transform, is_partial, transforms
+from isomod.analysis.observed.questions import held_by
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import kind_of
 from isomod.codemods.editing import style
@@ -25,7 +27,11 @@ from isomod.codemods.editing.arguments import (
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.hoisting.roles import Role, is_used_as_pytree, parameter_role, role_of
 from isomod.codemods.hoisting.statics import is_hashable_scalar, scalar_conversion
+from isomod.matchers.compiling.tracing import traced_run
 from isomod.matchers.hoisting.jit_sites import JitSite, core_function
+from isomod.matchers.loops import LookAlike
+from isomod.matchers.loops.arguments import argument_for
+from isomod.matchers.loops.values import ARRAY, TREE
 from isomod.rewrite import Declined
 
 # These differentiate their first argument and hand on the others as they are.
@@ -89,7 +95,9 @@ def takes_arguments(site: JitSite) -> bool:
     return transform.name == "jax.jit" and set(transform.options) <= _OPTIONS_THAT_ALLOW_ARGUMENTS
 
 
-def pass_as_arguments(site: JitSite, reads: list[ast.Name], editor: Editor) -> Arguments:
+def pass_as_arguments(
+    site: JitSite, reads: list[ast.Name], editor: Editor, helpers: Sequence[ast.stmt] = ()
+) -> Arguments:
     """Edits the function, the jit's options and the calls, so that `reads` come from outside."""
     if not reads:
         return Arguments()
@@ -105,7 +113,7 @@ def pass_as_arguments(site: JitSite, reads: list[ast.Name], editor: Editor) -> A
     if len(wrappers) == 1 and isinstance(wrappers[0], ast.Call) and is_partial(module, wrappers[0]):
         arguments = _unbind_partial(site, wrappers[0], reads, editor)
     elif isinstance(core, FunctionNode) and _arguments_reach(site, core, wrappers):
-        arguments = _add_parameters(site, core, reads, editor)
+        arguments = _add_parameters(site, core, reads, editor, helpers)
         _leave_unmapped(site, core, arguments, editor)
     else:
         raise Declined(refusal)
@@ -156,19 +164,41 @@ def _leave_unmapped(
 
 
 def _add_parameters(
-    site: JitSite, core: FunctionNode, reads: list[ast.Name], editor: Editor
+    site: JitSite,
+    core: FunctionNode,
+    reads: list[ast.Name],
+    editor: Editor,
+    helpers: Sequence[ast.stmt],
 ) -> Arguments:
-    module, arguments = site.module, Arguments()
+    module, arguments, body = site.module, Arguments(), [*helpers, *body_of(core)]
     traced = frozenset[ast.AST](all_parameters(core))
     for name in dict.fromkeys(read.id for read in reads):
         uses = [read for read in reads if read.id == name]
-        if not all(any(module.contains(part, use) for part in body_of(core)) for use in uses):
+        if not all(any(module.contains(part, use) for part in body) for use in uses):
             raise Declined(f"its options or defaults depend on `{name}`")
         role, conversion = role_of(module, uses, traced), scalar_conversion(module, list(uses))
+        if role is not Role.ARRAY and _works_as_tracer(module, core, body, uses):
+            role = Role.ARRAY
         arguments.add(module, name, uses[0], role, conversion)
         arguments.last.append(name)
     add_parameters(editor, core, *arguments.last)
     return arguments
+
+
+def _works_as_tracer(
+    module: Module, core: FunctionNode, body: list[ast.AST], uses: list[ast.Name]
+) -> bool:
+    """For a value that a run has shown to hold JAX arrays."""
+    captured = argument_for(module, uses, varies=True)
+    if not held_by(module, uses[0]) or captured.symbol not in (ARRAY, TREE):
+        return False
+    own = [argument_for(module, [parameter], varies=True) for parameter in all_parameters(core)]
+    statements = [node if isinstance(node, ast.stmt) else ast.Return(node) for node in body]  # type: ignore[arg-type]
+    try:
+        hazards, _ = traced_run(module, statements, [captured, *own])
+    except LookAlike:
+        return False
+    return not hazards.refusals
 
 
 def _unbind_partial(

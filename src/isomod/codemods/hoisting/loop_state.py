@@ -2,13 +2,12 @@
 
 import ast
 
-from isomod.analysis.effects.calls import Effect, is_fresh, reach_of
+from isomod.analysis.effects.calls import Effect, is_array_arithmetic, is_fresh, reach_of
 from isomod.analysis.effects.state import StateRead
 from isomod.analysis.library.actions import Action
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import Class, Instance, refers_to
 from isomod.analysis.model.syntax import brief, last_name, root_name
-from isomod.codemods.hoisting.purity import is_array_arithmetic
 from isomod.rewrite import Declined
 
 
@@ -34,6 +33,13 @@ def loop_assumptions(
         return []
     names = ", ".join(dict.fromkeys(brief(read.node) for read in state))
     return [f"{names} is not changed by {', '.join(dict.fromkeys(suspects))}"]
+
+
+def refuse_indirect_changes(module: Module, loop: ast.AST, state: list[StateRead]) -> None:
+    for read in state:
+        if isinstance(read.node, ast.Name) and read.module is module:
+            if any(module.contains(loop, binding) for binding in module.bindings(read.node)):
+                raise Declined(f"a function that it calls reads `{read.name}`, which the loop sets")
 
 
 def _may_alias(module: Module, loop: ast.AST, effect: Effect, state: list[StateRead]) -> bool:

@@ -47,6 +47,14 @@ def module_anchor(function: Function, code: list[ast.AST]) -> tuple[ast.stmt, bo
     return body[last], True
 
 
+def top_level_definition(module: Module, node: ast.AST) -> ast.stmt:
+    """The function or class above which a helper for the code at `node` can be defined."""
+    home = module.top_statement(node)
+    if not isinstance(home, Def | ast.ClassDef):
+        raise Declined("the function around it is not defined unconditionally")
+    return home
+
+
 def constructor_of(method: Function, code: list[ast.AST]) -> Function:
     """The `__init__` at whose end the wrapper can be built."""
     module, node = method.module, method.owner_class

@@ -2,7 +2,7 @@
 
 import ast
 
-from isomod.analysis.effects.calls import Effect, Reach, callee_action
+from isomod.analysis.effects.calls import Reach, callee_action, is_array_arithmetic
 from isomod.analysis.effects.state import lasting_containers, overridden_methods
 from isomod.analysis.library.actions import Action
 from isomod.analysis.model.names import qualified_name
@@ -39,9 +39,8 @@ def first_computation(site: JitSite, code: list[ast.AST]) -> ast.AST | None:
     )
 
 
-def tracing_assumptions(site: JitSite, reach: Reach) -> list[str]:
-    """Declines for a visible effect, and assumes that unknown callees have none."""
-    unknown = []
+def require_same_code(reach: Reach) -> None:
+    """Declines for state that is reached by other ways than a variable or a field."""
     for heir, method in overridden_methods(reach):
         raise Declined(f"`{heir.node.name}` overrides `{method.attr}`, which it uses")
     for function, value in lasting_containers(reach):
@@ -49,10 +48,16 @@ def tracing_assumptions(site: JitSite, reach: Reach) -> list[str]:
             f"`{function.name}` keeps {brief(value)} between calls, which others may change"
         )
     for effect in reach.effects():
-        if effect.target and (qualified_name(effect.module, effect.target) or "").startswith(
-            _LOOKUPS
-        ):
+        name = qualified_name(effect.module, effect.target) if effect.target else None
+        if (name or "").startswith(_LOOKUPS):
             raise Declined(f"it reads {brief(effect.node)}, which may change between calls")
+
+
+def tracing_assumptions(site: JitSite, reach: Reach) -> list[str]:
+    """Declines for a visible effect, and assumes that unknown callees have none."""
+    unknown = []
+    require_same_code(reach)
+    for effect in reach.effects():
         if effect.action is Action.UNKNOWN and effect.target is not None:
             unknown.append(brief(effect.target))
         elif not is_array_arithmetic(effect):
@@ -68,14 +73,3 @@ def tracing_assumptions(site: JitSite, reach: Reach) -> list[str]:
         f"{callee} has no side effects, and depends on no state that changes"
         for callee in dict.fromkeys(unknown)
     ]
-
-
-def is_array_arithmetic(effect: Effect) -> bool:
-    """`x += y` on a tracer makes a new array."""
-    node = effect.node
-    return (
-        effect.action is Action.MUTATE
-        and isinstance(node, ast.AugAssign)
-        and isinstance(node.target, ast.Name)
-        and not isinstance(node.value, ast.List | ast.ListComp | ast.Tuple)
-    )

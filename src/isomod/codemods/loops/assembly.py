@@ -1,35 +1,36 @@
 """Puts the body function, the call and the handing back of results in a loop's place."""
 
 import ast
+from dataclasses import replace
 
 from isomod.analysis.model.dataflow import free_reads
 from isomod.analysis.model.names import qualified_name
+from isomod.analysis.observed.questions import passes_of
 from isomod.codemods.editing import layout, style
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.loops import explanations
 from isomod.codemods.loops.body import Body
+from isomod.codemods.loops.home import Home
 from isomod.codemods.loops.inputs import Inputs
 from isomod.codemods.loops.results import Results
 from isomod.codemods.loops.transform_call import TransformCall, uses_vmap
 from isomod.codemods.loops.writer import Writer
+from isomod.matchers import Match
+from isomod.matchers.loops.domain import Form
 from isomod.matchers.loops.plan import Output, Plan
 from isomod.matchers.loops.screening import is_always_evaluated
 from isomod.matchers.loops.sinks import Into, initial_value
 from isomod.rewrite import Declined, Rewrite
 
+_BATCH_SIZE = 32
 _EMPTY = {Into.DICT: "{}", Into.SUM: "0", Into.APPEND: "[]"}
 
 
 def rewrite_loop(plan: Plan, editor: Editor) -> Rewrite:
     if plan.hazards.refusals:
         raise Declined(plan.hazards.refusals[0])
-    is_compiled_already = plan.hazards.calls_compiled_code and not plan.is_traced
-    if plan.carries and is_compiled_already and not plan.module.codebase.settings.allow_slower:
-        raise Declined(
-            "its step is compiled already, and a `scan` outside `jit` compiles again on each call. "
-            "Jit the function around it first, or pass --allow-slower"
-        )
-    assembly = _Assembly(plan, editor)
+    home = Home(plan, editor)
+    assembly = _Assembly(plan, editor, home)
     if isinstance(plan.loop, ast.stmt):
         touched = assembly.replace_statement(plan.loop)
     else:
@@ -40,24 +41,53 @@ def rewrite_loop(plan: Plan, editor: Editor) -> Rewrite:
         regions=(editor.region(touched[0], touched[-1]),),
         loops=(plan.module.span(plan.loop),),
         is_recurrence=bool(plan.carries),
-        assumptions=explanations.assumptions(plan),
+        assumptions=(*explanations.assumptions(plan), *home.assumptions),
         unsafe=explanations.why_unsafe(plan),
         explanation=explanations.explanation(plan),
         measure_next=explanations.measure_next(plan),
     )
 
 
+def rewrite_in_batches(match: Match[Plan], editor: Editor) -> Rewrite:
+    """Compiled, and a few passes at a time: on a CPU that often beats one large batch."""
+    plan, seen = match.subject, passes_of(match.module, match.subject.loop)
+    if not uses_vmap(plan) or plan.spares_numpy or seen is None or seen.mean < 2 * _BATCH_SIZE:
+        raise Declined("no run has shown enough passes for several batches")
+    return rewrite_loop(replace(plan, batch_size=_BATCH_SIZE), editor)
+
+
+def _works_when_empty(plan: Plan) -> bool:
+    """A run has shown the body's inputs to be arrays, and all that follows is a plain loop."""
+    is_stacked = any(output.stacked_by for output in plan.outputs) or any(
+        column.is_drawn or (column.expression and not column.is_key) for column in plan.columns
+    )
+    has_run = bool(passes_of(plan.module, plan.loop))
+    is_counted = (
+        all(source.form is not Form.HOST for source in plan.domain.sources)
+        and not plan.hazards.needs_weak_index
+    )
+    is_keyed = all(plan.domain.sources[0].counts_from_zero for c in plan.columns if c.expression)
+    return (
+        has_run
+        and is_counted
+        and is_keyed
+        and not (is_stacked or plan.peels_first_pass or plan.kept)
+    )
+
+
 class _Assembly:
-    def __init__(self, plan: Plan, editor: Editor) -> None:
-        self._plan, self._editor, self._module = plan, editor, plan.module
+    def __init__(self, plan: Plan, editor: Editor, home: Home) -> None:
+        self._plan, self._editor, self._module, self._home = plan, editor, plan.module, home
         self._writer = writer = Writer(editor, plan.loop)
         layout.require_own_lines(plan.module, writer.statement)
         self._body = Body(plan, writer, takes_one_input=not uses_vmap(plan))
         self._inputs = Inputs(plan, writer)
-        self._call = TransformCall(plan, writer, self._inputs, self._body)
+        self._call = TransformCall(
+            plan, writer, self._inputs, self._body, names_columns=home.is_compiled
+        )
         # Stacking an empty list raised, so nobody relies on such a loop making no pass.
         may_be_empty = any(map(self._is_stacked_at_once, plan.outputs))
-        self._needs_guard = plan.peels_second_pass or not may_be_empty
+        self._needs_guard = plan.peels_second_pass or not (may_be_empty or _works_when_empty(plan))
 
     def replace_statement(self, loop: ast.For | ast.While) -> list[ast.stmt]:
         module, plan, touched = self._module, self._plan, list[ast.stmt]([loop])
@@ -150,20 +180,36 @@ class _Assembly:
 
     def _lines(self, collector: str) -> list[str]:
         results = Results(self._plan, self._writer, self._inputs, collector)
-        lines = [*self._call.lines(list(results.names.values())), *results.lines()]
+        names = list(results.names.values())
+        if self._home.is_compiled:
+            lines = [
+                self._home.call(self._writer, self._body, self._call, names, self._inputs.count)
+            ]
+        else:
+            lines = self._call.lines(names)
+        lines += results.lines()
         if self._plan.peels_second_pass:
             rest = self._writer.block(f"if {self._inputs.count} > 1:", lines)
             lines = [*self._call.opening_pass(), *rest]
         lines = [*self._call.setup, *lines]
+        if self._inputs.chunking:
+            header, *opening = self._inputs.chunking
+            lines = self._writer.block(header, [*opening, *lines])
         if self._needs_guard and (guard := self._inputs.guard):
             lines = self._writer.block(f"if {guard}:", lines)
         return [*self._inputs.prelude, *lines]
 
     def _code(self, lines: list[str]) -> str:
-        indent, definition = self._writer.indent, self._body.text
+        indent, definition = self._writer.indent, self._definition
         lines = [*self._writer.conversions, *lines]
-        text = "".join(f"{indent}{line}\n" for piece in lines for line in piece.split("\n"))
+        text = "".join(
+            f"{indent * bool(line)}{line}\n" for piece in lines for line in piece.split("\n")
+        )
         return definition + self._gap * bool(definition) + text
+
+    @property
+    def _definition(self) -> str:
+        return "" if self._home.is_compiled else self._body.text
 
     @property
     def _gap(self) -> str:
@@ -179,7 +225,7 @@ class _Assembly:
         line = layout.first_commented_line(module, statement) if is_inserted else statement.lineno
         previous = module.source.line(line - 1).strip() if line > 1 else ""
         is_apart = not above or not previous or previous.startswith("#")
-        return "" if is_apart or not self._body.text else self._gap
+        return "" if is_apart or not self._definition else self._gap
 
     def _assigned_name(self, value: ast.expr) -> str | None:
         """`x` in `x = value`, if it can be set before the value has been computed."""

@@ -13,8 +13,10 @@ from isomod.codemods.editing import layout
 from isomod.codemods.loops.writer import Writer, packed
 from isomod.matchers.loops.columns import Column
 from isomod.matchers.loops.plan import Output, Plan, Shape
+from isomod.matchers.loops.seen import arrays_seen, is_numpy
 from isomod.matchers.loops.sinks import Into, Sink, initial_value
 from isomod.project.parsing import parse_expression
+from isomod.rewrite import Declined
 
 
 class Body:
@@ -72,7 +74,11 @@ class Body:
         plan = self._plan
         for node in dict.fromkeys(plan.hazards.indexed):
             if plan.module.contains(plan.loop, node) and not _is_tracer(plan, node):
-                if kind_of(plan.module, node).certainty < Certainty.CERTAIN and root_name(node):
+                is_sure = kind_of(plan.module, node).certainty is Certainty.CERTAIN
+                is_jax = arrays_seen(plan.module, node) or (
+                    is_sure and not is_numpy(plan.module, node)
+                )
+                if not is_jax and root_name(node):
                     wrapped = self._writer.as_jax_array(self._editor.code(node), may_rebind=True)
                     self._editor.replace(node, wrapped)
 
@@ -145,14 +151,20 @@ class Body:
             lines = [*opening, *layout.lost_comments(writer.editor.original(loop), result), result]
             return "".join([header, "\n", *(f"{self._inner}{line}\n" for line in lines)])
         if not all(layout.has_own_lines(self._plan.module, statement) for statement in loop.body):
+            if self._plan.host or self._plan.drawn:
+                raise Declined("its statements do not stand on lines of their own")
             lines = [*opening, *self._one_per_line(loop)]
             return "".join([header, "\n", *(f"{self._inner}{line}\n" for line in lines)])
         remark, comments, first = self._header_comments(loop)
+        in_python = [*self._plan.drawn, *(sink.statement for sink in self._plan.host)]
         for statement in loop.body:
-            if statement not in self._plan.body:
+            if statement in in_python:
+                lines = self._in_place_of(statement, loop)
+                self._editor.replace_lines(statement, "".join(f"{self._inner}{s}\n" for s in lines))
+            elif statement not in self._plan.body:
                 self._editor.replace_statement(statement, self._in_place_of(statement, loop))
         source = self._plan.module.source
-        text = self._editor.text(source.line_start(first), self.span()[1]).rstrip("\n")
+        text = self._editor.text(source.line_start(first), self.span()[1]).strip("\n")
         lines = [f"{self._inner}{line}" for line in [*comments, *opening]]
         lines += [text] if text.strip() else []
         if not self._returns_in_place(loop):
@@ -203,7 +215,8 @@ class Body:
         )
 
     def _returns_in_place(self, loop: ast.For | ast.While) -> bool:
-        return any(sink.statement is loop.body[-1] for sink in self._plan.sinks)
+        sinks = (sink for sink in self._plan.sinks if sink.into is not Into.HOST)
+        return any(sink.statement is loop.body[-1] for sink in sinks)
 
     def _in_place_of(self, statement: ast.stmt, loop: ast.For | ast.While) -> list[str]:
         """A statement that collects a result becomes the `return`, or sets a variable for it."""
@@ -218,7 +231,9 @@ class Body:
                     or reads & written_names(plan.module, later)
                     or "#" in self._returned[output]
                 ):
-                    name = name or self._writer.name(f"{output.sink.name}_item")
+                    name = name or self._writer.name(
+                        f"{output.sink.name or last_name(output.node) or 'shown'}_item"
+                    )
                     lines.append(f"{name} = {self._returned[output]}")
                     self._returned[output] = name
         if statement is loop.body[-1] and self._returns_in_place(loop):

@@ -23,6 +23,12 @@ def explanation(plan: Plan) -> str:
             parts.append(f"They now run {size} at a time.")
         else:
             parts.append("They now run as one batch, and hold their memory all at once.")
+    if plan.chunks:
+        parts.append(
+            f"It runs {ast.unparse(plan.chunks.size)} steps at a time, between its reports."
+        )
+    elif plan.host:
+        parts.append("What the host does with each result follows, in the same order.")
     if plan.shape is Shape.SEED_SWEEP:
         parts.append("Each seed keeps its key, and so its random stream.")
     return " ".join(parts)
@@ -33,7 +39,7 @@ def measure_next(plan: Plan) -> str:
         return "Check peak memory at full size, and set `batch-size` if it is too high."
     if plan.is_traced:
         return "Time the first call at full length: compiling no longer grows with it."
-    return "Time a second call: outside `jit` the loop compiles on each call, so jit its caller."
+    return "Time a full-length run with `jax_log_compiles` on: each new length compiles once."
 
 
 def assumptions(plan: Plan) -> tuple[str, ...]:

@@ -3,15 +3,17 @@
 import ast
 from functools import cached_property
 
-from isomod.analysis.model.dataflow import written_names
-from isomod.analysis.model.syntax import last_name
+from isomod.analysis.model.dataflow import free_reads, written_names
+from isomod.analysis.model.syntax import last_name, walk_all
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import Basis, Known
 from isomod.codemods.editing import layout
 from isomod.codemods.loops.writer import Writer, packed, plural
+from isomod.matchers.loops.chunks import Chunks
 from isomod.matchers.loops.columns import Column
 from isomod.matchers.loops.domain import Form, Source, literal_count
 from isomod.matchers.loops.plan import Plan
+from isomod.matchers.loops.seen import has_wide_arrays
 
 
 class Inputs:
@@ -21,9 +23,17 @@ class Inputs:
         self._plan, self._writer = plan, writer
         self._written = written_names(plan.module, [plan.loop])
         self.prelude: list[str] = []
+        # The lines that open each round of a loop that runs in chunks.
+        self.chunking: list[str] = []
+        drawn = (column.name or "" for column in plan.columns if column.is_drawn)
+        self._draws: dict[str | None, str] = {
+            name: writer.name(plural(name), f"drawn_{name}") for name in drawn
+        }
         sequences = plan.domain.sequences
         self._whole = {source.target: self._evaluated(source) for source in sequences}
         self._is_cut = len(sequences) > 1
+        if plan.chunks:
+            self._take_chunks(plan.chunks, sequences[0])
         if self._is_cut:
             lengths = dict.fromkeys(self._length(source) for source in sequences)
             self._count = writer.name("length", "n_items")
@@ -35,6 +45,19 @@ class Inputs:
                 if len(lengths) > 1
                 else f"{self._count} = {next(iter(lengths))}"
             )
+
+    def _take_chunks(self, chunks: Chunks, source: Source) -> None:
+        writer, whole, size = self._writer, self._whole[source.target], ast.unparse(chunks.size)
+        start, chunk = writer.name("start", "chunk_start"), writer.name("chunk", "steps_chunk")
+        first, lower = "0", start
+        if chunks.starts_short:
+            first = str(1 - int(size)) if size.isdigit() else f"1 - {size}"
+            lower = f"{writer.builtin('max')}({start}, 0)"
+        self.chunking = [
+            f"for {start} in {writer.builtin('range')}({first}, {self._length(source)}, {size}):",
+            f"{chunk} = {whole}[{lower} : {start} + {size}]",
+        ]
+        self._whole[source.target] = chunk
 
     @cached_property
     def count(self) -> str:
@@ -62,7 +85,7 @@ class Inputs:
     def guard(self) -> str | None:
         """Holds where the loop makes a pass. None if it always does."""
         source = self._plan.domain.sequences[0]
-        if literal_count(self._plan.module, self._plan.domain):
+        if self.chunking or literal_count(self._plan.module, self._plan.domain):
             return None
         if not self._is_cut and self._is_spelled_out(source):
             if _length_past_start(source):
@@ -84,12 +107,20 @@ class Inputs:
 
     def rows(self, column: Column) -> str:
         writer, source = self._writer, column.source
+        if column.is_drawn:
+            return (
+                f"{writer.jnp('stack' if column.is_key else 'asarray')}({self._draws[column.name]})"
+            )
         if column.is_key and (keys := self._keys_of_counter(column.expression)):
             return keys
         if column.expression is not None:
             names = {node.id for node in ast.walk(column.expression) if isinstance(node, ast.Name)}
             clause = self.clause([s for s in self._plan.domain.sources if s.target in names], {})
-            return f"{writer.jnp('stack')}([{ast.unparse(column.expression)} {clause}])"
+            is_strong = not column.is_key and has_wide_arrays(
+                self._plan.module, walk_all(self._plan.traced)
+            )
+            join = writer.jnp("asarray" if is_strong else "stack")
+            return f"{join}([{ast.unparse(column.expression)} {clause}])"
         if source is None:
             assert column.array is not None
             rows = self._as_array(ast.unparse(column.array), column.known)
@@ -107,6 +138,23 @@ class Inputs:
             return f"{writer.jnp('arange')}({self._positions(source)})"
         return self._indices(source)
 
+    def drawn_rows(self, column: Column) -> str:
+        return self._draws[column.name]
+
+    def draws(self) -> list[str]:
+        """A loop that makes the host's draws for all passes, in their order."""
+        plan, writer = self._plan, self._writer
+        if not plan.drawn:
+            return []
+        reads = {read.id for read in free_reads(plan.module, plan.drawn)}
+        clause = self.clause([s for s in plan.domain.sources if s.target in reads], {})
+        body = [writer.editor.commented(statement).rstrip() for statement in plan.drawn]
+        body += [f"{rows}.append({name})" for name, rows in self._draws.items()]
+        return [
+            *(f"{rows} = []" for rows in self._draws.values()),
+            *writer.block(f"{clause}:", body),
+        ]
+
     def _keys_of_counter(self, key: ast.expr | None) -> str | None:
         """Seeds that count up from zero fit into 32 bits, so one call can make all their keys."""
         match key:
@@ -121,13 +169,18 @@ class Inputs:
     def _indices(self, source: Source) -> str:
         writer, whole = self._writer, self._whole[source.target]
         bounds = ", ".join(map(ast.unparse, source.bounds))
-        if not all(map(self._is_repeatable, source.bounds)):
+        if self.chunking:
+            bounds = f"{whole}.start, {whole}.stop"
+        elif not all(map(self._is_repeatable, source.bounds)):
             bounds = f"{whole}.start, {whole}.stop, {whole}.step"
         return self._arranged(source, f"{writer.jnp('arange')}({bounds})")
 
-    def clause(self, sources: list[Source], results: dict[str, str]) -> str:
+    def clause(self, sources: list[Source], results: dict[str, str], *, bar: bool = False) -> str:
         """`for a, b in zip(...)`, over some of the loop's sequences and over named results."""
-        items = {source.target: self.sequence(source) for source in sources} | results
+        items = {source.target: self.sequence(source) for source in sources}
+        if bar and (call := self._plan.domain.bar):
+            items = {self._plan.domain.sources[0].target: self._writer.editor.original(call)}
+        items |= results
         if not items:
             return f"for {self._writer.unused()} in {self._writer.builtin('range')}({self.count})"
         over = packed(list(items.values()))
@@ -146,12 +199,14 @@ class Inputs:
 
     def _as_array(self, code: str, known: Known) -> str:
         """JAX would take a list for a pytree, and map over the wrong axis."""
-        is_sure = known.kind is Kind.ARRAY and known.basis >= Basis.DECLARED
+        is_sure = known.kind is Kind.ARRAY and known.basis not in (Basis.CALLERS, Basis.DESCRIBED)
         if is_sure or self._plan.spares_numpy:
             return code
         return self._writer.as_jax_array(code, known.kind is Kind.ARRAY)
 
     def _length(self, source: Source) -> str:
+        if source.counts_from_zero and self._is_spelled_out(source) and self._plan.chunks:
+            return ast.unparse(source.bounds[0])
         return f"{self._writer.builtin('len')}({self._whole[source.target]})"
 
     def _is_spelled_out(self, source: Source) -> bool:
@@ -159,6 +214,7 @@ class Inputs:
         is_short = source.counts_from_zero or not any(
             isinstance(bound, ast.BinOp) for bound in source.bounds[:1]
         )
+        is_plain = is_plain and not self.chunking
         return is_plain and is_short and all(map(self._is_repeatable, source.bounds))
 
     def _is_repeatable(self, node: ast.expr) -> bool:

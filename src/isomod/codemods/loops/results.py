@@ -8,14 +8,17 @@ from dataclasses import dataclass
 from isomod.analysis.model.dataflow import free_reads
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.syntax import last_name, walk_all
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import kind_of
 from isomod.codemods.loops.inputs import Inputs
 from isomod.codemods.loops.writer import Writer, plural
+from isomod.matchers.boundary.transfers import is_only_fetched
 from isomod.matchers.loops.plan import Output, Plan
 from isomod.matchers.loops.sinks import Into, Sink, converted, initial_value
 
 _TO_NUMBER = ("builtins.float", "builtins.int", "builtins.bool")
+_TO_NUMPY = ("numpy.array", "numpy.asarray", "numpy.stack")
 _FILLED = ("jax.numpy.zeros", "jax.numpy.ones")
 _IMMUTABLE = (Kind.ARRAY, Kind.INT, Kind.FLOAT)
 
@@ -37,7 +40,8 @@ class Results:
         self._lines: list[str] = []
 
     def lines(self) -> list[str]:
-        rest = [sink for sink in self._plan.sinks if not self._collect_at_once(sink)]
+        has_bar = self._plan.domain.bar is not None
+        rest = [sink for sink in self._plan.sinks if has_bar or not self._collect_at_once(sink)]
         if rest:
             self._collect_in_a_loop(rest)
         self._restore_variables()
@@ -64,11 +68,15 @@ class Results:
 
     def _stem(self, output: Output) -> str:
         node = output.node
+        if self._plan.host and isinstance(node, ast.Call) and (callee := last_name(node.func)):
+            return callee
         return getattr(node, "id", None) or getattr(node, "attr", None) or "value"
 
     def _collect_at_once(self, sink: Sink) -> bool:
         """Writes one statement for all that the loop appended or added, and says if it could."""
         outputs, name = self._plan.outputs_of(sink), self._container(sink)
+        if sink.into is Into.HOST:
+            return False
         is_alone = sum(other.name == sink.name for other in self._plan.sinks) == 1
         if is_alone and ast.unparse(sink.statement) == f"{name} += 1":
             self._lines.append(f"{name} += {self._inputs.count}")
@@ -134,6 +142,8 @@ class Results:
     def _conversion(self, output: Output) -> ast.Call | None:
         """The call that makes a Python number of it. One `tolist` spares a transfer per item."""
         module = self._plan.module
+        if output.sink and output.sink.into is Into.HOST:
+            return None
         call = module.parent(output.node)
         call = module.parent(call) if isinstance(call, ast.Attribute) else call
         if not isinstance(call, ast.Call) or converted(module, call) is not output.node:
@@ -152,12 +162,27 @@ class Results:
         if self._conversion(output):
             items = f"{items}.ravel().tolist()"
             first = first and first + ".item()" * (self._replaced(output) is not output.node)
+        elif output.symbol.kind is Kind.ARRAY and self._is_only_fetched(output):
+            items = f"{writer.jax('device_get')}({items})"
         elif output.symbol.kind is not Kind.ARRAY:
             leaves, structure = writer.name("leaves"), writer.name("treedef")
             self._lines.append(f"{leaves}, {structure} = {writer.jax('tree.flatten')}({items})")
             rows = f"{writer.builtin('zip')}(*{leaves})"
             items = f"{writer.builtin('map')}({structure}.unflatten, {rows})"
         return f"[{first}, *{items}]" if first else items
+
+    def _is_only_fetched(self, output: Output) -> bool:
+        """Then one transfer serves all rows, and NumPy's are much quicker to take apart."""
+        module, sink = self._plan.module, output.sink
+        if sink and sink.into is Into.APPEND and sink.container and output.node is sink.value:
+            others = module.reads(module.frame(sink.container), sink.name)
+            users = [module.parent(read) for read in others if read is not sink.container]
+            names = [qualified_name(module, getattr(user, "func", sink.value)) for user in users]
+            return bool(module.function(sink.value) and names) and all(
+                name in _TO_NUMPY for name in names
+            )
+        reads = [output.node, *output.repeats]
+        return sink in self._plan.host and all(is_only_fetched(module, read) for read in reads)
 
     def _collect_in_a_loop(self, sinks: list[Sink]) -> None:
         """Python goes on running the statements that collect, now over finished results."""
@@ -167,16 +192,26 @@ class Results:
         for output in (output for sink in sinks for output in plan.outputs_of(sink)):
             name = getattr(output.node, "id", None)
             if name is None or name in taken or name in results:
-                name = writer.name(self._stem(output), "item")
+                stem = self._stem(output)
+                name = writer.name(stem, *[f"{stem}_i"] * bool(plan.host), "item")
             results[name] = self._items(output)
-            editor.replace(self._replaced(output), name)
-            replaced.update(ast.walk(output.node))
-        parts = [part for sink in sinks for part in sink.expressions]
+            for node in (self._replaced(output), *output.repeats):
+                if getattr(node, "id", None) != name:
+                    editor.replace(node, name)
+            replaced.update(walk_all([output.node, *output.repeats]))
+        parts = [p for s in sinks for p in ([s.statement] if s in plan.host else s.expressions)]
         reads = {read.id for read in free_reads(module, parts) if read not in replaced}
         definitions = self._definitions_behind(reads)
-        clause = self._inputs.clause([s for s in plan.domain.sources if s.target in reads], results)
+        clause = self._inputs.clause(
+            [s for s in plan.domain.sources if s.target in reads], results, bar=True
+        )
         if isinstance(plan.loop, ast.stmt):
-            statements = [*definitions, *(_one_line(editor.code(s.statement)) for s in sinks)]
+            statements = definitions + [
+                editor.commented(module.statement(sink.statement)).rstrip()
+                if sink in plan.host
+                else _one_line(editor.code(sink.statement))
+                for sink in sinks
+            ]
             self._lines += writer.block(f"{clause}:", statements)
             return
         (sink,) = sinks

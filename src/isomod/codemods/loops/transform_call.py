@@ -18,13 +18,14 @@ _FIRST_WITH_BATCH_SIZE = (0, 4, 31)
 def batch_size(plan: Plan) -> int | None:
     """Batches are `vmap` inside, so a loop that must stay sequential gets none."""
     codebase = plan.module.codebase
-    if plan.carries or plan.sequential_because or codebase.settings.batch_size is None:
+    size = plan.batch_size or codebase.settings.batch_size
+    if plan.carries or plan.sequential_because or size is None:
         return None
     if codebase.target_jax < _FIRST_WITH_BATCH_SIZE:
         raise Declined(
             "the `batch-size` setting needs JAX 0.4.31 or newer", "Move to JAX 0.4.31 or later"
         )
-    return codebase.settings.batch_size
+    return size
 
 
 def uses_vmap(plan: Plan) -> bool:
@@ -34,21 +35,30 @@ def uses_vmap(plan: Plan) -> bool:
 class TransformCall:
     """`setup` holds the statements that build the columns which deserve a name."""
 
-    def __init__(self, plan: Plan, writer: Writer, inputs: Inputs, body: Body) -> None:
+    def __init__(
+        self, plan: Plan, writer: Writer, inputs: Inputs, body: Body, *, names_columns: bool
+    ) -> None:
         self._plan, self._writer, self._inputs, self._body = plan, writer, inputs, body
         self.setup = [f"{c.name} = {c.tail_of.name}[-1]" for c in plan.carries if c.tail_of]
-        self._columns = []
+        self.setup += inputs.draws()
+        self.columns = []
         for column, parameter in zip(plan.columns, body.parameters, strict=True):
             code = inputs.rows(column)
-            if (
+            if column.is_drawn:
+                self.setup.append(f"{inputs.drawn_rows(column)} = {code}")
+                code = inputs.drawn_rows(column)
+            elif (
                 column.expression
                 or column.width
-                or ((plan.peels_first_pass or plan.deciding_key) and not code.isidentifier())
+                or (
+                    (plan.peels_first_pass or plan.deciding_key or names_columns)
+                    and not code.isidentifier()
+                )
             ):
                 name = writer.name(plural(parameter), f"{parameter}_rows")
                 self.setup.append(f"{name} = {code}")
                 code = name
-            self._columns.append(code)
+            self.columns.append(code)
         self._may_batch = self._test_of_keys()
         if plan.spares_numpy:
             self.setup.append("# NumPy's rows keep their 64 bits only outside vmap.")
@@ -59,7 +69,7 @@ class TransformCall:
         if key is None:
             return None
         if isinstance(key, Column):
-            code = self._columns[self._plan.columns.index(key)]
+            code = self.columns[self._plan.columns.index(key)]
         else:
             code = f"{writer.jax('random.key')}(0)" if key is DEFAULT_KEY else ast.unparse(key)
         name = writer.name("can_batch", "keys_can_batch")
@@ -75,7 +85,7 @@ class TransformCall:
     def mapped(self, function: str | None = None) -> str:
         writer, function = self._writer, function or self._body.name
         if self._plan.spares_numpy:
-            (rows,), (row,) = self._columns, self._body.parameters
+            (rows,), (row,) = self.columns, self._body.parameters
             is_jax = f"{writer.builtin('isinstance')}({rows}, {writer.jax('Array')})"
             in_turn = f"{writer.jnp('stack')}([{function}({row}) for {row} in {rows}])"
             return f"{writer.jax('vmap')}({function})({rows}) if {is_jax} else {in_turn}"
@@ -83,25 +93,26 @@ class TransformCall:
             size = batch_size(self._plan)
             limit = f"{size} if {self._may_batch} else None" if self._may_batch else size
             option = f", batch_size={limit}" if size else ""
-            return f"{writer.jax('lax.map')}({function}, {packed(self._columns)}{option})"
-        batched = f"{writer.jax('vmap')}({function})({', '.join(self._columns)})"
+            return f"{writer.jax('lax.map')}({function}, {packed(self.columns)}{option})"
+        batched = f"{writer.jax('vmap')}({function})({', '.join(self.columns)})"
         if not self._may_batch:
             return batched
-        one = function if len(self._columns) == 1 else f"lambda row: {function}(*row)"
-        in_turn = f"{writer.jax('lax.map')}({one}, {packed(self._columns)})"
+        one = function if len(self.columns) == 1 else f"lambda row: {function}(*row)"
+        in_turn = f"{writer.jax('lax.map')}({one}, {packed(self.columns)})"
         return f"{batched} if {self._may_batch} else {in_turn}"
 
-    def lines(self, names: list[Variables]) -> list[str]:
+    def lines(self, names: list[Variables], length: str | None = None) -> list[str]:
+        """`length` is a variable that holds the number of passes."""
         if not self._plan.carries:
             return [f"{packed([found.rows for found in names], brackets=False)} = {self.mapped()}"]
         writer, carry, lines = self._writer, packed(self._body.carry), []
-        columns, count = self._columns, self._inputs.count
+        columns, count = self.columns, length or self._inputs.count
         if self._plan.peels_first_pass:
             done = 1 + self._plan.peels_second_pass
             lines.append("# One step in Python settles the shape and dtype that scan must keep.")
             lines.append(self._one_step(done - 1, [str(found.first) for found in names]))
             columns = [f"{column}[{done}:]" for column in columns]
-            count = self._inputs.count_less(done)
+            count = f"{length} - {done}" if length else self._inputs.count_less(done)
         rows = packed([found.rows for found in names] or [writer.unused()])
         over = packed(columns) if columns else f"length={count}"
         scan, step = writer.jax("lax.scan"), self._body.name
@@ -135,6 +146,6 @@ class TransformCall:
         unset = [] if position else unset
         options = [f"{flag}=True"] if flag and not position else []
         start = packed(["None" if name in unset else name for name in carry])
-        row = packed([f"{column}[{position}]" for column in self._columns])
+        row = packed([f"{column}[{position}]" for column in self.columns])
         lead = f"{packed(carry)}, {packed(outputs or [self._writer.unused()])} = "
         return f"{lead}{self._body.name}({', '.join([start, row, *options])})"

@@ -58,7 +58,10 @@ class Writer:
         return name
 
     def block(self, header: str, lines: Sequence[str]) -> list[str]:
-        return [header, *(self.unit + line for text in lines for line in text.split("\n"))]
+        return [
+            header,
+            *(self.unit * bool(line) + line for text in lines for line in text.split("\n")),
+        ]
 
 
 def packed(items: Sequence[str], *, brackets: bool = True) -> str:
@@ -71,4 +74,4 @@ def packed(items: Sequence[str], *, brackets: bool = True) -> str:
 def plural(name: str) -> str:
     if name in ("i", "j", "k", "t", "_", "index"):
         return "indices"
-    return name + ("es" if name.endswith("ss") else "_rows" if name.endswith("s") else "s")
+    return name + ("es" if name.endswith("ss") else "_rows" if name.endswith(("s", "ed")) else "s")

@@ -96,8 +96,9 @@ def _stale(module: Module, name: ast.Name, read: ast.expr, fact: Fact) -> Iterat
 
 
 def _may_keep_part(change: Change, place: Place) -> bool:
-    """A field that is set whole, or of which one key is, may hold the same where it is read."""
-    return isinstance(place.owner, Cls) and len(place.path) != len(change.place.path)
+    """A table of settings in a field is most often changed in other entries than are read."""
+    is_whole = isinstance(change.node, ast.Attribute) and not place.path and not change.place.path
+    return isinstance(place.owner, Cls) and not is_whole
 
 
 def _constructs(change: Change) -> bool:

@@ -70,7 +70,8 @@ def _stalls_of(module: Module, loop: Loop) -> Iterator[tuple[Module, Stall]]:
     # Where the loop has to wait anyway, one more transfer costs next to nothing.
     clocks = (library_name(module, call.func) for step, call in calls if not step.via)
     is_timed = sum(name.startswith(("time.", "timeit.")) for name in clocks) > 1
-    if is_timed or any(map(_waits_on_purpose, steps)):
+    may_stop = any(isinstance(node, ast.Break) for node in walk_all(pass_of(loop)))
+    if is_timed or may_stop or any(map(_waits_on_purpose, steps)):
         return
     if any(
         t.way not in (Way.PRINT, Way.FORMAT) and _is_needed(step, loop, set())

@@ -9,7 +9,7 @@ from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.syntax import Loop, walk_executed
 from isomod.analysis.observed.charges import REPEATS
-from isomod.analysis.observed.questions import passes_of, runs_of
+from isomod.analysis.observed.questions import calls_of, passes_of, runs_of
 from isomod.analysis.origins.constants import passes
 from isomod.analysis.values import callees, callers, trace_at
 from isomod.analysis.values.runnables import compiled
@@ -50,6 +50,27 @@ def is_repeated(module: Module, node: ast.AST) -> bool:
     if runs and runs.count:
         return runs.count >= REPEATS and runs.was_eager
     return repetition(module, node).loop is not None
+
+
+def is_called_repeatedly(function: Function) -> bool:
+    """As `is_repeated`. Three calls are enough, for what is as slow as a compilation."""
+    if (calls := calls_of(function)) and calls.count:
+        return calls.count >= _MANY_CALLERS and calls.was_eager
+    return repetition(function.module, function.body[0]).loop is not None
+
+
+def may_compile_for_each_call(module: Module, node: ast.AST) -> bool:
+    """Whether the function around a node runs once, or the user accepts slower repeat calls."""
+    function = module.function(node)
+    if function is None or module.codebase.settings.allow_slower:
+        return True
+    if (calls := calls_of(function)) and calls.count:
+        return calls.count == 1
+    sites = {edge.site: edge.module for edge in callers(function) if not edge.module.is_test}
+    return len(sites) == 1 and all(
+        not home.loops(site) and repetition(home, site).pace is Pace.SELDOM
+        for site, home in sites.items()
+    )
 
 
 def is_long(module: Module, loop: Loop) -> bool:

@@ -8,12 +8,17 @@ from enum import Enum
 
 from isomod.analysis.hints import Hint
 from isomod.analysis.library import about, about_member
+from isomod.analysis.library.actions import words
 from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import last_name, walk_tree
+from isomod.analysis.origins.declared_kinds import Kind
+from isomod.analysis.origins.kinds import kind_of
 from isomod.analysis.values import facts_of, library_name
 from isomod.matchers.boundary.sources import is_numpy_array, sources
 
 _HOST_TYPES = re.compile(r"\b(list|tuple|(o?np|numpy)\.ndarray)\b")
+_SAME_FOR_NUMPY = words("float int bool str", "builtins.") | {"numpy.array", "numpy.asarray"}
 
 
 class Way(Enum):
@@ -83,6 +88,25 @@ def is_chosen_by_type(module: Module, node: ast.expr) -> bool:
                 found = re.match(r"isinstance\((\w+), (.*)\)$", ast.unparse(test))
                 if found and found[1] in operands and _HOST_TYPES.search(found[2]):
                     return True
+    return False
+
+
+def is_only_fetched(module: Module, node: ast.expr) -> bool:
+    """Whether a use makes the same of a NumPy array as of the JAX array that it came from."""
+    match parent := module.parent(node):
+        case ast.FormattedValue(conversion=conversion):
+            return conversion != ord("r")
+        case ast.Attribute(attr="item" | "tolist"):
+            return True
+        case ast.If(test=test) | ast.IfExp(test=test) | ast.While(test=test):
+            return test is node
+        case ast.Assign(targets=[ast.Subscript(value=buffer)]):
+            return kind_of(module, buffer).kind is Kind.NUMPY
+        case ast.Call(func=callee, args=given) if node in given:
+            name = qualified_name(module, callee)
+            return name in _SAME_FOR_NUMPY or (
+                is_logging(module, parent) and "%r" not in ast.unparse(given[0])
+            )
     return False
 
 

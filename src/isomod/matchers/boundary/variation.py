@@ -1,10 +1,12 @@
 """Values that are different nearly every time that a piece of code runs."""
 
 import ast
+import re
 from dataclasses import dataclass
 
 from isomod.analysis.library import about
 from isomod.analysis.library.actions import Action, words
+from isomod.analysis.model.dataflow import free_reads
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import parameter_for
 from isomod.analysis.model.reaching import reaching_bindings
@@ -18,6 +20,9 @@ from isomod.matchers.boundary.passes import is_short, iterable_of
 _MAX_HOPS = 6
 _COUNTERS = words("range trange count arange linspace")
 _KEEP_VARIETY = words("builtins.float builtins.int builtins.str builtins.tuple builtins.abs")
+_BY_VALUES = words("unique argwhere flatnonzero", "jax.numpy.")
+_KEEP_LENGTH = words("array asarray float32 int32 exp log abs", "jax.numpy.")
+_JOINS = words("concatenate append vstack hstack")
 _VARYING_OPERATORS = ast.Add | ast.Sub | ast.Mult | ast.Div | ast.Pow
 
 
@@ -49,7 +54,7 @@ class _Variation:
         return next(filter(None, found), None)
 
     def _deeper(self, module: Module | None = None) -> "_Variation":
-        return _Variation(module or self.module, self.hops - 1, None if module else self.call)
+        return type(self)(module or self.module, self.hops - 1, None if module else self.call)
 
     def _bound(self, name: ast.Name, binding: ast.AST, loops: list[Loop]) -> str | None:
         module, parent = self.module, self.module.parent(binding)
@@ -116,9 +121,72 @@ class _Variation:
         )
 
 
+class _ShapeVariation(_Variation):
+    """Follows an array back to where its length is decided anew on each pass."""
+
+    def of(self, node: ast.AST, loops: list[Loop]) -> str | None:
+        module = self.module
+        match node:
+            case ast.Name() if self.hops:
+                found = (self._made(b, loops) for b in reaching_bindings(module, node))
+            case ast.BinOp(left, operator, right) if not isinstance(operator, ast.MatMult):
+                found = (self.of(side, loops) for side in (left, right))
+            case ast.Subscript(_, index):
+                return self._selected(node, next(iter(getattr(index, "elts", [])), index), loops)
+            case ast.Call(callee, [first, *_]):
+                entry = about(re.sub(r"^numpy", "jax.numpy", library_name(module, callee)))
+                if (
+                    entry.name in _BY_VALUES
+                    and len(node.args) == 1
+                    and not node.keywords
+                    and self._is_new(first, loops)
+                ):
+                    return f"the length of {brief(node)} depends on the values"
+                return self.of(first, loops) if entry.name in _KEEP_LENGTH else None
+            case _:
+                return None
+        return next(filter(None, found), None)
+
+    def _made(self, binding: ast.AST, loops: list[Loop]) -> str | None:
+        module = self.module
+        if isinstance(binding, ast.arg):
+            return self._passed(binding)
+        value = bound_value(module, binding)
+        repeating = [loop for loop in loops if loop in module.loops(binding)]
+        if isinstance(value, ast.Call) and last_name(value.func) in _JOINS and value.args:
+            parts = getattr(value.args[0], "elts", value.args[:1])
+            if repeating and last_name(binding) in [getattr(part, "id", "") for part in parts]:
+                return (
+                    f"{brief(binding)} grows on each pass of the loop on line {repeating[0].lineno}"
+                )
+        return self._deeper().of(value, repeating) if value and repeating else None
+
+    def _selected(self, node: ast.Subscript, index: ast.expr, loops: list[Loop]) -> str | None:
+        module = self.module
+        if isinstance(index, ast.Slice):
+            bounds = [bound for bound in (index.lower, index.upper) if bound]
+            is_cut = len(bounds) == 1 and _Variation(module).of(bounds[0], loops)
+            return f"{brief(node)} has another length on each pass" if is_cut else None
+        mask = (isinstance(index, ast.Name) and module.only_value(index)) or index
+        is_mask = isinstance(mask, ast.Compare) or value_of(module, index).is_mask
+        is_new = is_mask and self._is_new(index, loops)
+        return f"the mask in {brief(node)} keeps another number on each pass" if is_new else None
+
+    def _is_new(self, node: ast.expr, loops: list[Loop]) -> bool:
+        bindings = (
+            b for read in free_reads(self.module, [node]) for b in self.module.bindings(read)
+        )
+        return any(self.module.contains(loop, binding) for binding in bindings for loop in loops)
+
+
 def changing(module: Module, node: ast.expr) -> str | None:
     """Says why a value is seldom the same twice. A flag or a remainder takes only a few values."""
     return _Variation(module).of(node, _long_loops(module, node))
+
+
+def changing_shape(module: Module, node: ast.expr) -> str | None:
+    """Says why an array is seldom of the same length twice."""
+    return _ShapeVariation(module).of(node, _long_loops(module, node))
 
 
 def _long_loops(module: Module, node: ast.AST) -> list[Loop]:

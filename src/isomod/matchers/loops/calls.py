@@ -4,9 +4,10 @@ import ast
 from collections.abc import Callable
 from dataclasses import replace
 
+from isomod.analysis.effects.calls import first_effect, reach_of
 from isomod.analysis.library import about_member
 from isomod.analysis.library.actions import Action, words
-from isomod.analysis.model.module import Function
+from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import (
     Class,
     Instance,
@@ -14,6 +15,7 @@ from isomod.analysis.model.names import (
     base_classes,
     function_of,
     overriding,
+    qualified_name,
     refers_to,
 )
 from isomod.analysis.model.syntax import (
@@ -24,11 +26,13 @@ from isomod.analysis.model.syntax import (
     positional_parameters,
 )
 from isomod.analysis.model.transforms import Transform, is_partial, transforms, wrapped_by
+from isomod.analysis.observed.questions import obstacle_to_tracing, traces_without_effects
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import kind_of
-from isomod.matchers.loops import LookAlike
+from isomod.matchers.loops import Blocked, LookAlike
 from isomod.matchers.loops.frames import Evaluator, Frame, Hazards
 from isomod.matchers.loops.library_calls import call_library
+from isomod.matchers.loops.seen import arrays_seen, is_narrow_numpy, plain_callee, ran_compiled
 from isomod.matchers.loops.values import (
     ARRAY,
     FIXED,
@@ -44,6 +48,8 @@ from isomod.matchers.loops.values import (
 
 _INERT_DECORATORS = words("staticmethod classmethod property wraps named_call")
 _MAX_DEPTH = 12
+# Among the operations: a call that holds any number of them.
+UNSEEN_WORK = "unseen"
 
 
 def _function(code: Code) -> Symbol:
@@ -55,7 +61,6 @@ class Calls:
         self._run = run
         self._hazards = hazards
         self._stack: list[ast.AST] = []
-        self._compiled = 0
 
     def outside(self, node: ast.Name | ast.Attribute, frame: Frame) -> Symbol:
         """A name or attribute whose value the loop does not set."""
@@ -66,14 +71,14 @@ class Calls:
             )
         if isinstance(referent, Class):
             return _function(lambda args, named: _record(referent, args, named))
-        known = kind_of(module, node).kind
+        known = Kind.ARRAY if is_narrow_numpy(module, node) else kind_of(module, node).kind
         if isinstance(referent, str) and known is Kind.UNKNOWN:
             return _function(
                 lambda args, named: call_library(
-                    referent, args, named, self._hazards, compiled=self._compiled > 0
+                    referent, args, named, self._hazards, compiled=self._hazards.depth > 0
                 )
             )
-        function = function_of(module, node)
+        function = function_of(module, node) or self._observed_callee(module, node)
         if function is None:
             return Symbol(known)
         symbol = self.project_function(function, Frame(function.module))
@@ -86,9 +91,17 @@ class Calls:
             symbol = self._partial(node, symbol, [FIXED], {}, frame)
         return self._apply(node, symbol, [], {}, frame) if "property" in decorators else symbol
 
+    def _observed_callee(self, module: Module, node: ast.expr) -> Function | None:
+        function = plain_callee(module, node)
+        if function and function not in self._hazards.observed_callees:
+            if effect := first_effect(function.module, [function.node]):
+                raise Blocked(str(effect))
+            self._hazards.observed_callees.append(function)
+        return function
+
     def project_function(self, function: Function, outer: Frame) -> Symbol:
         def run(args: list[Symbol], named: dict[str, Symbol]) -> Symbol:
-            frame = Frame(function.module, {}, outer, compiled=self._compiled > 0)
+            frame = Frame(function.module, {}, outer, compiled=self._hazards.depth > 0)
             frame.variables = self._parameters(function, args, named, outer)
             self._run.execute(function.body, frame)
             return joined(frame.returned or [Symbol(Kind.NONE)])
@@ -104,6 +117,44 @@ class Calls:
         return symbol
 
     def result(self, call: ast.Call, frame: Frame) -> Symbol:
+        """Where the source cannot be followed, a run may have shown that the call can be traced."""
+        module, hazards = frame.module, self._hazards
+        unseen, is_compiled = len(hazards.opaque), ran_compiled(module, call)
+        try:
+            symbol = self._followed(call, frame)
+        except LookAlike as reason:
+            is_blocked = isinstance(reason, Blocked)
+            if is_blocked or not (is_compiled or traces_without_effects(module, call)):
+                raise
+            return self._vouched_for(call, frame, is_compiled)
+        if hazards.opaque[unseen:]:
+            if obstacle := obstacle_to_tracing(module, call):
+                raise Blocked(f"{brief(call.func)} {obstacle}")
+            if is_compiled or traces_without_effects(module, call):
+                del hazards.opaque[unseen:]
+                return self._vouched_for(call, frame, is_compiled)
+        is_vague = symbol.traced and symbol.kind in (Kind.UNKNOWN, Kind.TREE) and not symbol.code
+        return (is_vague and arrays_seen(module, call)) or symbol
+
+    def _vouched_for(self, call: ast.Call, frame: Frame, is_compiled: bool) -> Symbol:
+        module, hazards = frame.module, self._hazards
+        given = [
+            self._run.evaluate(a, frame) for a in (*call.args, *(k.value for k in call.keywords))
+        ]
+        if any(symbol.is_host_value for symbol in given) and not is_compiled:
+            hazards.refuse(f"{brief(call.func)} may need a Python number, and not a tracer")
+        if is_compiled:
+            hazards.compiled_calls += not hazards.depth
+            hazards.computes = True
+        else:
+            hazards.compute(UNSEEN_WORK)
+        reached = reach_of(module, [call]).nodes()
+        calls = (qualified_name(home, n.func) for home, n in reached if isinstance(n, ast.Call))
+        # It may draw from any key that it is given.
+        hazards.library_calls |= {"jax.random.bits", *filter(None, calls)}
+        return arrays_seen(module, call) or Symbol(traced=True)
+
+    def _followed(self, call: ast.Call, frame: Frame) -> Symbol:
         module = frame.module
         if (transform := transforms(module).get(call)) and isinstance(transform.target, ast.expr):
             inner = self._run.evaluate(transform.target, frame)
@@ -160,10 +211,11 @@ class Calls:
         given = [*args, *named.values()]
         if callee.traced:
             raise LookAlike(f"{brief(node)} is another function on each pass")
-        if not self._compiled:
+        if not self._hazards.depth:
             if not any_traced(given) or not isinstance(node, ast.Name | ast.Attribute):
                 raise LookAlike(f"{brief(node)} may give something new on each pass")
             self._hazards.opaque.append(node)
+            self._hazards.operations.append(f".{last_name(node)}")
             if any(symbol.is_host_value for symbol in given):
                 self._hazards.refuse(f"{brief(node)} may need a Python number, and not a tracer")
         return TREE if any_traced(given) else FIXED
@@ -186,7 +238,7 @@ class Calls:
             if receiver.value.attr == "at":
                 self._run.evaluate(receiver.value.value, frame)
                 self._run.indices(receiver.slice, frame)
-                self._hazards.computes = True
+                self._hazards.compute()
                 return ARRAY
         if refers_to(frame.module, method) is not None:
             return None
@@ -194,7 +246,7 @@ class Calls:
         if (about_member(method.attr).fetches or method.attr == "nonzero") and (
             owner.traced or owner.kind is Kind.ARRAY
         ):
-            raise LookAlike(f"{brief(method)} needs a value on the host")
+            raise Blocked(f"{brief(method)} needs a value on the host")
         if method.attr == "append" and isinstance(receiver, ast.Name) and owner.items is not None:
             frame.variables[receiver.id] = list_of(joined([*owner.parts, *given]))
             return Symbol(Kind.NONE)
@@ -205,7 +257,7 @@ class Calls:
             is_plain = all(symbol.holds_only_arrays for symbol in given)
             return TREE if is_plain else Symbol(traced=True)
         if not about_member(method.attr).gives_arrays:
-            if owner.traced and not self._compiled:
+            if owner.traced and not self._hazards.depth:
                 raise LookAlike(f"{brief(method)} is a method of an unknown type")
             if owner.traced:
                 return TREE
@@ -214,12 +266,12 @@ class Calls:
                 if about_member(method.attr).action is Action.PURE and not any_traced(given)
                 else None
             )
-        if owner.is_host_value and not self._compiled:
+        if owner.is_host_value and not self._hazards.depth:
             self._hazards.refuse(f"{brief(method)} is computed by NumPy, and JAX would use 32 bits")
         if any_traced(given) and method.attr not in ("dot", "clip", "take"):
-            raise LookAlike(f"{brief(method)} needs Python values")
+            raise Blocked(f"{brief(method)} needs Python values")
         if owner.kind in (Kind.ARRAY, Kind.TREE):
-            self._hazards.computes = True
+            self._hazards.compute()
             return ARRAY
         return Symbol(owner.kind, owner.traced or any_traced(given))
 
@@ -233,16 +285,18 @@ class Calls:
         def run(args: list[Symbol], named: dict[str, Symbol]) -> Symbol:
             self._hazards.computes = True
             self._hazards.library_calls.add(transform.name)
-            if kind == "jit":
+            if kind != "jit":
+                self._hazards.compute(transform.name)
+            else:
                 _require_fixed_statics(transform, function, args, named)
-                self._hazards.calls_compiled_code = True
+                self._hazards.compiled_calls += not self._hazards.depth
                 self._hazards.uses_number([*args, *named.values()])
-            self._compiled += kind == "jit"
+            self._hazards.depth += kind == "jit"
             try:
                 node = target if isinstance(target, ast.expr) else transform.node
                 result = as_arrays(self._apply(node, inner, args, named, frame))
             finally:
-                self._compiled -= kind == "jit"
+                self._hazards.depth -= kind == "jit"
             by_first = args and args[0].kind is Kind.ARRAY and "argnums" not in transform.options
             derivative = ARRAY if by_first and "grad" in kind else TREE
             if kind == "value_and_grad":
@@ -269,9 +323,9 @@ def _require_fixed_statics(
     static |= {entry + len(args) for entry in static if isinstance(entry, int) and entry < 0}
     given: dict[object, Symbol] = {**dict(enumerate(args)), **named}  # type: ignore[dict-item]
     if any(given.get(entry, FIXED).traced for entry in static):
-        raise LookAlike("a static argument varies")
+        raise Blocked("a static argument varies")
     if transform.name.startswith("equinox.") and any(s.is_host_value for s in given.values()):
-        raise LookAlike("Equinox keeps Python numbers static")
+        raise Blocked("Equinox keeps Python numbers static")
 
 
 def _record(cls: Class, args: list[Symbol], named: dict[str, Symbol]) -> Symbol:

@@ -15,6 +15,7 @@ from isomod.analysis.model.transforms import wrapped_by
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import kind_before
 from isomod.matchers.loops import LookAlike
+from isomod.matchers.loops.seen import keeps_its_type
 from isomod.matchers.loops.sinks import Sink
 from isomod.matchers.loops.values import Symbol
 
@@ -65,6 +66,7 @@ def carry_of(
     if _is_sliced(module, uses) and not _RESTORES_SIZE.search(module.code(loop)):
         raise LookAlike(f"`{name}` may shrink")
     is_settled = all(_keeps_type(module, name, update) for update in updates)
+    is_settled = is_settled or (not starts_unset and keeps_its_type(module, uses))
     is_in_place = any(isinstance(module.parent(store), ast.AugAssign) for store in stores)
     start = kind_before(module, first, loop).kind
     return Carry(name, start, is_settled, is_in_place, None, starts_unset)

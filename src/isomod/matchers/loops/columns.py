@@ -42,6 +42,8 @@ class Column:
     width: ast.expr | None = None
     known: Known = field(default_factory=Known)
     is_key: bool = False
+    # The host makes its rows in a loop of their own, ahead of the traced part.
+    is_drawn: bool = False
     replaces: list[ast.expr] = field(default_factory=list)
 
 

@@ -8,13 +8,14 @@ from isomod.analysis.model.dataflow import free_reads, written_names
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import Value, qualified_name, refers_to
 from isomod.analysis.model.reaching import reaching_bindings
-from isomod.analysis.model.syntax import has_star_arguments, walk_tree
+from isomod.analysis.model.syntax import has_star_arguments, last_name, walk_all, walk_tree
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import Known, kind_of
 from isomod.matchers.loops import LookAlike
 
 Collected = ast.ListComp | ast.GeneratorExp | ast.DictComp
 AnyLoop = ast.For | ast.While | Collected
+_BARS = {f"tqdm.{home}{name}" for home in ("", "auto.", "notebook.") for name in ("tqdm", "trange")}
 
 
 class Form(Enum):
@@ -48,6 +49,8 @@ class Domain:
     is_strict: bool = False
     start: ast.Assign | None = None
     increment: ast.stmt | None = None
+    # The call that puts a progress bar around the items.
+    bar: ast.Call | None = None
 
     @property
     def targets(self) -> set[str]:
@@ -72,6 +75,24 @@ def domain_of(module: Module, loop: AnyLoop) -> Domain:
         isinstance(node, ast.keyword) and node.arg == "strict" and getattr(node.value, "value", 1)
         for node in walk_tree(items)
     )
+    name = qualified_name(module, items.func) if isinstance(items, ast.Call) else None
+    if isinstance(items, ast.Call) and isinstance(loop, ast.For) and items.args and name in _BARS:
+        if not isinstance(target, ast.Name):
+            raise LookAlike("its items are containers")
+        is_range = name.endswith("trange")
+        sources = (
+            [Source(target.id, Form.RANGE, bounds=tuple(items.args))]
+            if is_range
+            else _sources(module, target, items.args[0])
+        )
+        if any(
+            isinstance(node, ast.Call) and last_name(node.func) not in ("range", "len")
+            for node in walk_all(items.args)
+        ):
+            raise LookAlike("what its progress bar runs over cannot be evaluated twice")
+        if sources[0].form is Form.HOST:
+            raise LookAlike("it may run over a generator")
+        return Domain(tuple(sources), bar=items)
     return Domain(tuple(_sources(module, target, items)), is_strict)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from isomod.analysis.model.module import Module
+from isomod.analysis.model.module import Function, Module
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.matchers.loops.values import Symbol
 
@@ -37,10 +37,27 @@ class Hazards:
     # Arrays from outside that a traced position selects from, which NumPy would not allow.
     indexed: list[ast.expr] = field(default_factory=list)
     library_calls: set[str] = field(default_factory=set)
-    calls_compiled_code: bool = False
     computes: bool = False
+    # What is dispatched outside any `jit`: single operations, by name where they have one, and
+    # calls of compiled functions.
+    operations: list[str] = field(default_factory=list)
+    compiled_calls: int = 0
+    # How many compiled functions the run is inside of.
+    depth: int = 0
+    # Functions that only a run of the user's command showed to be called.
+    observed_callees: list[Function] = field(default_factory=list)
+    # Python's arithmetic on floats would move to 32 bits.
+    rounds: bool = False
     # `jnp.arange` is strongly typed, and would promote narrow dtypes where a Python int does not.
     needs_weak_index: bool = False
+
+    @property
+    def calls_compiled_code(self) -> bool:
+        return self.compiled_calls > 0
+
+    def compute(self, name: str = "") -> None:
+        self.computes = True
+        self.operations += [] if self.depth else [name]
 
     def refuse(self, reason: str) -> None:
         self.refusals.append(reason)

@@ -6,20 +6,29 @@ from isomod.analysis.effects.calls import reach_of
 from isomod.analysis.hints import Hint, is_demonstration
 from isomod.analysis.library import about
 from isomod.analysis.library.actions import KeyUse
+from isomod.analysis.model.dataflow import free_reads, live_before, written_names
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.onward import uses_of
 from isomod.analysis.model.syntax import brief, last_name, walk_all, walk_tree
+from isomod.analysis.observed.charges import REPEATS
+from isomod.analysis.observed.questions import passes_of
 from isomod.analysis.origins.constants import passes
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import Basis
 from isomod.analysis.values import trace_at
-from isomod.matchers.boundary.passes import iterable_of
-from isomod.matchers.loops import LookAlike, screening
+from isomod.matchers.boundary.passes import iterable_of, pass_of
+from isomod.matchers.boundary.steps import is_long
+from isomod.matchers.loops import Blocked, LookAlike, screening
+from isomod.matchers.loops.carries import Carry
 from isomod.matchers.loops.columns import Column
-from isomod.matchers.loops.domain import literal_count
+from isomod.matchers.loops.domain import AnyLoop, domain_of, literal_count
+from isomod.matchers.loops.frames import Hazards
 from isomod.matchers.loops.key_types import deciding_key
 from isomod.matchers.loops.number_types import is_jax_array, number_hazards
+from isomod.matchers.loops.number_types import uses as uses_of_rows
 from isomod.matchers.loops.plan import Plan, Shape
+from isomod.matchers.loops.seen import has_default_keys, has_wide_arrays
 from isomod.matchers.loops.settling import passes_to_settle
 
 # Unrolling this many passes costs less than the reader's time.
@@ -47,6 +56,8 @@ def judge(plan: Plan) -> None:
         plan.shape = Shape.SEED_SWEEP if is_sweep else Shape.INDEPENDENT
         _judge_independent(plan)
     plan.is_long = _is_long(plan)
+    if plan.hazards.needs_weak_index and has_wide_arrays(module, walk_all(plan.traced)):
+        plan.hazards.needs_weak_index = False
     refuse = plan.hazards.refuse
     if plan.hazards.opaque and screening.is_in_framework_module(module, plan.loop):
         callee = brief(plan.hazards.opaque[0])
@@ -68,13 +79,61 @@ def judge(plan: Plan) -> None:
             refuse(f"`{name}` is read after the loop, and is not known to hold arrays")
         elif name not in {*plan.temporaries, *plan.definitions, *plan.domain.targets}:
             refuse(f"`{name}` is read after the loop")
+    if plan.chunks and (plan.peels_second_pass or plan.kept):
+        refuse("its first or last step differs from the rest, so it cannot run in chunks")
+    for output in (one for one in plan.outputs if one.sink in plan.host and plan.carries):
+        if output.symbol.kind is not Kind.ARRAY and any(
+            c.name == getattr(output.node, "id", None) for c in plan.carries
+        ):
+            refuse(f"the host reads {brief(output.node)}, which would be kept for every step")
     crossing = [output.symbol for output in plan.outputs]
     crossing += [part for carry in plan.carries for part in plan.final[carry.name].parts]
     if any(symbol.has_unsorted_keys for symbol in crossing):
         refuse("JAX would hand back a dict with its keys in another order")
 
 
+def blocked(module: Module, loop: AnyLoop, reason: str) -> Plan:
+    """Without a run, only a sweep of seeds is known to be worth the user's own rewrite."""
+    domain, body = domain_of(module, loop), loop.body if isinstance(loop, ast.stmt) else []
+    carried = written_names(module, body) & live_before(module, body)
+    carries = [Carry(name, Kind.UNKNOWN, False, False) for name in sorted(carried)]
+    plan = Plan(module, loop, domain, [], {}, [], carries, [], [], hazards=Hazards([reason]))
+    plan.is_traced = trace_at(module, loop) is not None
+    reads = (read for read in free_reads(module, pass_of(loop)) if read.id in domain.targets)
+    is_seeded = any(
+        _makes_keys(home, home.parent(n), KeyUse.SEED)
+        for r in reads
+        for home, n in uses_of(module, r)
+    )
+    is_sweep = (
+        is_seeded
+        and not carries
+        and not plan.is_traced
+        and not reach_of(module, pass_of(loop)).effects()
+    )
+    seen = passes_of(module, loop)
+    if not (is_sweep and is_long(module, loop)) and not (
+        seen and seen.mean >= REPEATS and _calls_jax(module, loop)
+    ):
+        raise LookAlike(reason)
+    plan.shape = (
+        Shape.RECURRENCE if carries else Shape.SEED_SWEEP if is_seeded else Shape.INDEPENDENT
+    )
+    return plan
+
+
+def _calls_jax(module: Module, loop: AnyLoop) -> bool:
+    calls = (
+        (home, node)
+        for home, node in reach_of(module, [loop]).nodes()
+        if isinstance(node, ast.Call)
+    )
+    return any((qualified_name(home, call.func) or "").startswith("jax.") for home, call in calls)
+
+
 def _require_work(plan: Plan) -> None:
+    if plan.host and not (plan.hazards.compiled_calls or len(plan.hazards.operations) > 1):
+        raise Blocked(f"{brief(plan.host[0].statement)} holds its work, and needs the host")
     if not plan.hazards.computes or not (plan.carries or any(o.sink for o in plan.outputs)):
         raise LookAlike("it computes nothing with JAX")
     for output in plan.outputs:
@@ -162,7 +221,7 @@ def _judge_independent(plan: Plan) -> None:
         plan.sequential_because = "a comment says that memory is short"
     key_columns = [column for column in plan.columns if _holds_keys(plan, column)]
     draws = key_columns or any(name.startswith("jax.random.") for name in calls)
-    if draws and not plan.sequential_because:
+    if draws and not plan.sequential_because and not has_default_keys(plan.module, plan.traced):
         plan.deciding_key = deciding_key(plan, key_columns)
         if plan.deciding_key is None or _names_rbg(plan.module):
             plan.deciding_key = None
@@ -178,12 +237,17 @@ def _holds_keys(plan: Plan, column: Column) -> bool:
     if source and column.kind is Kind.INT:
         traced = walk_all([*plan.body, *(output.node for output in plan.outputs)])
         uses = [module.parent(n) for n in traced if isinstance(n, ast.Name) and n.id == column.name]
-        return all(_makes_keys(module, getattr(use, "value", use)) for use in uses)
+        is_passed_on = any(
+            home.function(node) != module.function(plan.loop)
+            and _makes_keys(home, home.parent(node), KeyUse.SEED)
+            for home, node in uses_of_rows(plan, column)
+        )
+        return is_passed_on or all(_makes_keys(module, getattr(use, "value", use)) for use in uses)
     return column.is_key or _makes_keys(module, source.node if source else column.array)
 
 
-def _makes_keys(module: Module, node: ast.AST | None) -> bool:
+def _makes_keys(module: Module, node: ast.AST | None, how: KeyUse = KeyUse.DERIVE) -> bool:
     if isinstance(node, ast.Name):
         node = module.only_value(node)
     name = qualified_name(module, node.func) if isinstance(node, ast.Call) else None
-    return about(name).key_use is KeyUse.DERIVE
+    return about(name).key_use is how

@@ -6,7 +6,7 @@ from isomod.analysis.library.notation import Parameter
 from isomod.analysis.library.results import Result
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import library_result
-from isomod.matchers.loops import LookAlike
+from isomod.matchers.loops import Blocked, LookAlike
 from isomod.matchers.loops.frames import Hazards
 from isomod.matchers.loops.values import (
     ARRAY,
@@ -44,7 +44,7 @@ def call_library(
         return _jax_function(name, args, named, hazards, compiled)
     if package in ("numpy", "math", "scipy"):
         if any_traced(given):
-            raise LookAlike(f"`{name}` needs a value on the host")
+            raise Blocked(f"`{name}` needs a value on the host")
         return Symbol(library_result(name))
     if not compiled:
         raise LookAlike(f"`{name}` may keep state of its own")
@@ -58,7 +58,7 @@ def _jax_function(
     entry = about(name)
     needs_host = name.startswith("jax.") and entry.work in (Work.BLOCK, Work.FETCH)
     if needs_host or entry.calls_host or short in _NOT_TRIED or _is_dynamic(entry, args, named):
-        raise LookAlike(f"`{name}` cannot be traced once for all passes")
+        raise Blocked(f"`{name}` cannot be traced once for all passes")
     static = _given(entry.concrete + entry.size_option, args, named)
     if static and short != "full" and entry.key_use is not KeyUse.DRAW:
         # What follows a shape or an axis is an option, which may have to be concrete too.
@@ -66,16 +66,16 @@ def _jax_function(
     static += [symbol for keyword, symbol in named.items() if keyword in _STATIC_KEYWORDS]
     static += args[:2] if short == "fori_loop" and not compiled else []
     if any_traced(static) and "*" not in named:
-        raise LookAlike(f"`{name}` needs a Python value for a shape, an axis or a count")
+        raise Blocked(f"`{name}` needs a Python value for a shape, an axis or a count")
     if (
         about(name).key_use is KeyUse.SEED
         and not compiled
-        and any(symbol.is_host_value for symbol in given)
+        and any(symbol.is_host_value and not symbol.is_small for symbol in given)
     ):
         hazards.refuse("a traced seed has 32 bits, and a Python seed may have more")
     if short in _HAS_JUMPS and any(symbol.is_rounded for symbol in given):
         hazards.refuse(f"`{name}` may fall the other way for a number computed in 32 bits")
-    if short != "fold_in":
+    if short != "fold_in" and entry.key_use is not KeyUse.SEED:
         hazards.uses_number(given)
     if entry.name == "jax.tree.map" and args and args[0].code:
         leaves = [ARRAY if tree.holds_only_arrays else Symbol(traced=tree.traced) for tree in args]
@@ -89,7 +89,7 @@ def _jax_function(
         _follow_bodies(given)
     if entry.result in (Result.HOST, Result.FUNCTION) or name.startswith("chex."):
         return FIXED
-    hazards.computes = True
+    hazards.compute(name)
     if entry.result in (Result.ARRAY, Result.MASK):
         return Symbol(Kind.ARRAY, traced=True, is_mask=entry.result is Result.MASK)
     return TREE
@@ -137,4 +137,4 @@ def _builtin(name: str, args: list[Symbol]) -> Symbol:
         return ARRAY if item.holds_only_arrays else Symbol(traced=True)
     if name == "isinstance" and args[0].kind is Kind.CONTAINER:
         return Symbol(Kind.INT)
-    raise LookAlike(f"`{name}` needs a value on the host")
+    raise Blocked(f"`{name}` needs a value on the host")

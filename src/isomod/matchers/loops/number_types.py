@@ -16,6 +16,7 @@ from isomod.analysis.origins.terms import Term, is_inexact
 from isomod.matchers.loops.columns import Column
 from isomod.matchers.loops.domain import Form
 from isomod.matchers.loops.plan import Plan
+from isomod.matchers.loops.seen import arrays_seen
 from isomod.matchers.loops.sinks import Into
 
 _PROMOTING = ast.Add | ast.Sub | ast.Mult | ast.Pow | ast.MatMult
@@ -145,7 +146,8 @@ def is_jax_array(module: Module, node: ast.expr) -> bool:
         node = node.value
     bindings = module.bindings(node) if isinstance(node, ast.Name) else []
     annotations = [annotated_kind(getattr(found, "annotation", None)) for found in bindings]
-    return known.certainty is Certainty.CERTAIN or Kind.ARRAY in annotations
+    is_seen = arrays_seen(module, node) is not None
+    return known.certainty is Certainty.CERTAIN or Kind.ARRAY in annotations or is_seen
 
 
 def _is_compiled(module: Module, node: ast.expr) -> bool:

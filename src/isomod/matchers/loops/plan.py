@@ -8,10 +8,11 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import walk_tree
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.matchers.loops.carries import Carry
+from isomod.matchers.loops.chunks import Chunks
 from isomod.matchers.loops.columns import Column
 from isomod.matchers.loops.domain import AnyLoop, Domain
 from isomod.matchers.loops.frames import Hazards
-from isomod.matchers.loops.sinks import Sink
+from isomod.matchers.loops.sinks import Into, Sink
 from isomod.matchers.loops.values import FIXED, Symbol
 
 
@@ -29,6 +30,8 @@ class Output:
     sink: Sink | None
     symbol: Symbol = FIXED
     is_always_array: bool = True
+    # Other reads of the same value, in the host's statements.
+    repeats: list[ast.expr] = field(default_factory=list)
     # The calls that stack its list, where the list need never be built.
     stacked_by: list[ast.Call] = field(default_factory=list)
 
@@ -55,12 +58,18 @@ class Plan:
     is_traced: bool = False
     # Whether the source shows enough passes for a rewrite to matter.
     is_long: bool = False
+    # All that a pass runs but for the `drawn` statements, which the host runs first.
+    statements: list[ast.stmt] = field(default_factory=list)
+    drawn: list[ast.stmt] = field(default_factory=list)
+    chunks: Chunks | None = None
     # What each variable holds at the end of a pass.
     final: dict[str, Symbol] = field(default_factory=dict)
     # Branches that single out the first pass, each with its value there.
     first_pass_tests: dict[ast.expr, bool] = field(default_factory=dict)
     # Why the passes must run one after the other although they are independent.
     sequential_because: str | None = None
+    # In the place of the setting, for a form that is timed against plain `vmap`.
+    batch_size: int | None = None
     # A key, or a column of them, whose type decides at run time whether `vmap` may be used.
     deciding_key: Column | ast.expr | None = None
     # Its one array may be NumPy's, and is then left to Python, which keeps its 64 bits.
@@ -92,6 +101,20 @@ class Plan:
         is_late = self.settles_after > 1 or bool(self.temporaries)
         lags = any(is_late or carry.start is Kind.NONE for carry in unsettled)
         return lags or bool(self.first_pass_tests)
+
+    @property
+    def traced(self) -> list[ast.stmt | ast.expr]:
+        return [*self.body, *(output.node for output in self.outputs if output.sink)]
+
+    @property
+    def blocker(self) -> str:
+        """The end of a message, for a loop that could not even be planned."""
+        is_planned = bool(self.body or self.outputs)
+        return "" if is_planned else f". What stands in the way: {self.hazards.refusals[0]}"
+
+    @property
+    def host(self) -> list[Sink]:
+        return [sink for sink in self.sinks if sink.into is Into.HOST]
 
     def outputs_of(self, sink: Sink) -> list[Output]:
         return [output for output in self.outputs if output.sink is sink]

@@ -9,13 +9,17 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import FunctionNode, walk_all, walk_tree
 from isomod.analysis.origins.declared_kinds import Kind
-from isomod.matchers.loops import LookAlike, screening
+from isomod.analysis.origins.kinds import Known
+from isomod.analysis.values import trace_at
+from isomod.matchers.loops import Blocked, LookAlike, screening
 from isomod.matchers.loops.carries import carry_of, last_item_carry
-from isomod.matchers.loops.columns import HostWork
+from isomod.matchers.loops.chunks import chunks_of
+from isomod.matchers.loops.columns import Column, HostWork
 from isomod.matchers.loops.domain import AnyLoop, Collected, Domain, Form, domain_of
-from isomod.matchers.loops.frames import Frame
-from isomod.matchers.loops.judgement import judge
+from isomod.matchers.loops.judgement import blocked, judge
+from isomod.matchers.loops.passes import run_passes
 from isomod.matchers.loops.plan import Output, Plan
+from isomod.matchers.loops.seen import is_narrow_numpy, is_numpy
 from isomod.matchers.loops.sinks import (
     STACKERS,
     Into,
@@ -27,8 +31,7 @@ from isomod.matchers.loops.sinks import (
     stacking_call,
     stacking_calls,
 )
-from isomod.matchers.loops.symbolic import SymbolicRun
-from isomod.matchers.loops.values import Symbol
+from isomod.matchers.loops.splitting import Split, split
 
 
 @remembered
@@ -41,24 +44,46 @@ def plans(module: Module) -> list[Plan]:
     loops += module.nodes(ast.DictComp)
     found: list[Plan] = []
     for loop in sorted(loops, key=lambda node: (node.lineno, node.col_offset)):
-        if not any(module.contains(p.loop, loop) and not p.hazards.refusals for p in found):
+        if not any(
+            module.contains(p.loop, loop) and not p.hazards.refusals and not p.host for p in found
+        ):
             with suppress(LookAlike):
                 found.append(plan_of(module, loop))
     return found
 
 
 def plan_of(module: Module, loop: AnyLoop) -> Plan:
+    """One that is worth a rewrite but cannot have one comes with the reason as its refusal."""
     screening.require_plain_flow(module, loop)
+    try:
+        return _planned(module, loop)
+    except Blocked as reason:
+        return blocked(module, loop, str(reason))
+
+
+def _planned(module: Module, loop: AnyLoop) -> Plan:
     if isinstance(loop, ast.stmt):
         statements, sinks = loop.body, sinks_in(module, loop, loop.body)
         live = live_after(module, loop) & written_names(module, [loop])
     else:
         statements, sinks, live = [], [_collected(module, loop)], set()
-    if not sinks and not written_names(module, statements) & live_before(module, statements):
-        raise LookAlike("nothing is collected or carried")
-    screening.require_no_effects(module, loop, sinks)
     domain = domain_of(module, loop)
     statements = [statement for statement in statements if statement is not domain.increment]
+    parts = split(module, statements, sinks) if isinstance(loop, ast.For) else Split()
+    if parts.host and trace_at(module, loop):
+        raise LookAlike("under a trace, the host's statements see no values")
+    hosted = [sink.statement for sink in parts.host]
+    sinks = sorted(
+        [*(s for s in sinks if s.statement not in hosted), *parts.host],
+        key=lambda s: s.statement.lineno,
+    )
+    statements = [statement for statement in statements if statement not in parts.drawn]
+    in_python = written_names(module, [*hosted, *parts.drawn])
+    live -= in_python
+    if not sinks and not written_names(module, statements) & live_before(module, statements):
+        raise LookAlike("nothing is collected or carried")
+    unhosted = [s for s in statements if s not in hosted] if statements or parts.drawn else [loop]
+    screening.require_no_effects(module, loop, unhosted, sinks)
     # As a carry, a sum holds one term at a time.
     if statements and screening.is_short_of_memory(module, loop):
         sinks = [sink for sink in sinks if not _may_be_carry(module, sink)]
@@ -70,7 +95,7 @@ def plan_of(module: Module, loop: AnyLoop) -> Plan:
     computed = written_names(module, body)
     if any(s.target in computed for s in domain.sources if s.form is not Form.ARRAY):
         raise LookAlike("the body assigns to the loop's counter")
-    work = HostWork(module, domain, body, set(carried), {sink.name for sink in sinks})
+    work = HostWork(module, domain, body, set(carried), {sink.name for sink in sinks} | in_python)
     body = [statement for statement in body if statement not in work.definitions.values()]
     tests = work.first_pass_tests(body)
     opening = [part for statement in body for part in _on_first_pass(statement, tests)]
@@ -78,12 +103,17 @@ def plan_of(module: Module, loop: AnyLoop) -> Plan:
     carries += [last_item_carry(module, s) for s in sinks if s.looks_back]
     kept = sorted(live - set(carried) - {sink.name for sink in sinks})
     plan = Plan(module, loop, domain, body, work.definitions, sinks, carries, kept, [])
-    plan.outputs = [output for sink in sinks for output in _outputs(plan, sink, work)]
-    traced: list[ast.stmt | ast.expr] = [*body, *(output.node for output in plan.outputs)]
-    plan.columns, plan.first_pass_tests = work.columns(traced), work.first_pass_tests(traced)
+    plan.statements, plan.drawn = statements, parts.drawn
+    plan.chunks = chunks_of(module, domain, parts.host, body, carried) if carries else None
+    for sink in sinks:
+        plan.outputs += (
+            _host_outputs(plan, sink) if sink in parts.host else _outputs(plan, sink, work)
+        )
+    plan.columns = [*work.columns(plan.traced), *_drawn_columns(plan)]
+    plan.first_pass_tests = work.first_pass_tests(plan.traced)
     if plan.first_pass_tests and not carries:
         raise LookAlike("the first pass differs from the rest")
-    _run(plan, statements)
+    run_passes(plan)
     judge(plan)
     return plan
 
@@ -129,6 +159,7 @@ def _carried(
     """The variables whose value can come from an earlier pass, in order of first assignment."""
     names = written_names(module, statements) & live_before(module, statements, live)
     names -= domain.targets | {sink.name for sink in sinks}
+    names -= written_names(module, [sink.statement for sink in sinks if sink.into is Into.HOST])
     order = list(module.frame(statements[0]).bindings) if names else []
     return [name for name in order if name in names]
 
@@ -163,9 +194,47 @@ def _outputs(plan: Plan, sink: Sink, work: HostWork) -> list[Output]:
     )
 
 
+def _host_outputs(plan: Plan, sink: Sink) -> list[Output]:
+    """A variable that is read again, with no assignment in between, is handed over once."""
+    module, found = plan.module, list[Output]()
+    is_report = plan.chunks is not None and sink.statement in plan.chunks.reports
+    skipped = {*plan.definitions, *(carry.name for carry in plan.carries if is_report)}
+    for part in sink.parts:
+        name = getattr(part, "id", None)
+        for output in [*found, *plan.outputs] if name else ():
+            between = [s for s in plan.body if output.node.lineno < s.lineno < part.lineno]
+            is_same = getattr(output.node, "id", None) == name and output.sink in plan.host
+            if is_same and name not in written_names(module, between):
+                output.repeats.append(part)
+                break
+        else:
+            found += [] if name in skipped else [Output(part, sink)]
+    return found
+
+
+def _drawn_columns(plan: Plan) -> list[Column]:
+    module, names = plan.module, written_names(plan.module, plan.drawn)
+    reads = {read.id: read for read in free_reads(module, plan.traced) if read.id in names}
+    stores = [
+        node for node in walk_all(plan.drawn) if isinstance(getattr(node, "ctx", None), ast.Store)
+    ]
+    for name, uses in (
+        (n, [r for r in free_reads(module, plan.traced) if r.id == n]) for n in reads
+    ):
+        last = max(module.statement(s).lineno for s in stores if getattr(s, "id", None) == name)
+        if uses[0].lineno < last or name in written_names(module, plan.body):
+            raise LookAlike(f"`{name}` holds more than one value in a pass")
+    columns = []
+    for name, read in reads.items():
+        is_key = not is_numpy(module, read)
+        kind = Kind.ARRAY if is_key or is_narrow_numpy(module, read) else Kind.NUMPY
+        columns.append(Column(kind, name, known=Known(kind), is_key=is_key, is_drawn=True))
+    return columns
+
+
 def _stacking(plan: Plan, sink: Sink) -> list[ast.Call]:
     module, loop = plan.module, plan.loop
-    if sink.into not in (Into.APPEND, Into.PREPEND):
+    if sink.into not in (Into.APPEND, Into.PREPEND) or plan.chunks or plan.domain.bar:
         return []
     if isinstance(loop, ast.expr):
         return [call] if (call := stacking_call(module, loop)) else []
@@ -177,42 +246,3 @@ def _stacking(plan: Plan, sink: Sink) -> list[ast.Call]:
         # `concatenate` would also take a first item of another length.
         return calls if all(qualified_name(module, c.func) in STACKERS for c in calls) else []
     return calls
-
-
-def _run(plan: Plan, statements: list[ast.stmt]) -> None:
-    """Two passes, since what the first leaves in a carry is what the rest work on."""
-    given: dict[ast.AST, Symbol] = dict.fromkeys(plan.first_pass_tests, Symbol(Kind.INT))
-    inputs = {}
-    for column in plan.columns:
-        if column.kind is Kind.UNKNOWN:
-            raise LookAlike("its items may be containers, or arrays of unequal shapes")
-        symbol = Symbol(column.kind, traced=True)
-        given.update(dict.fromkeys(column.replaces, symbol))
-        inputs.update({column.name: symbol} if column.name else {})
-    run, state = SymbolicRun(given), {carry.name: carry.symbol for carry in plan.carries}
-    for number in range(2 if plan.carries else 1):
-        frame = Frame(plan.module, {**inputs, **state})
-        steps: list[ast.AST] = [*statements] or [plan.loop]
-        tails = {carry.tail_of: carry.name for carry in plan.carries if carry.tail_of}
-        given.update({node: state[name] for s, name in tails.items() for node in s.looks_back})
-        for step in steps:
-            if step in plan.body:
-                run.execute([step], frame)
-            for output in plan.outputs:
-                if output.sink and output.sink.statement is step:
-                    output.symbol = run.evaluate(output.node, frame)
-                    output.is_always_array &= output.symbol.kind is Kind.ARRAY
-                    if output.sink in tails:
-                        frame.variables[tails[output.sink]] = output.symbol
-        state = {name: frame.variables[name] for name in state}
-        for carry in plan.carries:
-            is_host = carry.start in (Kind.INT, Kind.FLOAT, Kind.NUMPY, Kind.NONE)
-            if not state[carry.name].holds_only_arrays and (is_host or number):
-                if not is_host:
-                    raise LookAlike(f"`{carry.name}` is not known to hold arrays")
-                run.hazards.refuse(
-                    f"`{carry.name}` stays a {carry.start.value}, which `scan` would cut to 32 bits"
-                )
-    plan.hazards, plan.final = run.hazards, frame.variables
-    if not plan.carries:
-        plan.outputs += [Output(ast.Name(n), None, frame.variables[n]) for n in plan.temporaries]

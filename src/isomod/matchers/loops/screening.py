@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Sequence
 
 from isomod.analysis.effects.calls import Effect, is_fresh, own_effects, reach_of
 from isomod.analysis.hints import Hint
@@ -11,7 +12,7 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import Class, base_classes, lineage, qualified_name
 from isomod.analysis.model.syntax import walk_executed, walk_tree
 from isomod.analysis.model.transforms import transforms
-from isomod.matchers.loops import LookAlike
+from isomod.matchers.loops import Blocked, LookAlike
 from isomod.matchers.loops.domain import AnyLoop
 from isomod.matchers.loops.sinks import Sink
 
@@ -68,16 +69,21 @@ def is_always_evaluated(module: Module, node: ast.expr) -> bool:
     return not any(isinstance(outer, _CONDITIONAL) for outer in around)
 
 
-def require_no_effects(module: Module, loop: AnyLoop, sinks: list[Sink]) -> None:
+def require_no_effects(
+    module: Module, loop: AnyLoop, code: Sequence[ast.AST], sinks: list[Sink]
+) -> None:
     """Unknown callees and `+=` are left to the symbolic run, which knows what they act on."""
     containers = {sink.container for sink in sinks if sink.container}
-    for effect in reach_of(module, [loop]).effects():
+    header = [loop.test] if isinstance(loop, ast.While) else [getattr(loop, "iter", loop)]
+    for effect in reach_of(module, [*header, *code]).effects():
+        if effect.node in header and effect.action is Action.PRINT:
+            continue  # A progress bar.
         is_sum = isinstance(effect.node, ast.AugAssign) and isinstance(effect.target, ast.Name)
         if effect.action is Action.UNKNOWN or (effect.action is Action.MUTATE and is_sum):
             continue
         changed = effect.target.value if isinstance(effect.target, ast.Subscript) else effect.target
         if changed not in containers and not _is_on_temporary(effect, loop):
-            raise LookAlike(str(effect))
+            raise (LookAlike if effect.action is Action.CLOCK else Blocked)(str(effect))
 
 
 def earlier_call(module: Module, loop: ast.expr) -> ast.Call | None:

@@ -34,6 +34,7 @@ class Into(Enum):
     SUM = auto()
     ROW = auto()  # `out = out.at[i].set(value)`
     VARIABLE = auto()  # A conversion that only other sinks read.
+    HOST = auto()  # Any other statement that stays in Python, such as a print.
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Sink:
     key: ast.expr | None = None
     # The reads of `container[-1]`, which make a recurrence of the list.
     looks_back: tuple[ast.Subscript, ...] = ()
+    # What a statement of the host takes from the traced part.
+    parts: tuple[ast.expr, ...] = ()
 
     @property
     def name(self) -> str:
@@ -54,6 +57,8 @@ class Sink:
 
     @property
     def expressions(self) -> list[ast.expr]:
+        if self.into is Into.HOST:
+            return list(self.parts)
         return [self.key, self.value] if self.key else [self.value]
 
 

@@ -15,9 +15,10 @@ from isomod.analysis.origins.kinds import (
     kind_of,
     library_result,
 )
-from isomod.matchers.loops import LookAlike
+from isomod.matchers.loops import Blocked, LookAlike
 from isomod.matchers.loops.calls import Calls
 from isomod.matchers.loops.frames import Frame, Hazards
+from isomod.matchers.loops.seen import is_numpy
 from isomod.matchers.loops.statements import Statements
 from isomod.matchers.loops.values import (
     ARRAY,
@@ -48,7 +49,7 @@ class SymbolicRun:
     def require_fixed(self, node: ast.expr, frame: Frame) -> Symbol:
         symbol = self.evaluate(node, frame)
         if symbol.traced and symbol.kind is not Kind.CONTAINER:
-            raise LookAlike(f"Python needs the value of {brief(node)}")
+            raise Blocked(f"Python needs the value of {brief(node)}")
         return symbol
 
     def evaluate(self, node: ast.expr | ast.FunctionDef, frame: Frame) -> Symbol:
@@ -149,12 +150,12 @@ class SymbolicRun:
             is_whole_power = right.is_host_value and right.kind is not Kind.FLOAT
             if isinstance(operator, ast.Pow) and is_whole_power and not frame.compiled:
                 raise LookAlike(f"{brief(node)} is a few multiplications for a Python exponent")
-            self.hazards.computes = True
+            self.hazards.compute()
             is_mask = any(side.is_mask for side in sides) and not isinstance(operator, _SMOOTH)
             return replace(ARRAY, is_mask=is_mask)
         if kind in (Kind.CONTAINER, Kind.NUMBERS):
             if any(side.is_host_value for side in sides):
-                raise LookAlike(f"{brief(node)} has a length that varies")
+                raise Blocked(f"{brief(node)} has a length that varies")
             return list_of(Symbol(traced=True)) if any_traced(sides) else Symbol(kind)
         hosts = [side for side in sides if side.is_host_value]
         if not hosts or frame.compiled:
@@ -169,6 +170,7 @@ class SymbolicRun:
             self.hazards.refuse(f"{brief(node)} is exact in Python, but not on a 32-bit tracer")
         elif isinstance(operator, ast.Sub) and not is_small_step:
             self.hazards.refuse(f"{brief(node)} may cancel all the digits that 32 bits hold")
+        self.hazards.rounds |= is_float
         if kind is Kind.UNKNOWN and any(side.traced and side not in hosts for side in sides):
             return Symbol(traced=True)
         return Symbol(Kind.FLOAT if is_float else hosts[0].kind, True, is_rounded=is_float)
@@ -182,7 +184,7 @@ class SymbolicRun:
         if isinstance(node.ops[0], ast.Is | ast.IsNot) or not (has_array or any_traced(sides)):
             return Symbol(Kind.INT)
         if len(sides) > 2 or isinstance(node.ops[0], ast.In | ast.NotIn):
-            raise LookAlike(f"Python needs the value of {brief(node)}")
+            raise Blocked(f"Python needs the value of {brief(node)}")
         if any(side.is_rounded for side in sides):
             self.hazards.refuse(f"{brief(node)} may fall the other way in 32 bits")
         if has_array or frame.compiled:
@@ -199,7 +201,7 @@ class SymbolicRun:
         indices = [self.evaluate(part, frame) for part in parts]
         self.hazards.needs_weak_index = needs_weak_index
         if any(index.is_mask for index in indices):
-            raise LookAlike(f"the mask {brief(node)} selects a varying number of items")
+            raise Blocked(f"the mask {brief(node)} selects a varying number of items")
         return indices
 
     def _subscript(self, node: ast.Subscript, frame: Frame) -> Symbol:
@@ -211,8 +213,11 @@ class SymbolicRun:
             may_be_array = whole.kind is Kind.UNKNOWN and (is_by_array or frame.compiled)
             if whole.kind not in (Kind.ARRAY, Kind.TREE) and not may_be_array:
                 raise LookAlike(f"{brief(node.value)} is not known to be a JAX array")
-            if not whole.traced and not is_by_array and not frame.compiled:
+            if (not whole.traced and not is_by_array and not frame.compiled) or (
+                not whole.traced and is_numpy(frame.module, node.value)
+            ):
                 self.hazards.indexed.append(node.value)
+            self.hazards.operations += [] if self.hazards.depth else [""]
             return ARRAY
         key = node.slice.value if isinstance(node.slice, ast.Constant) else None
         if whole.is_dict and isinstance(key, str) and key in whole.keys:

@@ -25,6 +25,8 @@ class Symbol:
     is_mask: bool = False
     # A float that Python computed in 64 bits, and that the rewrite computes in 32.
     is_rounded: bool = False
+    # A count from a known start, which fits into 32 bits.
+    is_small: bool = False
     code: Code | None = None
 
     @property

@@ -23,6 +23,18 @@ def is_compiled(function: Any) -> bool:
     return any(type(layer).__name__ in _COMPILED_TYPES for layer in _layers(function))
 
 
+def is_wrapped(function: Any) -> bool:
+    return _inside(function) is not None
+
+
+def is_plain_function(function: Any) -> bool:
+    """No object stands behind it, as one does behind a method."""
+    kinds = [type(layer) for layer in _layers(function)]
+    return all(
+        kind is types.FunctionType or kind.__module__.startswith("jax") for kind in kinds
+    ) and callable(function)
+
+
 def name_of(function: Any) -> str:
     *_, innermost = _layers(function)
     is_named = isinstance(innermost, (types.FunctionType, types.BuiltinFunctionType, type))

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
+import enum
 import functools
+import itertools
 import sys
 from typing import Any
 
@@ -29,12 +32,17 @@ def described(value: Any, depth: int = 2) -> dict[str, Any]:
     }
     if found["form"] in _ARRAYS:
         return {**found, **_array(value)}
+    if found["form"] in ("int", "float"):
+        return {**found, "number": repr(value) if abs(value) < 1e18 else "large"}
     if found["form"] != "object":
         return found
     if issubclass(kind, (list, tuple, dict, range)):
         found.update(form="container", length=len(value))
         if issubclass(kind, tuple) and depth and len(value) <= _MOST_PARTS:
             found["parts"] = [described(part, depth - 1) for part in value]
+        if kind is dict:
+            keys = [str(key) for key in itertools.islice(value, _MOST_NODES)]
+            found["is_sorted"] = keys == sorted(keys)
         if not issubclass(kind, dict) and len(value):
             forms = {form_of(item) for item in (*value[:_MOST_NODES][:50], value[-1])}
             if forms <= {"int", "float"}:
@@ -42,9 +50,9 @@ def described(value: Any, depth: int = 2) -> dict[str, Any]:
     elif callable(value):
         code = callees.own_code(value)
         found.update(form="function", name=callees.name_of(value))
-        found.update(is_compiled=callees.is_compiled(value))
+        found.update(is_compiled=callees.is_compiled(value), is_wrapped=callees.is_wrapped(value))
         found.update(line=code and (code.co_filename, code.co_firstlineno))
-    found.update(is_hashable=kind.__hash__ is not None, libraries=_libraries_of(kind))
+    found.update(is_frozen=_is_frozen(value), libraries=_libraries_of(kind))
     return {**found, **_tree(value, found)}
 
 
@@ -85,6 +93,28 @@ def flattened(value: Any, kinds: set[type] | None = None) -> tuple[list[Any], An
 
     leaves, structure = sys.modules["jax"].tree_util.tree_flatten(value, is_leaf)
     return leaves, structure
+
+
+def _is_frozen(value: Any, depth: int = 4) -> bool:
+    """Whether it can be a static argument: it has a hash, and nothing in it can be assigned."""
+    kind: type = type(value)
+    if kind in _PLAIN or issubclass(kind, (type, enum.Enum)) or callees.is_plain_function(value):
+        return True
+    if issubclass(kind, tuple):
+        parts = list(value[: _MOST_NODES + 1])
+    elif _is_frozen_dataclass(kind):
+        parts = [vars(value).get(field.name) for field in dataclasses.fields(value)]
+    else:
+        return False
+    is_small = depth > 0 and len(parts) <= _MOST_NODES
+    return is_small and all(_is_frozen(part, depth - 1) for part in parts)
+
+
+def _is_frozen_dataclass(kind: type) -> bool:
+    """Flax freezes its modules in its own way."""
+    options = vars(kind).get("__dataclass_params__")
+    is_linen = any(base.__module__ == "flax.linen.module" for base in kind.__mro__)
+    return bool(options and (options.frozen or is_linen) and "__slots__" not in vars(kind))
 
 
 def _array(value: Any) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Puts code under a `jit` that is built once."""

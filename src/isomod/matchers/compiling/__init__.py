@@ -1,0 +1,1 @@
+"""Finds code that repeats outside `jit`, and works out how it can be compiled as one piece."""

@@ -1,0 +1,54 @@
+"""Code that can be compiled as one piece: the facts that matchers and codemods share."""
+
+import ast
+from dataclasses import dataclass, field
+
+from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.syntax import Loop
+from isomod.matchers.loops.arguments import Argument
+from isomod.matchers.loops.calls import UNSEEN_WORK
+from isomod.matchers.loops.frames import Hazards
+
+# Fewer dispatches than this cost no more than the call of a compiled function.
+_CHAIN = 3
+
+
+@dataclass(eq=False)
+class Step:
+    """A whole `function`, or `statements` of one block that become a function.
+
+    That one is defined above `loop`, and captures all but its arguments, or else in the module.
+    `ahead` are the host's statements between them, which now run first.
+    """
+
+    module: Module
+    statements: list[ast.stmt]
+    arguments: list[Argument]
+    hazards: Hazards
+    function: Function | None = None
+    outputs: list[str] = field(default_factory=list)
+    ahead: list[ast.stmt] = field(default_factory=list)
+    loop: Loop | None = None
+
+    @property
+    def differentiates(self) -> bool:
+        names = (name.rpartition(".")[2] for name in self.hazards.operations)
+        return any(name.endswith("grad") or name.startswith(("jac", "hess")) for name in names)
+
+    @property
+    def updates(self) -> bool:
+        return any(name.startswith("optax.") for name in self.hazards.operations)
+
+    @property
+    def is_eager(self) -> bool:
+        """Whether it dispatches enough single operations for compiling them to matter."""
+        operations = self.hazards.operations
+        is_wide = self.differentiates or self.updates or UNSEEN_WORK in operations
+        return is_wide or (bool(operations) and self.dispatches >= _CHAIN)
+
+    @property
+    def dispatches(self) -> int:
+        return len(self.hazards.operations) + self.hazards.compiled_calls
+
+    def holds(self, node: ast.AST) -> bool:
+        return any(self.module.contains(statement, node) for statement in self.statements)
