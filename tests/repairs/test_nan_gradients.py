@@ -12,7 +12,10 @@ SQUARED = "def loss(p, q):\n    return (jnp.linalg.norm(p - q, axis=-1) ** 2).su
 
 @named(
     squared_norm=SQUARED,
-    clipped_cosine="def loss(p, q):\n    return jnp.arccos(jnp.clip(1 - (p - q) @ (p - q), -1, 1))",
+    clipped_cosine="""
+def loss(p, q):
+    return jnp.arccos(jnp.clip(1 - ((p - q) ** 2).sum(), -1, 1))
+""",
     norm_under_a_where="""
 def unit(v):
     return v / jnp.linalg.norm(v)

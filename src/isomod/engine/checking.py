@@ -17,7 +17,7 @@ from isomod.project.suppression import Silenced, is_silenced, suppressions
 from isomod.results import FileError, Finding, Severity
 
 # A finding that the source alone does not make worth a change is so if a run loses this much at it.
-_NOTICEABLE_SHARE = 0.02
+_NOTICEABLE_SHARE = 0.04
 
 
 def matches(

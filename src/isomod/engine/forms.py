@@ -45,7 +45,10 @@ def _are_rivals(new: Proposal[RewriteT], site: Sequence[Proposal[RewriteT]]) -> 
 def innermost_first(
     codebase: Codebase, sites: list[list[Proposal[Rewrite]]]
 ) -> list[list[Proposal[Rewrite]]]:
-    """A site that calls another waits for the next round: it may not pay once that is fast."""
+    """A site that calls a slow one waits for the next round: it may not pay once that is fast.
+
+    So does any other fix in the code that a slow site calls, whose runs are then shorter.
+    """
     timed = [forms[0] for forms in sites if is_for_speed(forms[0]) and codebase.observations]
     reached = {id(one): _reached(codebase, one.rewrite) for one in timed}
 
@@ -53,12 +56,13 @@ def innermost_first(
         span = inner.rewrite.regions[0].span
         return any(overlaps(span, part) for part in reached.get(id(outer), ()))
 
-    ready = [
-        forms
-        for forms in sites
-        if not any(one is not forms[0] and calls(forms[0], one) for one in timed)
-    ]
-    return ready or sites
+    def waits(site: Proposal[Rewrite]) -> bool:
+        others = [one for one in timed if one is not site]
+        if is_for_speed(site):
+            return any(calls(site, one) for one in others)
+        return any(calls(one, site) for one in others)
+
+    return [forms for forms in sites if not waits(forms[0])] or sites
 
 
 def _reached(codebase: Codebase, rewrite: Rewrite) -> list[Span]:

@@ -11,6 +11,7 @@ from isomod.engine.speeds import speed_of
 from isomod.engine.whole_runs import Contents, Launcher, WholeRuns, name_of
 from isomod.results import Evidence, Outcome, Result, Verdict, Verification
 from isomod.verify.outcome.comparing import outcome_of
+from isomod.verify.outcome.finished import Finished, Mode
 
 # A rewrite's number, or a file that a codemod edits.
 PartT = TypeVar("PartT")
@@ -118,9 +119,15 @@ class Outcomes:
         self, launcher: Launcher, command: str, before: Contents, after: Contents
     ) -> Outcome:
         run = functools.partial(self.runs.finished, launcher, command)
-        sides = functools.partial(run, before), functools.partial(run, after)
-        found = outcome_of(command, *sides)
-        # Probes move line numbers, so a difference counts only against a run without them.
-        if found.difference and self.runs.forget_probed(launcher, command, before):
-            return outcome_of(command, *sides)
+        modes = set()
+
+        def original(mode: Mode) -> Finished:
+            modes.add(mode)
+            return run(before, mode)
+
+        found = outcome_of(command, original, functools.partial(run, after))
+        # Probes move line numbers, which would count as a difference, or as noise that hides one.
+        is_in_doubt = found.difference or Mode.AGAIN in modes
+        if is_in_doubt and self.runs.forget_probed(launcher, command, before):
+            return outcome_of(command, original, functools.partial(run, after))
         return found

@@ -156,7 +156,13 @@ class _Case:
 
     def _noise(self, differences: list[Difference]) -> list[Difference]:
         """How the original differs from itself, asked only where that could change the verdict."""
-        if all(found.is_surely_rounding for found in differences):
+        doubtful = [found for found in differences if not found.is_surely_rounding]
+        has_rounded = any(found.error for found in differences)
+        doubtful = [d for d in doubtful if not (has_rounded and d.aspect is Aspect.LAST_DIGITS)]
+        is_small = all(may_be_rounding(found) and _is_data(found) for found in doubtful)
+        if not doubtful or (
+            is_small and rule_on(doubtful, self.runs.wide).verdict is Verdict.CLOSE
+        ):
             return []
         return self._own(compare(self.runs.before, self.runs.before_again(), self.sites))
 

@@ -6,8 +6,26 @@ from pathlib import Path
 from isomod.analysis.model.codebase import Codebase
 from isomod.analysis.model.syntax import walk_executed
 from isomod.analysis.model.transforms import transforms
+from isomod.analysis.observed.costs import measurements
 from isomod.verify.inputs.entries import definition_named, entry_of
+from isomod.verify.runs import Run
 from isomod.verify.sides import Numbered, Side
+
+# A command that is shorter than this is an example, whose replays are short too.
+_LEAST_SECONDS = 3.0
+_SHARE_OF_RUN = 0.3
+
+
+def replay_limits(codebase: Codebase, command: str, original: Run | None) -> dict[str, object]:
+    """The original gets a share of the command's own time, and later runs do as much as it did."""
+    seconds = next((run.seconds for run in measurements(codebase) if run.command == command), 0.0)
+    if seconds < _LEAST_SECONDS:
+        return {}
+    if original is None:
+        return {"replay seconds": _SHARE_OF_RUN * seconds}
+    replays = [record for record in original.records if record.is_replay]
+    cut = {record.episode for record in replays if "TookTooLong" in (record.error or "")}
+    return {"replayed episodes": sorted({record.episode for record in replays} - cut)}
 
 
 def replay_entries(original: Codebase, side: Side, rewrites: Numbered) -> None:

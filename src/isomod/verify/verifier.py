@@ -19,7 +19,7 @@ from isomod.verify.instrument import Unobservable
 from isomod.verify.judge import judge
 from isomod.verify.next_steps import Step
 from isomod.verify.patterns import failure_at_site, verify_patterns
-from isomod.verify.replays import replay_entries
+from isomod.verify.replays import replay_entries, replay_limits
 from isomod.verify.runner import Runner
 from isomod.verify.runs import Run
 from isomod.verify.search import MakesRuns, Original, Search, unverified_for
@@ -259,6 +259,9 @@ class Verifier(Search[int]):
             add_probes(side, observed, made)
         if setup.replays and trial.evidence is Evidence.COMMAND:
             replay_entries(codebase, side, observed)
+            first = self._originals.get(trial)
+            limits = replay_limits(codebase, str(trial.action), first.run if first else None)
+            setup = replace(setup, config={**setup.config, **limits})
         return self._runner.run(trial, side, setup, wide=wide, inputs_of=inputs_of)
 
     def _setup(self, observed: Numbered) -> Setup:

@@ -12,7 +12,7 @@ from isomod.codemods.loops import explanations
 from isomod.codemods.loops.body import Body
 from isomod.codemods.loops.home import Home
 from isomod.codemods.loops.inputs import Inputs
-from isomod.codemods.loops.results import Results
+from isomod.codemods.loops.results import Results, around_numpy_list
 from isomod.codemods.loops.transform_call import TransformCall, uses_vmap
 from isomod.codemods.loops.writer import Writer
 from isomod.matchers import Match
@@ -102,6 +102,7 @@ class _Assembly:
                     self._drop_stacking(output)
                     if not start.elts and getattr(made, "value", None) is start:
                         self._drop_if_possible(made)
+        touched += [found for sink in plan.sinks for found in around_numpy_list(plan, sink)]
         counter = plan.domain.start
         if counter and len(counter.targets) == 1 and isinstance(counter.targets[0], ast.Name):
             reads = module.reads(module.frame(loop), counter.targets[0].id)

@@ -174,13 +174,8 @@ class Results:
     def _is_only_fetched(self, output: Output) -> bool:
         """Then one transfer serves all rows, and NumPy's are much quicker to take apart."""
         module, sink = self._plan.module, output.sink
-        if sink and sink.into is Into.APPEND and sink.container and output.node is sink.value:
-            others = module.reads(module.frame(sink.container), sink.name)
-            users = [module.parent(read) for read in others if read is not sink.container]
-            names = [qualified_name(module, getattr(user, "func", sink.value)) for user in users]
-            return bool(module.function(sink.value) and names) and all(
-                name in _TO_NUMPY for name in names
-            )
+        if sink and sink.into is Into.APPEND and output.node is sink.value:
+            return bool(around_numpy_list(self._plan, sink))
         reads = [output.node, *output.repeats]
         return sink in self._plan.host and all(is_only_fetched(module, read) for read in reads)
 
@@ -258,6 +253,20 @@ class Results:
                 key = self._writer.name("name", "entry")
                 entries = f"{key}: {carry.name}[{key}] for {key} in {final.keys!r}"
                 self._lines.append(f"{carry.name} = {{{entries}}}")
+
+
+def around_numpy_list(plan: Plan, sink: Sink) -> list[ast.stmt]:
+    """The statements beside the loop that make and use a list which only NumPy ever stacks."""
+    module, loop = plan.module, plan.loop
+    if sink.into is not Into.APPEND or not isinstance(loop, ast.stmt) or not module.function(loop):
+        return []
+    start = sink.container and initial_value(module, loop, sink.container)
+    reads = [r for r in module.reads(module.frame(loop), sink.name) if r is not sink.container]
+    callees = (getattr(module.parent(read), "func", read) for read in reads)
+    if not start or not reads or any(qualified_name(module, f) not in _TO_NUMPY for f in callees):
+        return []
+    statements = [module.statement(node) for node in (start, *reads)]
+    return statements if all(found in module.block(loop) for found in statements) else []
 
 
 def _is_float32_or_wider(module: Module, start: ast.expr) -> bool:

@@ -96,20 +96,32 @@ def vary(label: str, function: Any, call: Call) -> None:
 
 
 def replay(label: str, owners: Sequence[int], function: Any, call: Call) -> None:
-    """Repeats a command's call with varied inputs. Raises if the call no longer works."""
+    """Repeats a command's call with varied inputs. Raises if the call no longer works.
+
+    Later runs make only the calls that the original's first run had time for.
+    """
+    episodes = journal.config().get("replayed episodes")
+
+    def starts(episode: str, variation: Variation) -> bool:
+        Progress.episode, Progress.variation = episode, variation
+        return episodes is None or episode in episodes
+
     if journal.config()["wide"]:
         call = call.mapped(widened)
     Progress.is_varying = True
     reuse_compilations()
-    Progress.episode, Progress.variation = label, Variation.VALUES
+    if not starts(label, Variation.VALUES):
+        return
     copy = call.copy()
     function(*copy.args, **copy.kwargs)
     for name, variation, inputs in other_values(call):
-        Progress.episode, Progress.variation = f"{label}, {name}", variation
+        if not starts(f"{label}, {name}", variation):
+            continue
         with contextlib.suppress(Exception):
             function(*inputs.args, **inputs.kwargs)
     for name, inputs in _differentiable(call):
-        Progress.episode, Progress.variation = f"{label}, {name}", Variation.GRADIENT
+        if not starts(f"{label}, {name}", Variation.GRADIENT):
+            continue
         gradient = gradient_of(function, inputs)
         for owner in owners:
             gradient = probes.watched(f"{owner}/gradient", gradient)

@@ -9,6 +9,7 @@ import atexit
 import contextlib
 import functools
 import io
+import math
 import sys
 import time
 from collections.abc import Sequence
@@ -69,9 +70,11 @@ def _replay() -> None:
     from . import calling
 
     Progress.is_replaying = True
+    end = time.time() + journal.config().get("replay seconds", math.inf)
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         for kept in [found for calls in _kept.values() for found in calls.values() if found.call]:
             seconds = min(_SECONDS_PER_CALL_KEPT, (journal.config()["deadline"] - time.time()) / 2)
+            seconds = min(seconds, end - time.time() + 1)
             if seconds < 1:
                 return
             with contextlib.suppress(Exception, calling.TookTooLong), calling.time_limit(seconds):
