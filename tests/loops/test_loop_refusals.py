@@ -72,7 +72,7 @@ LOOK_ALIKES = {
     "arrays of a mesh": module_with(
         "mesh = jnp.meshgrid(*xs)\nreturn jnp.stack([jnp.sum(mesh[i]) for i in range(n)])"
     ),
-    "progress bar": collecting("jnp.sum(x)", "x in tqdm(xs)"),
+    "progress bar over unknown items": collecting("jnp.sum(x)", "x in tqdm(things)"),
     "benchmark repeats": collecting("jnp.sum(w)", "_ in range(n)"),
     "few passes": collecting("jnp.sum(xs[i])", "i in range(3)"),
     "chunks": collecting("jax.vmap(jnp.sum)(chunk)", "chunk in xs"),
@@ -119,7 +119,7 @@ REFUSALS = {
         "(lambda v: w * (v - n))(t)", "t in (1e9, 1e9 + 1, 1e9 + 2, 2e9, 3e9)"
     ),
     "fall the other way": collecting("(lambda k: jnp.floor(k * 0.1))(i)", "i in range(n)"),
-    "compiled already": carrying("w = padded(w, 3)", "_ in range(n)"),
+    "compile on each call": carrying("w = jnp.sin(w) * things", "_ in range(n)"),
     "another order": collecting("(lambda v: {'b': v, 'a': v})(x + 1)"),
     "lifted transform": HEADER.partition("def run")[0]
     + textwrap.dedent("""

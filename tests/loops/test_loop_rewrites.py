@@ -310,7 +310,7 @@ def inputs(length, dtype="float32"):
 def test_callers_see_what_they_saw(name):
     primitive, body = LOOPS[name]
     before = module_with(body)
-    after = rewritten(before, "loops")
+    after = rewritten(before, "loops", allow_slower=True)
     assert f"jax.{primitive}" in after or f"lax.{primitive}" in after
     old, new = load(before), load(after)
     for arguments in (inputs(4), inputs(1), inputs(0)):

@@ -57,7 +57,7 @@ from isomod.analysis.model.syntax import Loop, brief, last_name, root_name, walk
 from isomod.analysis.model.transforms import is_partial
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.passes import iterable_of
-from isomod.matchers.boundary.steps import is_repeated, runs_each_step
+from isomod.matchers.boundary.steps import Pace, is_repeated, repetition, runs_each_step
 from isomod.matchers.compiling.repeated import eager_loops
 from isomod.matchers.hoisting.factories import compiling_factory
 from isomod.matchers.hoisting.jit_sites import JitSite, jit_sites
@@ -113,14 +113,18 @@ def _wrappers(module: Module) -> Iterator[Match[JitSite]]:
         if not loops or _leaves_loop_at_once(site, loops[0]) or _is_deliberate(site, loops[0]):
             continue
         built = f"`{site.transform.kind}` is built on each pass of this loop"
-        is_hot = runs_each_step(module, site.node)
+        is_hot = repetition(module, site.node).pace >= Pace.SEVERAL
         if site.recompiles(loops[0]):
             fresh = site.fresh_callable(loops[0])
             message = f"{built} around a new {fresh}, so each pass compiles again"
             yield Match(module, site.node, message, site, is_default=is_hot, costly=site.calls)
         else:
             message = f"{built}; it compiles once, but each pass pays for slow dispatch"
-            is_hot = is_hot and _counts(loops[0]) and not is_demonstration(module)
+            is_hot = (
+                runs_each_step(module, site.node)
+                and _counts(loops[0])
+                and not is_demonstration(module)
+            )
             yield Match(module, site.node, message, site, severity=Severity.NOTE, is_default=is_hot)
 
 

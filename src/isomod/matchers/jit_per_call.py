@@ -105,7 +105,7 @@ def _wrappers(module: Module) -> Iterator[Match[JitSite]]:
         built = f"`{site.transform.kind}` wraps a new {fresh} on each call of `{function.name}`"
         if site.recompiles(function.node):
             message = f"{built}, so each call compiles again"
-            is_hot = not is_amortised and repetition(module, site.node).pace >= Pace.UNKNOWN
+            is_hot = not is_amortised and repetition(module, site.node).pace >= Pace.SEVERAL
             yield Match(module, site.node, message, site, is_default=is_hot, costly=site.calls)
         else:
             message = f"{built}; it compiles once, but each call pays for slow dispatch"

@@ -125,15 +125,17 @@ class _Assembly:
         assert isinstance(whole, ast.expr)
         output = self._plan.outputs[0]
         is_guarded = self._needs_guard and self._inputs.guard is not None
-        if is_guarded and (compact := self._as_one_expression(loop, output)):
+        is_inline = not self._home.is_compiled
+        if is_guarded and is_inline and (compact := self._as_one_expression(loop, output)):
             if above := [*self._writer.conversions, *self._inputs.prelude]:
                 self._editor.insert_above(statement, "\n".join([*above, ""]))
             self._editor.replace(loop, compact)
             return [statement]
-        if output.stacked_by and not is_guarded and self._is_plain_stack(output.stacked_by[0]):
+        is_inline = is_inline and bool(output.stacked_by) and not is_guarded
+        if is_inline and self._is_plain_stack(output.stacked_by[0]):
             if output.stacked_by[0].args[0] is loop:
                 whole = output.stacked_by[0]
-        if output.stacked_by and not is_guarded:
+        if is_inline:
             lines, value = [*self._inputs.prelude, *self._call.setup], self._call.mapped()
             is_whole = getattr(statement, "value", None) is whole
             if self._call.is_choice and not is_whole:

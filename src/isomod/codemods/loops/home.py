@@ -75,8 +75,8 @@ class Home:
     def _move_to_the_module(self) -> None:
         plan, module = self._plan, self._plan.module
         finals = (plan.final[carry.name] for carry in plan.carries)
-        if plan.peels_second_pass or plan.deciding_key or not isinstance(plan.loop, ast.stmt):
-            raise LookAlike("this loop cannot be compiled as one piece")
+        if plan.peels_second_pass:
+            raise LookAlike("its carries take two steps to settle")
         if any(final.is_dict and not final.keys for final in finals):
             raise LookAlike("`jit` would sort the keys of a dict")
         for carry in (
@@ -123,8 +123,9 @@ class Home:
         name = editor.fresh_name(
             f"_{function.name.strip('_') if function else ''}_{'steps' if plan.carries else 'rows'}"
         )
-        extra = [length] if length else []
+        extra = list(filter(None, [call.may_batch, length]))
         jit = decorator(editor, self._anchor, self._captured, [*static, *extra])
         head = f"{jit}\ndef {name}({', '.join([*given, *extra])}):\n"
         editor.insert_definition(self._anchor, head + layout.reindent(inner, "", writer.unit))
-        return f"{', '.join(results)} = {name}({', '.join([*given, *[count] * bool(length)])})"
+        given += [*extra[: bool(call.may_batch)], *[count] * bool(length)]
+        return f"{', '.join(results)} = {name}({', '.join(given)})"

@@ -59,7 +59,7 @@ class TransformCall:
                 self.setup.append(f"{name} = {code}")
                 code = name
             self.columns.append(code)
-        self._may_batch = self._test_of_keys()
+        self.may_batch = self._test_of_keys()
         if plan.spares_numpy:
             self.setup.append("# NumPy's rows keep their 64 bits only outside vmap.")
 
@@ -80,7 +80,7 @@ class TransformCall:
     @property
     def is_choice(self) -> bool:
         """Whether `mapped` is a conditional expression, which binds loosely."""
-        return self._plan.spares_numpy or bool(self._may_batch and uses_vmap(self._plan))
+        return self._plan.spares_numpy or bool(self.may_batch and uses_vmap(self._plan))
 
     def mapped(self, function: str | None = None) -> str:
         writer, function = self._writer, function or self._body.name
@@ -91,15 +91,15 @@ class TransformCall:
             return f"{writer.jax('vmap')}({function})({rows}) if {is_jax} else {in_turn}"
         if not uses_vmap(self._plan):
             size = batch_size(self._plan)
-            limit = f"{size} if {self._may_batch} else None" if self._may_batch else size
+            limit = f"{size} if {self.may_batch} else None" if self.may_batch else size
             option = f", batch_size={limit}" if size else ""
             return f"{writer.jax('lax.map')}({function}, {packed(self.columns)}{option})"
         batched = f"{writer.jax('vmap')}({function})({', '.join(self.columns)})"
-        if not self._may_batch:
+        if not self.may_batch:
             return batched
         one = function if len(self.columns) == 1 else f"lambda row: {function}(*row)"
         in_turn = f"{writer.jax('lax.map')}({one}, {packed(self.columns)})"
-        return f"{batched} if {self._may_batch} else {in_turn}"
+        return f"{batched} if {self.may_batch} else {in_turn}"
 
     def lines(self, names: list[Variables], length: str | None = None) -> list[str]:
         """`length` is a variable that holds the number of passes."""

@@ -22,10 +22,11 @@ _MANY_CALLERS = 3
 
 
 class Pace(IntEnum):
-    SELDOM = 0  # No long loop lies around it or its callers.
+    SELDOM = 0  # Nothing in the project repeats it.
     EACH_ROUND = 1  # Once for an epoch, a restart or an evaluation: each is many steps.
-    UNKNOWN = 2  # It is there for code outside the project to call.
-    EACH_STEP = 3
+    SEVERAL = 2  # A short loop repeats it, or several places call it.
+    UNKNOWN = 3  # It is there for code outside the project to call.
+    EACH_STEP = 4
 
 
 @dataclass(frozen=True)
@@ -90,10 +91,13 @@ def _repetition(module: Module, node: ast.AST, hops: int) -> Repetition:
             is_step = _is_always_run(module, node, pass_of(loop)) and not _holds_steps(module, loop)
             return Repetition(Pace.EACH_STEP if is_step else Pace.EACH_ROUND, module, loop)
     function = module.function(node)
+    is_several = bool(module.loops(node)) and not is_demonstration(module)
     if function is None or not hops:
-        return Repetition(Pace.SELDOM)
+        return Repetition(Pace.SEVERAL if is_several else Pace.SELDOM)
     sites = {edge.site: edge.module for edge in callers(function) if not edge.module.is_test}
     found = [_repetition(home, site, hops - 1) for site, home in sites.items()]
+    if is_several or (hops == _MAX_CALLS and len(sites) > 1 and not is_demonstration(module)):
+        found.append(Repetition(Pace.SEVERAL))
     is_offered = not sites and bool(function.node.args.args)
     is_utility = (is_offered or len(sites) >= _MANY_CALLERS) and not function.name.startswith("_")
     if hops == _MAX_CALLS and is_utility and not is_demonstration(module):

@@ -5,7 +5,7 @@ import ast
 from isomod.analysis.effects.calls import reach_of
 from isomod.analysis.hints import Hint, is_demonstration
 from isomod.analysis.library import about
-from isomod.analysis.library.actions import KeyUse
+from isomod.analysis.library.actions import Action, KeyUse
 from isomod.analysis.model.dataflow import free_reads, live_before, written_names
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
@@ -109,7 +109,7 @@ def blocked(module: Module, loop: AnyLoop, reason: str) -> Plan:
         is_seeded
         and not carries
         and not plan.is_traced
-        and not reach_of(module, pass_of(loop)).effects()
+        and all(e.action is Action.MUTATE for e in reach_of(module, pass_of(loop)).effects())
     )
     seen = passes_of(module, loop)
     if not (is_sweep and is_long(module, loop)) and not (
@@ -167,7 +167,10 @@ def _is_long(plan: Plan) -> bool:
         return max(filter(None, counts), default=0) >= (
             _UNROLLED if plan.is_traced else _DISPATCHED
         )
-    is_over_rows = bool(plan.carries) and any(c.kind is Kind.ARRAY for c in plan.columns)
+    is_over_rows = any(
+        column.kind is Kind.ARRAY and (plan.carries or (column.source and column.source.node))
+        for column in plan.columns
+    )
     return (
         plan.shape is Shape.SEED_SWEEP
         or is_over_rows

@@ -62,7 +62,11 @@ def captured_arguments(plan: Plan) -> list[Argument]:
     """
     module, groups = plan.module, dict[str, list[ast.Name]]()
     replaced = set(walk_all(node for column in plan.columns for node in column.replaces))
-    own = written_names(module, [plan.loop]) | {sink.name for sink in plan.sinks}
+    own = (
+        written_names(module, [plan.loop])
+        | plan.domain.targets
+        | {sink.name for sink in plan.sinks}
+    )
     for read in free_reads(module, plan.traced):
         is_local = module.owner(read) not in (None, module.scopes.top)
         if is_local and read not in replaced and read.id not in own:
