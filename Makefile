@@ -9,7 +9,7 @@ EXTRAS ?= dev$(shell [ "$$(uname)" = Linux ] && ! command -v nvcc >/dev/null && 
 # The tests start isomod hundreds of times, and some machines turn off Python's own caching.
 test: lint
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
@@ -20,6 +20,7 @@ lint: $(VENV)/.installed
 # Status 1 means that the preview has changes, as the demo's should.
 demo: $(VENV)/.installed
 	cd examples/legacy && $(BIN)/isomod fix --diff --python $(BIN)/python; test $$? -eq 1
+	cd examples/research && $(BIN)/isomod fix --diff --python $(BIN)/python; test $$? -eq 1
 
 docs: $(VENV)/.installed
 	$(BIN)/python scripts/document_rules.py > docs/rules.md

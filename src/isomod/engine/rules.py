@@ -24,7 +24,7 @@ _ENUMS: dict[str, type[Fixes] | type[Severity]] = {"Fixes": Fixes, "Severity": S
 FOR_SPEED = {
     "compilation": (Expense.RECOMPILATION, Expense.EAGER_DISPATCH),
     "host": (Expense.WAITS, Expense.EAGER_DISPATCH),
-    "loops": tuple(expense for expense in Expense if expense.is_loss),
+    "loops": (Expense.EAGER_DISPATCH, Expense.WAITS, Expense.UNROLLING),
 }
 
 

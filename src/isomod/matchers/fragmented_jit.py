@@ -50,8 +50,9 @@ def train(w, batches):
 
 The fix is that of `missing-jit`, and is refused for the same reasons.
 
-A chain is three or more calls of jitted functions that pass values to each other, with only JAX
-code between them. A step is the body of a loop, or a function that a loop calls.
+It is reported where a run loses time at it, or its rule is selected. A chain is three or more calls
+of jitted functions that pass values to each other, with only JAX code between them. A step is the
+body of a loop, or a function that a loop calls.
 
 Not reported: chains that the host interrupts with a branch, a fetch or unknown code; pieces that
 hold a loop, beside which a dispatch costs nothing; pieces with static arguments or device

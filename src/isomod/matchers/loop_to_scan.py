@@ -45,11 +45,11 @@ The first step runs ahead of the scan, since it may change the carry's shape or 
 `0.0` becomes an array, and a batch of inputs gives it another axis.
 
 The fix is refused where a carry stays a Python number, such as a clock that adds up in 64 bits,
-and for the same reasons as that of `loop-to-vmap`. Outside `jit`, a step that is compiled already
-needs `--allow-slower`, since the scan would compile again on each call.
+and for the same reasons as that of `loop-to-vmap`. Outside `jit`, the scan moves into a jitted
+function of the module, and [runs in chunks](loops.md#splitting) between its log lines.
 
 Not reported: loops that can stop early, loops over layers or data loaders, carries that grow,
-bodies that log or change state, four steps or fewer, and tests.
+bodies that change state, four steps or fewer, and tests.
 """
 
 from collections.abc import Iterator

@@ -38,7 +38,7 @@ may be mixed, where a dict would come back in another order, inside `try`, and w
 module needs a lifted transform. A callee that isomod cannot see into needs `--unsafe-fixes`.
 
 Not reported: loops over layers, pytrees, data loaders or lists that may be ragged; chunking;
-benchmark repeats; bodies that log, branch on values or change state; three passes or fewer; tests.
+benchmark repeats; bodies that branch on values or change state; three passes or fewer; tests.
 """
 
 from collections.abc import Iterator

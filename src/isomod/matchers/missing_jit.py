@@ -81,7 +81,7 @@ def find(module: Module) -> Iterator[Match[Step]]:
         if not step.is_eager or any(map(step.holds, eager_loops(module))):
             continue
         first = step.statements[0]
-        is_training = step.differentiates or step.updates
+        is_training = step.differentiates or (step.updates and step.dispatches > 1)
         work = "takes a gradient" if step.differentiates else "runs its operations one by one"
         subject = f"`{step.function.name}`" if step.function else "this step"
         node = step.function.node if step.function else first

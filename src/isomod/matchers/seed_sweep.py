@@ -49,8 +49,8 @@ def final_positions(drift, n_seeds=16):
 `vmap` changes the streams of `rbg` keys, which a caller or a setting can bring in, so those run in
 turn. The fix is refused for the same reasons as that of `loop-to-vmap`.
 
-Not reported: runs that print, log, draw host randomness or keep state between seeds, such as a warm
-start or a running best; and a split into three keys or fewer.
+Log lines, buffers and the choice of the best [follow in a plain loop](loops.md#splitting). Not
+reported: runs that keep state between seeds, such as a warm start; and three keys or fewer.
 """
 
 import ast

@@ -68,7 +68,8 @@ def _repository(outcome: Outcome) -> Iterator[Markup]:
     yield _facts({k: [tag("code", text)] for k, text in summary.whereabouts(outcome).items()})
     for failure in outcome.failures:
         yield tag("p", tag("b", "Failed: "), *prose(failure), class_="box red")
-    yield from (tag("p", *prose(note), class_="box") for note in outcome.notes)
+    notes = [*outcome.speeds, *outcome.notes]
+    yield from (tag("p", *prose(note), class_="box") for note in notes)
     if pairs := summary.scores(outcome):
         rows = [(old.category, _score(old), _score(new)) for old, new in pairs]
         yield tag("h3", "Scorecard")

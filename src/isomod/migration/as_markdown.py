@@ -39,6 +39,7 @@ def _repository(outcome: Outcome) -> Iterator[str]:
     facts = summary.whereabouts(outcome)
     yield "\n".join(f"- {label}: {code(text)}" for label, text in facts.items())
     yield from (f"**Failed:** {prose(failure)}" for failure in outcome.failures)
+    yield from map(prose, outcome.speeds)
     yield from (f"**Note:** {prose(note)}" for note in outcome.notes)
     if pairs := summary.scores(outcome):
         rows = [(escaped(old.category), _score(old), _score(new)) for old, new in pairs]

@@ -9,17 +9,23 @@ from dataclasses import replace
 from isomod.api import Rule
 from isomod.report.details import evidence_rows, place
 from isomod.report.text import count, printable
-from isomod.results import Evidence, Finding, Fix, Verdict
+from isomod.results import Evidence, Finding, Fix, Outcome, Verdict
 from isomod.verify.judge import STOPPED_NOTE
 
 _WIDTH = 72
 _PREAMBLE = "Written by isomod. Lines are those of the parent commit."
 _NEVER_STOPPED = (None, Evidence.PATTERN, Evidence.MACHINE_CODE)
 _MAY_STOP = " A run that reaches the time limit is compared up to there."
+_GAINS = (1.1, 1.5, 2, 3, 5, 10, 20, 50, 100)
 _WEAK = (Verdict.PATTERN_ONLY, Verdict.UNVERIFIED)
 
 
-def commit_message(rule: Rule, findings: Sequence[Finding], clean: Callable[[str], str]) -> str:
+def commit_message(
+    rule: Rule,
+    findings: Sequence[Finding],
+    clean: Callable[[str], str],
+    outcomes: Sequence[Outcome] = (),
+) -> str:
     """`clean` takes temporary paths and credentials out of a text."""
     ordered = sorted(findings, key=lambda f: (f.path, f.cell or 0, f.line, f.column))
     fixed = [(found, found.fix) for found in ordered if found.fix and found.fix.accepted]
@@ -34,10 +40,24 @@ def commit_message(rule: Rule, findings: Sequence[Finding], clean: Callable[[str
     paragraphs = [
         f"Fix {rule.name} in {count(len(fixed), 'place')}{caveat}",
         textwrap.fill(rule.summary, _WIDTH),
+        *(
+            textwrap.fill(_one_line(clean(gain)), _WIDTH)
+            for gain in filter(None, map(_gain, outcomes))
+        ),
         textwrap.fill(_PREAMBLE + (_MAY_STOP if has_run else ""), _WIDTH),
         *("\n".join([*named, evidence]) for evidence, named in places.items()),
     ]
     return "\n\n".join(paragraphs) + "\n"
+
+
+def _gain(outcome: Outcome) -> str | None:
+    """Rounded far down, so that another run most often gives the same words."""
+    speed = outcome.speed
+    reached = [step for step in _GAINS if speed and step <= (speed.speedup or 0)]
+    if not speed or not reached:
+        return None
+    device = speed.device or "the host"
+    return f"`{outcome.command}` is at least {reached[-1]} times faster on {device}."
 
 
 def _evidence(fix: Fix) -> dict[str, str]:

@@ -65,6 +65,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     tip: str | None = None
     failures: list[str] = []
     notes: list[str] = []
+    speeds: list[str] = []
     before: list[Score] = []
     after: list[Score] = []
     commits: list[Commit] = []

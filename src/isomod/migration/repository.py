@@ -100,6 +100,7 @@ class Migration:
         self._note(*dict.fromkeys(notice for report in reports for notice in report.notices))
         self._record(
             failures=[f"{turn.rule}: {turn.failure}" for turn in turns if turn.failure],
+            speeds=[words for turn in turns for words in turn.speeds],
             before=progress.before,
             after=progress.latest.scorecard,
             commits=progress.commits,

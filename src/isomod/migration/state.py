@@ -41,6 +41,7 @@ class Turn(Struct, frozen=True, kw_only=True):
     left: list[Site] = []
     errors: list[Problem] = []
     notices: list[str] = []
+    speeds: list[str] = []
     failure: str | None = None
 
 
@@ -48,6 +49,8 @@ class Progress(Struct, frozen=True, kw_only=True):
     before: list[Score]
     latest: Review
     turns: list[Turn] = []
+    # The rules at whose findings a run of the commands lost time.
+    costly: list[str] = []
 
     @property
     def commits(self) -> list[Commit]:

@@ -3,6 +3,7 @@
 A turn starts from the commit before it, so every commit is a state that was run.
 """
 
+import contextlib
 import gc
 import traceback
 from collections.abc import Callable, Sequence
@@ -23,11 +24,14 @@ from isomod.migration.state import Progress, Review, Turn
 from isomod.migration.storage import store, versioned
 from isomod.project.settings import Settings
 from isomod.report.details import outcome_words
+from isomod.report.speed import speed_words
 from isomod.results import Fixes
 
 
 def next_rule(progress: Progress, settings: Settings) -> Rule | None:
-    due = {site.rule for site in progress.latest.findings} - {turn.rule for turn in progress.turns}
+    due = {*progress.costly, *(site.rule for site in progress.latest.findings)} - {
+        turn.rule for turn in progress.turns
+    }
     rules = [r for r in selected_rules(settings) if r.name in due and r.fixes != Fixes.NEVER]
     return min(rules, key=lambda rule: (stage_of(rule), rule.name), default=None)
 
@@ -48,7 +52,9 @@ class Turns:
     def finish(self, progress: Progress | None) -> Progress:
         if progress is None:
             review = self._review()
-            progress = self._saved(Progress(before=review.scorecard, latest=review))
+            progress = self._saved(
+                Progress(before=review.scorecard, latest=review, costly=self._costly())
+            )
         elif progress.tip:
             self.checkout.advance(progress.tip)
         while rule := next_rule(progress, self.settings):
@@ -77,6 +83,17 @@ class Turns:
             notices=[self.recorder.clean(notice) for notice in report.notices],
         )
 
+    def _costly(self) -> list[str]:
+        """`check` leaves out what only a run shows to be worth a rewrite."""
+        settings = self.settings
+        if not settings.run or settings.select is not None:
+            return []
+        self.tell("measuring")
+        # Whatever keeps the commands from running is reported by the first turn that needs them.
+        with contextlib.suppress(IsomodError):
+            return sorted({found.rule for found in api.profile(self.paths, settings).findings})
+        return []
+
     def _take(self, rule: Rule, parent: str) -> Turn:
         def tell(message: str) -> None:
             self.tell(f"{rule.name}: {self.recorder.clean(message)}")
@@ -92,9 +109,10 @@ class Turns:
             return Turn(rule=rule.name, failure=self.recorder.clean(failure_of(error)))
         sites = [self.recorder.site(found) for found in report.findings]
         outcomes = [f"{rule.name}: {outcome_words(found)}" for found in report.outcomes]
+        speeds = [speed_words(found) for found in report.outcomes]
         commit = None
         if tree:
-            message = commit_message(rule, report.findings, self.recorder.clean)
+            message = commit_message(rule, report.findings, self.recorder.clean, report.outcomes)
             commit = Commit(
                 rule=rule.name,
                 hash=self.home.commit(tree, parent, message),
@@ -105,6 +123,9 @@ class Turns:
             commit=commit,
             left=[site for site in sites if site.fate is not Fate.COMMITTED],
             errors=self.recorder.problems(report.errors),
+            speeds=[
+                self.recorder.clean(f"{words[:-1]}, by {rule.name}.") for words in speeds if words
+            ],
             notices=[self.recorder.clean(notice) for notice in (*report.notices, *outcomes)],
         )
 

@@ -63,7 +63,10 @@ def shortfall(number: int, demands: Demands, run: Run, records: Sequence[Record]
     if missed := unreached_change(number, run):
         return missed
     if not any(
-        _is_informative(path, leaf) for r in own if not r.error for path, leaf in r.outputs.items()
+        _is_informative(path, leaf, r)
+        for r in own
+        if not r.error
+        for path, leaf in r.outputs.items()
     ):
         return "gave no finite, nonzero result at the site"
     return None
@@ -107,7 +110,7 @@ def _fingerprint(record: Record) -> str:
     return " ".join(leaf.get("digest") or leaf["text"] for leaf in leaves)
 
 
-def _is_informative(path: str, leaf: Leaf) -> bool:
+def _is_informative(path: str, leaf: Leaf, record: Record) -> bool:
     if leaf.get("is_telling"):
         return True
     if "data" in leaf:
@@ -115,5 +118,6 @@ def _is_informative(path: str, leaf: Leaf) -> bool:
         return bool((np.isfinite(values) & (values != 0)).any())
     if leaf.get("literal") == "int":
         # Other integers are mostly loop counters.
-        return path.startswith(RETURN_VALUE) and leaf["text"] != "0"
+        is_updated = record.inputs.get(path, leaf) != leaf or path.endswith("(changed in place)")
+        return (is_updated or path.startswith(RETURN_VALUE)) and leaf["text"] != "0"
     return leaf.get("literal") == "str" and bool(re.search(r"[1-9]\.|\.\d*[1-9]", leaf["text"]))

@@ -15,8 +15,9 @@ from isomod.verify.runtime.values import errors_of, scales_of, values_of
 # In epsilons, where no wider run can tell. Nothing is wider than float64, so it gets more room.
 _PROBABLY_ROUNDING, _PROBABLY_IN_HALF, _PROBABLY_IN_FLOAT64 = 16, 1, 4096
 _LARGE_ERROR = 1e-2
-# Cancellation leaves a large error in a result that is far smaller than its terms.
-_LARGEST_RESIDUAL = 1e-3
+# Cancellation leaves a large error in a result that is far smaller than its terms, and Adam turns
+# the rounding of a gradient that should be zero into a whole step.
+_LARGEST_RESIDUAL = 5e-2
 _SHRUNK, _STAYED = 1e-3, 0.25
 _MATTERS = 4 * FLOAT32_EPSILON
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from isomod.analysis.effects.calls import Reach, reach_of
 from isomod.analysis.effects.state import is_constant, is_set_once, state_reads
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.syntax import Loop, brief, last_name, walk_all
+from isomod.analysis.model.syntax import Loop, brief, last_name, root_name, walk_all
 from isomod.codemods.hoisting.loop_state import loop_assumptions, refuse_indirect_changes
 from isomod.codemods.hoisting.purity import require_same_code
 from isomod.matchers.loops.frames import Hazards
@@ -33,7 +33,9 @@ def state_assumptions(
     state = [
         read
         for read in state_reads(reach)
-        if read.node not in outside and not is_constant(read, reach)
+        if root_name(read.node) not in outside
+        and read.node not in outside
+        and not is_constant(read, reach)
         if not (isinstance(read.node, ast.Name) and _is_set_by(read.module, read.node, own))
     ]
     if loop is not None:

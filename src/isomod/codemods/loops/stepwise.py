@@ -1,9 +1,11 @@
 """A second look at a recurrence whose end differs, since many steps can magnify rounding."""
 
 import ast
+from collections.abc import Iterable
 from dataclasses import replace
 
-from isomod.analysis.model.names import qualified_name
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.names import function_of, qualified_name
 from isomod.results import Verdict
 from isomod.rewrite import Rewrite
 from isomod.verify.checks import Check, CheckContext, Results
@@ -16,6 +18,7 @@ from isomod.verify.workspace import RUNTIME_PACKAGE
 
 # Both sides of a step run the same lines, so only fusion can tell them apart.
 _MAX_STEP_EPSILONS = 16
+_WITHOUT_JIT = "(lambda _: lambda function: function)()"
 
 
 def _add_step_probes(side: Side, rewrites: Numbered, _applied: list[Rewrite]) -> None:
@@ -23,17 +26,29 @@ def _add_step_probes(side: Side, rewrites: Numbered, _applied: list[Rewrite]) ->
     for number, rewrite in rewrites.items():
         span = side.revision.forward(rewrite.regions[0].span)
         module = side.codebase.module(span.path)
-        scans = [
-            call
-            for call in (module.nodes(ast.Call) if rewrite.is_recurrence else [])
-            if overlaps(module.span(call), span)
-            and qualified_name(module, call.func) == "jax.lax.scan"
-        ]
+        calls = [call for call in module.nodes(ast.Call) if overlaps(module.span(call), span)]
+        scans = _scans(module, calls) if rewrite.is_recurrence else []
+        if rewrite.is_recurrence and not scans:
+            # It has moved into a compiled function, which must run eagerly for the replay.
+            for home in (getattr(function_of(module, call.func), "node", None) for call in calls):
+                if isinstance(home, ast.FunctionDef) and _is_added(home, rewrite):
+                    scans = _scans(module, ast.walk(home))
+                    side.instrumenter(span.path).wrap(home.decorator_list[0], _WITHOUT_JIT)
         if len(scans) == 1:
             runtime = f"__import__('{RUNTIME_PACKAGE}.steps').steps"
             side.instrumenter(span.path).wrap(
                 scans[0].func, f"{runtime}.replayed({_fact(number)!r})"
             )
+
+
+def _scans(module: Module, nodes: Iterable[ast.AST]) -> list[ast.Call]:
+    calls = (node for node in nodes if isinstance(node, ast.Call))
+    return [call for call in calls if qualified_name(module, call.func) == "jax.lax.scan"]
+
+
+def _is_added(function: ast.FunctionDef, rewrite: Rewrite) -> bool:
+    is_new = any(f"def {function.name}(" in edit.text for edit in rewrite.edits)
+    return is_new and bool(function.decorator_list)
 
 
 class _StepCheck(Check):

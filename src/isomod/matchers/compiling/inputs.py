@@ -78,7 +78,8 @@ class Reads:
     def _varies(self, node: ast.expr) -> bool:
         if not isinstance(node, ast.Name):
             return True
-        return node.id in self._varying or bool(changing(self._module, node))
+        is_seen = argument_for(self._module, [node], varies=False).varies
+        return is_seen or node.id in self._varying or bool(changing(self._module, node))
 
     def _host_work(self, node: ast.AST) -> Iterator[ast.expr]:
         if isinstance(node, ast.BinOp | ast.Subscript | ast.Call) and self._is_host_work(node):

@@ -57,6 +57,8 @@ def argument_for(module: Module, nodes: Sequence[ast.expr | ast.arg], *, varies:
         varies = True
     libraries = frozenset().union(*(held.libraries for held in seen))
     may_be_static = kind in (Kind.INT, Kind.NONE) if not seen else all(map(_is_frozen, seen))
+    if any(held.form not in _ALWAYS_FROZEN for held in seen) and _is_made_here(module, nodes[0]):
+        may_be_static = False
     symbol = _symbol(module, nodes[0], seen, kind)
     return Argument(tuple(nodes), symbol, varies, may_be_static, libraries)
 
@@ -79,6 +81,13 @@ def settled(module: Module, arguments: Sequence[Argument], attempt: Attempt) -> 
     for argument in (one for one in found if not one.symbol and held_by(module, one.nodes[0])):
         assume(module, argument.nodes[0], f"{argument.label} has a hash, and does not change")
     return found
+
+
+def _is_made_here(module: Module, node: ast.expr | ast.arg) -> bool:
+    """A closure or an optimiser that each call makes anew would compile on each call."""
+    bindings = module.bindings(node) if isinstance(node, ast.Name) else []
+    made = (module.assigned_value(binding) or binding for binding in bindings)
+    return any(isinstance(found, ast.FunctionDef | ast.Lambda | ast.Call) for found in made)
 
 
 def _is_frozen(held: Held) -> bool:
@@ -108,6 +117,8 @@ def _symbol(
 
 
 def _is_pytree(held: Held, may_hold_numbers: bool) -> bool:
+    if held.form is Form.TREE:
+        return True
     if held.libraries & {"equinox", "flax.nnx"}:
         return bool(held.leaf_forms & _ARRAYS)
     allowed = _ARRAYS | _NUMBERS if may_hold_numbers else _ARRAYS

@@ -2,7 +2,7 @@
 
 import ast
 
-from isomod.analysis.effects.calls import reach_of
+from isomod.analysis.effects.calls import Effect, is_fresh, reach_of
 from isomod.analysis.hints import Hint, is_demonstration
 from isomod.analysis.library import about
 from isomod.analysis.library.actions import Action, KeyUse
@@ -10,7 +10,7 @@ from isomod.analysis.model.dataflow import free_reads, live_before, written_name
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.onward import uses_of
-from isomod.analysis.model.syntax import brief, last_name, walk_all, walk_tree
+from isomod.analysis.model.syntax import brief, last_name, root_name, walk_all, walk_tree
 from isomod.analysis.observed.charges import REPEATS
 from isomod.analysis.observed.questions import passes_of
 from isomod.analysis.origins.constants import passes
@@ -30,6 +30,7 @@ from isomod.matchers.loops.number_types import uses as uses_of_rows
 from isomod.matchers.loops.plan import Plan, Shape
 from isomod.matchers.loops.seen import has_default_keys, has_wide_arrays
 from isomod.matchers.loops.settling import passes_to_settle
+from isomod.matchers.loops.splitting import needs_the_host
 
 # Unrolling this many passes costs less than the reader's time.
 _FEW_INDEPENDENT_PASSES = 3
@@ -95,7 +96,8 @@ def judge(plan: Plan) -> None:
 def blocked(module: Module, loop: AnyLoop, reason: str) -> Plan:
     """Without a run, only a sweep of seeds is known to be worth the user's own rewrite."""
     domain, body = domain_of(module, loop), loop.body if isinstance(loop, ast.stmt) else []
-    carried = written_names(module, body) & live_before(module, body)
+    work = [s for s in body if not isinstance(s, ast.If) or not needs_the_host(module, s)]
+    carried = written_names(module, work) & live_before(module, work)
     carries = [Carry(name, Kind.UNKNOWN, False, False) for name in sorted(carried)]
     plan = Plan(module, loop, domain, [], {}, [], carries, [], [], hazards=Hazards([reason]))
     plan.is_traced = trace_at(module, loop) is not None
@@ -105,12 +107,13 @@ def blocked(module: Module, loop: AnyLoop, reason: str) -> Plan:
         for r in reads
         for home, n in uses_of(module, r)
     )
-    is_sweep = (
-        is_seeded
-        and not carries
-        and not plan.is_traced
-        and all(e.action is Action.MUTATE for e in reach_of(module, pass_of(loop)).effects())
+    is_independent = all(
+        effect.action is Action.PRINT or _only_collects(module, loop, effect)
+        for effect in reach_of(module, pass_of(loop)).effects()
     )
+    if not carries and not is_independent:
+        raise LookAlike(reason)
+    is_sweep = is_seeded and not carries and not plan.is_traced
     seen = passes_of(module, loop)
     if not (is_sweep and is_long(module, loop)) and not (
         seen and seen.mean >= REPEATS and _calls_jax(module, loop)
@@ -120,6 +123,12 @@ def blocked(module: Module, loop: AnyLoop, reason: str) -> Plan:
         Shape.RECURRENCE if carries else Shape.SEED_SWEEP if is_seeded else Shape.INDEPENDENT
     )
     return plan
+
+
+def _only_collects(module: Module, loop: AnyLoop, effect: Effect) -> bool:
+    root = root_name(effect.target) if effect.action is Action.MUTATE and effect.target else None
+    is_own = root is not None and effect.module is module and module.contains(loop, root)
+    return is_own and root is not None and is_fresh(module, root)
 
 
 def _calls_jax(module: Module, loop: AnyLoop) -> bool:

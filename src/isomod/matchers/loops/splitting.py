@@ -23,8 +23,9 @@ from isomod.analysis.observed.records import Form
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import kind_of
 from isomod.matchers.loops import Blocked, LookAlike
-from isomod.matchers.loops.sinks import Into, Sink, converted
+from isomod.matchers.loops.sinks import Into, Sink, converted, leaves_of
 
+_ON_THE_HOST = (Kind.INT, Kind.FLOAT, Kind.NUMPY, Kind.NUMBERS)
 _SIMPLE = ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr
 _CONDITIONAL = ast.IfExp | ast.BoolOp | ast.Lambda | ast.ListComp | ast.GeneratorExp | ast.DictComp
 
@@ -40,10 +41,18 @@ class Split:
 def split(module: Module, body: Sequence[ast.stmt], sinks: Sequence[Sink]) -> Split:
     collecting = [sink.statement for sink in sinks]
     drawn = _draws(module, body)
-    host = [s for s in body if s not in [*collecting, *drawn] and _needs_the_host(module, s)]
+    host = [s for s in body if s not in [*collecting, *drawn] and needs_the_host(module, s)]
+    for sink in sinks:
+        leaves = (leaf for part in sink.expressions for leaf in leaves_of(module, part, set()))
+        host += [s for s in body if s is sink.statement and _fetches(module, list(leaves))]
+    carried = written_names(module, body) & live_before(module, body)
     while more := [
         s for s in body if s not in host and _reads(module, [s]) & written_names(module, host)
     ]:
+        for statement in (s for s in more if _is_device_work(module, s)):
+            if written_names(module, [statement]) & carried:
+                name = min(_reads(module, [statement]) & written_names(module, host))
+                raise Blocked(f"its steps need `{name}`, which Python works out between them")
         host += more
     host.sort(key=body.index)
     traced = [s for s in body if s not in [*host, *drawn, *collecting]]
@@ -61,20 +70,26 @@ def _reads(module: Module, statements: Sequence[ast.stmt]) -> set[str]:
     return {read.id for read in free_reads(module, statements)}
 
 
-def _needs_the_host(module: Module, statement: ast.stmt) -> bool:
+def needs_the_host(module: Module, statement: ast.stmt) -> bool:
     if isinstance(statement, ast.If):
         inner = [*statement.body, *statement.orelse]
-        return any(_needs_the_host(module, part) for part in inner) or _only_selects(statement)
-    calls = (node for node in walk_executed([statement]) if isinstance(node, ast.Call))
-    fetches = any(
-        (value := converted(module, call))
-        and kind_of(module, value).kind not in (Kind.INT, Kind.FLOAT, Kind.NUMPY, Kind.NUMBERS)
-        for call in calls
-    )
+        return any(needs_the_host(module, part) for part in inner) or _only_selects(statement)
     if isinstance(statement, ast.For | ast.While | ast.FunctionDef):
         return False
+    has_effects = first_effect(module, [statement]) is not None
+    return isinstance(statement, ast.Expr) or has_effects or _fetches(module, [statement])
+
+
+def _fetches(module: Module, nodes: Sequence[ast.AST]) -> bool:
+    values = (converted(module, n) for n in walk_executed(nodes) if isinstance(n, ast.Call))
+    return any(value and kind_of(module, value).kind not in _ON_THE_HOST for value in values)
+
+
+def _is_device_work(module: Module, statement: ast.stmt) -> bool:
+    value = getattr(statement, "value", None)
+    is_computed = isinstance(value, ast.Call | ast.BinOp) and not isinstance(statement, ast.Expr)
     return (
-        isinstance(statement, ast.Expr) or fetches or first_effect(module, [statement]) is not None
+        is_computed and value is not None and kind_of(module, value).kind in (Kind.ARRAY, Kind.TREE)
     )
 
 
@@ -99,7 +114,7 @@ def _draws(module: Module, body: Sequence[ast.stmt]) -> list[ast.stmt]:
             )
     carried = written & live_before(module, body)
     splits = [s for s in body if _advances_key(module, s)]
-    others = [s for s in body if s not in splits and not _needs_the_host(module, s)]
+    others = [s for s in body if s not in splits and not needs_the_host(module, s)]
     keys = written_names(module, splits) & carried
     if (
         splits

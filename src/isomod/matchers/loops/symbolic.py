@@ -170,9 +170,9 @@ class SymbolicRun:
             self.hazards.refuse(f"{brief(node)} is exact in Python, but not on a 32-bit tracer")
         elif isinstance(operator, ast.Sub) and not is_small_step:
             self.hazards.refuse(f"{brief(node)} may cancel all the digits that 32 bits hold")
-        self.hazards.rounds |= is_float
         if kind is Kind.UNKNOWN and any(side.traced and side not in hosts for side in sides):
             return Symbol(traced=True)
+        self.hazards.rounds |= is_float
         return Symbol(Kind.FLOAT if is_float else hosts[0].kind, True, is_rounded=is_float)
 
     def _comparison(self, node: ast.Compare, frame: Frame) -> Symbol:

@@ -96,6 +96,8 @@ class Snapshot:
         elif is_plain_data(value):
             for name in attribute_names(value):
                 child = getattr(value, name, None)
+                if name == "step" and is_train_state(value) and type(child) is int:
+                    child = sys.modules["jax"].numpy.asarray(child)
                 # A rewrite may keep a compiled function in a new attribute.
                 if not is_function(child) and not name.startswith("__"):
                     yield f".{name}", child
@@ -149,6 +151,11 @@ def is_plain_data(value: Any) -> bool:
         or dataclasses.is_dataclass(value)
         or isinstance(value, types.SimpleNamespace)
     )
+
+
+def is_train_state(value: Any) -> bool:
+    """Flax declares its `step` as an int or an array: it is the one until a `jit` returns it."""
+    return any(base.__module__ == "flax.training.train_state" for base in type(value).__mro__)
 
 
 def attribute_names(value: Any) -> list[str]:

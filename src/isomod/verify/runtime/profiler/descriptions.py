@@ -9,6 +9,7 @@ import itertools
 import sys
 from typing import Any
 
+from ..snapshot import is_train_state
 from . import callees
 
 _PLAIN = {bool: "bool", int: "int", float: "float", type(None): "none", str: "text"}
@@ -132,10 +133,14 @@ def _tree(value: Any, found: dict[str, Any]) -> dict[str, Any]:
         leaves, _ = flattened(value, kinds)
     except Exception:  # JAX is not loaded, keys cannot be sorted, or it is too large.
         return {}
+    if not leaves and isinstance(value, tuple) and (value or hasattr(value, "_fields")):
+        return {"form": "tree"}  # The state of an optimiser that keeps none.
     if not leaves or leaves[0] is value:
         return {}
     forms = {form_of(leaf) for leaf in leaves}
     arrays = [leaf for leaf in leaves if is_array(leaf)]
+    if is_train_state(value) and sum(type(leaf) is int for leaf in leaves) == 1:
+        forms.discard("int" if type(value.step) is int else "")
     return {
         "form": "tree" if forms == {"jax array"} else found["form"],
         "leaf_forms": sorted(forms),
