@@ -75,6 +75,9 @@ class Fixer(Rounds[Codebase, Match[object], Rewrite]):
     def _ranked(self, sites: list[list[Proposal[Rewrite]]]) -> list[list[Proposal[Rewrite]]]:
         sites = innermost_first(self._current, sites)
         timed = [forms for forms in sites if is_for_speed(forms[0])]
+        for forms in timed:
+            # The shortest diff keeps its place unless it is clearly beaten.
+            forms.sort(key=lambda form: form.diff.count("\n+"))
         choices = [[form.rewrite for form in forms] for forms in timed]
         for forms, order in zip(timed, self._stopwatch().ranked(choices), strict=True):
             forms[:] = [forms[position] for position in order]

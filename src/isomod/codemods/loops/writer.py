@@ -74,4 +74,6 @@ def packed(items: Sequence[str], *, brackets: bool = True) -> str:
 def plural(name: str) -> str:
     if name in ("i", "j", "k", "t", "_", "index"):
         return "indices"
+    if name == "rows":
+        return "all_rows"
     return name + ("es" if name.endswith("ss") else "_rows" if name.endswith(("s", "ed")) else "s")

@@ -102,6 +102,8 @@ class Reads:
         is_drawn = any(name.startswith("numpy.random") for name in calls)
         kinds = [kind_of(module, name).kind for name in names if self._varies(name)]
         is_of_numbers = is_drawn or any(k in (Kind.INT, Kind.FLOAT, Kind.NUMPY) for k in kinds)
+        if isinstance(node, ast.Subscript) and not module.codebase.observations:
+            is_of_numbers |= Kind.UNKNOWN in kinds and not isinstance(node.slice, ast.Constant)
         is_arithmetic = isinstance(node, ast.BinOp) and kind_of(module, node).kind in _ON_DEVICE
         is_called = getattr(module.parent(node), "func", None) is node
         is_stored = not isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
