@@ -57,7 +57,13 @@ from isomod.analysis.model.syntax import Loop, brief, last_name, root_name, walk
 from isomod.analysis.model.transforms import is_partial
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.passes import iterable_of
-from isomod.matchers.boundary.steps import Pace, is_repeated, repetition, runs_each_step
+from isomod.matchers.boundary.steps import (
+    Pace,
+    is_repeated,
+    repetition,
+    runs_each_step,
+    runs_eagerly_each_step,
+)
 from isomod.matchers.compiling.repeated import eager_loops
 from isomod.matchers.hoisting.factories import compiling_factory
 from isomod.matchers.hoisting.jit_sites import JitSite, jit_sites
@@ -76,7 +82,9 @@ def find(module: Module) -> Iterator[Match[JitSite | Function | None]]:
                 f"outside `jit`, {brief(call.func)} gets a new function on each pass of this "
                 "loop, so each pass compiles again"
             )
-            yield Match(module, call, message, None, is_default=runs_each_step(module, call))
+            yield Match(
+                module, call, message, None, is_default=runs_eagerly_each_step(module, call)
+            )
     for call in () if module.is_test else module.nodes(ast.Call):
         loops = module.loops(call)
         if loops and (factory := compiling_factory(module, call)) and _is_used_up(module, call):

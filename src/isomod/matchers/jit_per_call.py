@@ -56,7 +56,7 @@ import ast
 from collections.abc import Iterator
 
 from isomod.analysis.effects.state import attribute_stores
-from isomod.analysis.hints import Hint
+from isomod.analysis.hints import Hint, is_demonstration
 from isomod.analysis.library import about
 from isomod.analysis.library.actions import Action
 from isomod.analysis.model.dataflow import free_reads
@@ -64,7 +64,12 @@ from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Instance, qualified_name, refers_to
 from isomod.analysis.model.syntax import brief, last_name, root_name, walk_all, walk_tree
 from isomod.matchers import Fixes, Match, Severity
-from isomod.matchers.boundary.steps import Pace, is_called_repeatedly, repetition, runs_each_step
+from isomod.matchers.boundary.steps import (
+    Pace,
+    is_called_repeatedly,
+    repetition,
+    runs_eagerly_each_step,
+)
 from isomod.matchers.compiling.repeated import eager_loops
 from isomod.matchers.hoisting.jit_sites import JitSite, jit_sites
 
@@ -84,7 +89,7 @@ def find(module: Module) -> Iterator[Match[JitSite | None]]:
                 f"outside `jit`, {brief(call.func)} gets a new function on each call of "
                 f"`{function.name}`, so each call compiles the loop again"
             )
-            is_hot = runs_each_step(module, call)
+            is_hot = runs_eagerly_each_step(module, call) and not is_demonstration(module)
             yield Match(module, call, message, None, advice=_JIT_IT, is_default=is_hot)
 
 

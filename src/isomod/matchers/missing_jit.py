@@ -65,10 +65,12 @@ from collections.abc import Iterator
 
 from isomod.analysis.hints import is_demonstration
 from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import last_name
 from isomod.matchers import Fixes, Match, Severity
-from isomod.matchers.boundary.steps import runs_each_step
+from isomod.matchers.boundary.steps import runs_eagerly_each_step
 from isomod.matchers.compiling.repeated import eager_loops, repeated_steps
 from isomod.matchers.compiling.step import Step
+from isomod.matchers.loops.judgement import PURE_BY_CONVENTION
 
 CATEGORY = "compilation"
 FIXES = Fixes.SOMETIMES
@@ -82,6 +84,9 @@ def find(module: Module) -> Iterator[Match[Step]]:
             continue
         first = step.statements[0]
         is_training = step.differentiates or (step.updates and step.dispatches > 1)
+        is_training = is_training and all(
+            last_name(c) in PURE_BY_CONVENTION for c in step.hazards.opaque
+        )
         work = "takes a gradient" if step.differentiates else "runs its operations one by one"
         subject = f"`{step.function.name}`" if step.function else "this step"
         node = step.function.node if step.function else first
@@ -92,7 +97,7 @@ def find(module: Module) -> Iterator[Match[Step]]:
             f"{subject} {work} outside `jit`, again and again",
             step,
             is_default=is_training
-            and runs_each_step(module, first)
+            and runs_eagerly_each_step(module, first)
             and not is_demonstration(module),
             costly=tuple(step.statements),
         )

@@ -87,10 +87,8 @@ def _stale(module: Module, name: ast.Name, read: ast.expr, fact: Fact) -> Iterat
             answers = (outdates(change, cached) for cached in cached_traces(fact.trace))
             if not _puts_back(change) and (certainty := max(answers, default=Certainty.UNKNOWN)):
                 trace = fact.trace.at(Level.STAGED)
-                if _may_keep_part(change, place) or change.module.source.notebook not in (
-                    None,
-                    module.source.notebook,
-                ):
+                is_elsewhere = change.module is not module and change.module.source.notebook
+                if is_elsewhere or _may_keep_part(change, place) or _is_searched(module, read):
                     certainty = Certainty.POSSIBLE
                 yield StaleRead(_shortened(read, place, change), change, trace, fact, certainty)
 
@@ -99,6 +97,11 @@ def _may_keep_part(change: Change, place: Place) -> bool:
     """A table of settings in a field is most often changed in other entries than are read."""
     is_whole = isinstance(change.node, ast.Attribute) and not place.path and not change.place.path
     return isinstance(place.owner, Cls) and not is_whole
+
+
+def _is_searched(module: Module, read: ast.expr) -> bool:
+    test = module.parent(read)
+    return isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.In | ast.NotIn)
 
 
 def _constructs(change: Change) -> bool:

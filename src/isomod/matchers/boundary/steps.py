@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass
 from enum import IntEnum
 
-from isomod.analysis.hints import is_demonstration
+from isomod.analysis.hints import Hint, is_demonstration
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.syntax import Loop, walk_executed
@@ -43,6 +43,24 @@ def repetition(module: Module, node: ast.AST) -> Repetition:
 
 def runs_each_step(module: Module, node: ast.AST) -> bool:
     return repetition(module, node).pace is Pace.EACH_STEP
+
+
+def runs_eagerly_each_step(module: Module, node: ast.AST) -> bool:
+    """Also that a script leads there. A library's loop may well be under its user's `jit`."""
+    found = repetition(module, node)
+    if found.pace is not Pace.EACH_STEP or not found.module or not found.loop:
+        return False
+    return _is_reached_from_a_script(found.module, found.loop, _MAX_CALLS)
+
+
+def _is_reached_from_a_script(module: Module, node: ast.AST, hops: int) -> bool:
+    function = module.function(node)
+    if function is None or function.name == "main":
+        return True
+    edges = [edge for edge in callers(function) if not edge.module.is_test] if hops else []
+    if not edges and not function.receiver and module.parent(function.node) is module.tree:
+        return Hint.TRAINS.fits(function.name)
+    return any(_is_reached_from_a_script(edge.module, edge.site, hops - 1) for edge in edges)
 
 
 def is_repeated(module: Module, node: ast.AST) -> bool:

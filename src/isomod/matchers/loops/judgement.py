@@ -14,7 +14,7 @@ from isomod.analysis.model.syntax import brief, last_name, root_name, walk_all, 
 from isomod.analysis.observed.charges import REPEATS
 from isomod.analysis.observed.questions import passes_of
 from isomod.analysis.origins.constants import passes
-from isomod.analysis.origins.declared_kinds import Kind
+from isomod.analysis.origins.declared_kinds import Kind, annotated_kind
 from isomod.analysis.origins.kinds import Basis
 from isomod.analysis.values import trace_at
 from isomod.matchers.boundary.passes import iterable_of, pass_of
@@ -177,14 +177,22 @@ def _is_long(plan: Plan) -> bool:
             _UNROLLED if plan.is_traced else _DISPATCHED
         )
     is_over_rows = any(
-        column.kind is Kind.ARRAY and (plan.carries or (column.source and column.source.node))
+        column.kind is Kind.ARRAY
+        and not column.is_key
+        and (plan.carries or _is_declared(plan, column))
         for column in plan.columns
     )
-    return (
-        plan.shape is Shape.SEED_SWEEP
-        or is_over_rows
-        or Hint.COUNTS_STEPS.fits(*map(last_name, bounds))
+    is_of_runs = (
+        plan.shape is Shape.SEED_SWEEP and plan.hazards.calls_compiled_code and not plan.drawn
     )
+    return is_of_runs or is_over_rows or Hint.COUNTS_STEPS.fits(*map(last_name, bounds))
+
+
+def _is_declared(plan: Plan, column: Column) -> bool:
+    """A parameter that is annotated as an array. Others are as often three coordinates."""
+    rows = column.source and column.source.node
+    bindings = plan.module.bindings(rows) if isinstance(rows, ast.Name) else []
+    return any(annotated_kind(getattr(b, "annotation", None)) is Kind.ARRAY for b in bindings)
 
 
 def _is_jax_code(plan: Plan) -> bool:
@@ -247,7 +255,7 @@ def _names_rbg(module: Module) -> bool:
 def _holds_keys(plan: Plan, column: Column) -> bool:
     module, source = plan.module, column.source
     if source and column.kind is Kind.INT:
-        traced = walk_all([*plan.body, *(output.node for output in plan.outputs)])
+        traced = walk_all(plan.traced)
         uses = [module.parent(n) for n in traced if isinstance(n, ast.Name) and n.id == column.name]
         is_passed_on = any(
             home.function(node) != module.function(plan.loop)

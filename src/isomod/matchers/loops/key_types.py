@@ -26,7 +26,7 @@ def deciding_key(plan: Plan, key_columns: list[Column]) -> Column | ast.expr | N
         if column in key_columns or any(_is_key_argument(*use) for use in uses(plan, column)):
             if column.kind is Kind.ARRAY:
                 return column
-    body = [*plan.body, *(output.node for output in plan.outputs)]
+    body = plan.traced
     varying = written_names(module, plan.body) | plan.domain.targets
     for node in walk_all(body):
         if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):

@@ -49,7 +49,7 @@ def _is_plain_map(plan: Plan) -> bool:
 
 def uses(plan: Plan, column: Column) -> Iterator[tuple[Module, ast.expr]]:
     """Of the column's rows."""
-    traced = walk_all([*plan.body, *(output.node for output in plan.outputs)])
+    traced = walk_all(plan.traced)
     named = [n for n in traced if isinstance(n, ast.Name) and n.id == column.name]
     for row in [*column.replaces, *named]:
         if isinstance(getattr(row, "ctx", ast.Load()), ast.Load):
