@@ -19,7 +19,7 @@ class Hint(Enum):
     SHARES_KEY_ON_PURPOSE = (
         r"common random|antithetic|^\s*correlated\b|(deliberately|intentionally) (re-?use|share)|"
         r"(same|shared?|identical|fixed) (\w+ )?(key|rng|seed|noise|mask)s?\b"
-        r"[^.]*\b(so|to|for|because|on purpose)\b"
+        r"[^.]*\b(so|to|for|as|since|because|on purpose)\b"
     )
     ADMITS_A_BUG = r"\b(bug|fixme|todo|xxx|wrong|incorrect|mistake|avoid|never|not|\w+n't)\b"
     FIXES_SEED_ON_PURPOSE = r"deterministic|arbitrary|dummy|on purpose|deliberate|intentional"

@@ -51,13 +51,9 @@ notebook's initialisers, tests and benchmarks.
 import ast
 from collections.abc import Iterator
 
-from isomod.analysis.hints import is_demonstration
-from isomod.analysis.library import about
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.syntax import brief
-from isomod.analysis.values import callers
 from isomod.matchers import Fixes, Match, Severity
-from isomod.matchers.boundary.steps import is_repeated
 from isomod.matchers.keys.hidden import hidden_keys
 
 CATEGORY = "randomness"
@@ -84,15 +80,4 @@ def find(module: Module) -> Iterator[Match[Function]]:
             message = (
                 f"`{function.name}` draws from {source}, so its callers cannot choose the draws"
             )
-            is_default = _runs_again(function) and not is_demonstration(module)
-            yield Match(module, place, message, function, is_default=is_default)
-
-
-def _runs_again(function: Function) -> bool:
-    """Whether a loop calls it, or `vmap` or a JAX loop traces it."""
-    for edge in callers(function):
-        links = edge.trace.chain if edge.trace else []
-        is_traced_loop = any(about(t.by).is_loop or about(t.by).tracing == "map" for t in links)
-        if not edge.module.is_test and (is_traced_loop or is_repeated(edge.module, edge.site)):
-            return True
-    return False
+            yield Match(module, place, message, function, is_default=False)

@@ -42,6 +42,7 @@ def count_above(xs, limit=0):
     return count
 ```
 
+Fetches outside a trace are reported where a run loses time at them, or the rule is selected.
 Not reported: a fetch or a callback under a condition, such as every hundredth step; one fetch for
 a whole inner loop; loops of at most eight passes; loops that must wait anyway, to test convergence,
 drive a simulator or time each step; batches of outputs that are concatenated on the host;
@@ -51,15 +52,13 @@ drive a simulator or time each step; batches of outputs that are concatenated on
 import ast
 from collections.abc import Iterator
 
-from isomod.analysis.hints import is_demonstration
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import brief
 from isomod.analysis.values import Fact, Level, facts_of, place_of, traced_nodes
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.callbacks import unconditional_callback
 from isomod.matchers.boundary.fetches import Elements, Together, elementwise, piecemeal
-from isomod.matchers.boundary.stalls import Stall, stalls
-from isomod.matchers.boundary.steps import runs_each_step
+from isomod.matchers.boundary.stalls import stalls
 from isomod.matchers.boundary.sureness import hedged, surest
 from isomod.matchers.boundary.transfers import (
     Transfer,
@@ -128,11 +127,7 @@ def find(module: Module) -> Iterator[Match[Elements | Together | None]]:
             f"`{transfer.by}` waits for {brief(transfer.operand)} on each pass of the loop {loop},"
             f" so the device idles before the next {brief(stall.step.func)}"
         )
-        yield Match(module, transfer.node, message, None, is_default=_is_hot(module, stall))
-
-
-def _is_hot(module: Module, stall: Stall) -> bool:
-    return not is_demonstration(module) and runs_each_step(module, stall.transfer.node)
+        yield Match(module, transfer.node, message, None, is_default=False)
 
 
 def _fetchable_at_once(module: Module) -> Iterator[Match[Elements | Together]]:

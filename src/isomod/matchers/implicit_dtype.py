@@ -65,6 +65,7 @@ from isomod.matchers.numerics.dtypes import (
 
 CATEGORY = "numerics"
 FIXES = Fixes.NEVER
+IS_DEFAULT = False
 ADVICE = "Add up in `float32`, and convert the total afterwards."
 
 _FEW_TERMS = 64

@@ -110,7 +110,7 @@ FETCHES = true_of(
         vectorize}""",
 )
 CALLS_HOST = true_of("""jax.{pure_callback experimental.io_callback debug.callback debug.print}
-    jax.experimental.host_callback.{call id_tap id_print}""")
+    jax.experimental.host_callback.{call id_tap id_print} jax_tqdm""")
 TELLS_TIME = true_of("""time.{time perf_counter monotonic process_time} timeit.default_timer
     time.{time perf_counter monotonic process_time}_ns
     datetime.datetime.{now utcnow today} datetime.date.today""")

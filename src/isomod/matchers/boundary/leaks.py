@@ -73,7 +73,9 @@ def _stores(module: Module) -> Iterator[tuple[ast.expr, ast.expr, list[ast.AST]]
             yield target, target, [parent if isinstance(parent, ast.AugAssign) else target]
     for call in traced_nodes(module, ast.Call):
         if (holder := changed_object(call)) and getattr(call.func, "attr", "") in _ADDING_METHODS:
-            yield call, holder, [*call.args, *(keyword.value for keyword in call.keywords)]
+            # An optimiser's `update` returns its result, where a dict's is called for its effect.
+            if isinstance(module.parent(call), ast.Expr) or last_name(call.func) != "update":
+                yield call, holder, [*call.args, *(keyword.value for keyword in call.keywords)]
         elif len(call.args) == 3 and library_name(module, call.func) == "builtins.setattr":
             yield call, call.args[0], [call.args[2]]
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from isomod.analysis.library.actions import words
 from isomod.analysis.model.certainty import Certainty
+from isomod.analysis.model.dataflow import free_reads, written_names
 from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.scopes import Scope
 from isomod.analysis.model.syntax import last_name, walk_executed
 from isomod.analysis.values import Fact, Level, Trace, facts_of, traced_nodes, value_of
@@ -132,8 +134,29 @@ def _spares(change: Change, place: Place) -> bool:
     if _STABLE_PARTS.intersection(place.path[len(change.place.path) :]):
         return True
     value = getattr(change.module.statement(change.node), "value", None)
-    is_repeated = isinstance(value, ast.Call) and not (value.args or value.keywords)
-    return is_repeated and isinstance(getattr(value, "func", None), ast.Name)
+    module = change.module
+    if _follows_a_jump(module, module.statement(change.node)):
+        return True
+    if not isinstance(value, ast.Call):
+        return False
+    # An optimiser that is made again from the same settings is the same optimiser.
+    is_optimiser = "optimizers." in (
+        name := qualified_name(module, value.func) or ""
+    ) or name.startswith("optax.")
+    varying = written_names(module, module.loops(value))
+    if (
+        is_optimiser
+        and varying
+        and not any(read.id in varying for read in free_reads(module, [value]))
+    ):
+        return True
+    return not (value.args or value.keywords) and isinstance(value.func, ast.Name)
+
+
+def _follows_a_jump(module: Module, statement: ast.stmt) -> bool:
+    block = module.block(statement)
+    jumps = ast.Break | ast.Continue | ast.Return | ast.Raise
+    return any(isinstance(earlier, jumps) for earlier in block[: block.index(statement)])
 
 
 def _shortened(read: ast.expr, place: Place, change: Change) -> ast.expr:

@@ -65,6 +65,10 @@ class JitSite:
     def fresh_callable(self, region: ast.AST) -> str | None:
         """Describes the new object that `region` compiles each time. JAX caches by identity."""
         layers = self.layers_within(region)
+        # Equinox compares pytrees of functions by their parts, so only new code is new to it.
+        if self.transform.name.startswith("equinox.") and layers:
+            if not isinstance(layers[-1].node, FunctionNode):
+                return None
         match layers[0].node if layers else None:
             case ast.Lambda():
                 return "lambda"

@@ -168,7 +168,7 @@ def _is_long(plan: Plan) -> bool:
     module, sources = plan.module, plan.domain.sequences
     items = iterable_of(plan.loop)
     counts = passes(module, items) if items else {None}
-    if is_demonstration(module):
+    if is_demonstration(module) or (plan.host and plan.shape is Shape.INDEPENDENT):
         return False
     bounds = [node for source in sources for node in walk_all(source.bounds)]
     # A field is a setting, and its default says little of what users choose.

@@ -13,7 +13,7 @@ from isomod.analysis.origins.terms import Term
 _EXTREMA = words("max min maximum minimum nanmax cummax pmax segment_max logsumexp logaddexp")
 _BOUNDED = words(
     "tanh sin cos arctan sigmoid softmax sign clip clamp hard_tanh soft_sign standardize"
-    " log_softmax log log1p linspace uniform normal"
+    " log_softmax log log1p arange linspace uniform normal"
 )
 _NEVER_NEGATIVE = words("abs square relu softplus exp sqrt norm")
 _KEEP_RANGE = words("astype asarray array reshape squeeze expand_dims transpose stop_gradient")
@@ -36,7 +36,7 @@ def is_in_range(exponent: Term, depth: int = _MAX_DEPTH) -> bool:
     if name in ("multiply", "where"):
         factors = [part for part in arguments[name == "where" :] if part.number is None]
         return any(is_in_range(part, depth - 1) for part in factors)
-    if name in ("divide", "negative", *_KEEP_RANGE):
+    if name in ("divide", "negative", "square", "power", *_KEEP_RANGE):
         return is_in_range(arguments[0], depth - 1)
     if name in ("minimum", "maximum"):
         return any(part.name in ("minimum", "maximum") for part in arguments)

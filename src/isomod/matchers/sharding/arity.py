@@ -21,6 +21,10 @@ def applied_by(module: Module, call: ast.Call) -> Iterator[Transform]:
         transform = transforms(layer.module).get(layer.site)
         if transform is None or _is_wrapped_further(transform):
             return
+        maker = layer.module.function(layer.site)
+        # Of several that a factory returns, the call's own branch most often picks one.
+        if maker and layer.site in (results := returned_by(maker)) and len(results) > 1:
+            return
         yield transform
         layer = layer.inner
 

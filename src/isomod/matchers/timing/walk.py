@@ -5,8 +5,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from isomod.analysis.effects.calls import reach_of
 from isomod.analysis.library import about, about_member
 from isomod.analysis.library.actions import Work
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import Class, qualified_name, refers_to
 from isomod.analysis.model.syntax import Comprehension, all_parameters, children_of
@@ -190,7 +192,10 @@ class Walk(StatementWalk):
             case Work.MAKE:
                 return Held(len(self.queue.work), is_on_device=True)
             case Work.LIGHT | Work.HEAVY:
-                return self._put(call, is_heavy=does is Work.HEAVY)
+                held = self._put(call, is_heavy=does is Work.HEAVY)
+                if does is Work.HEAVY and _has_callbacks(module, call):
+                    self.queue.wait(held.stamp)
+                return held
             case Work.BLOCK:
                 self.queue.wait(len(self.queue.work) if inputs.is_lost else inputs.stamp)
                 self.queue.blocked = self.queue.finished
@@ -210,6 +215,8 @@ class Walk(StatementWalk):
         if callee.layers:
             compiled, variant = callee if callee.compiler else None, self._variant(callee, given)
             held = self.queue.put((*self.calls, call), True, compiled, variant)
+            if _calls_back(callee):
+                self.queue.wait(held.stamp)
             for _, passed in given.values() if callee.changes_arguments else ():
                 if passed and isinstance(passed.node, ast.expr):
                     self.assign(passed.node, held)
@@ -240,6 +247,19 @@ class Walk(StatementWalk):
             self.variables[function.scope, parameter.arg] = held
             self._given.pop(parameter, None)
             self._given.update({parameter: origin} if origin else {})
+
+
+def _calls_back(callee: Runnable) -> bool:
+    return callee.function is not None and _has_callbacks(
+        callee.function.module, callee.function.node
+    )
+
+
+@remembered
+def _has_callbacks(module: Module, node: ast.AST) -> bool:
+    """A computation that calls back to Python may well make its caller wait. It does on a CPU."""
+    calls = ((home, n) for home, n in reach_of(module, [node]).nodes() if isinstance(n, ast.Call))
+    return any(about(qualified_name(home, call.func)).calls_host for home, call in calls)
 
 
 def _bindings(module: Module, node: ast.AST) -> list[ast.AST]:
