@@ -21,7 +21,10 @@ _NOTICEABLE_SHARE = 0.04
 
 
 def matches(
-    codebase: Codebase, rules: Sequence[Rule], errors: list[FileError]
+    codebase: Codebase,
+    rules: Sequence[Rule],
+    errors: list[FileError],
+    least_share: float = _NOTICEABLE_SHARE,
 ) -> Iterator[tuple[Rule, Match[object]]]:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), PYTHON_FRAMES))
     for path in codebase.checked:
@@ -44,7 +47,7 @@ def matches(
         for rule, match in found:
             is_said = any((other, match.node) in reported for other in match.yields_to)
             if (
-                _is_wanted(rule, match)
+                _is_wanted(rule, match, least_share)
                 and not is_said
                 and not _is_silenced(rule, match)
                 and not _is_in_magic(match)
@@ -52,11 +55,11 @@ def matches(
                 yield rule, match
 
 
-def _is_wanted(rule: Rule, match: Match[object]) -> bool:
+def _is_wanted(rule: Rule, match: Match[object], least_share: float) -> bool:
     if match.is_default or match.module.codebase.settings.select is not None:
         return True
     loss = loss_at(match.module, match.node, expenses_of(rule), match.costly)
-    return loss is not None and loss.share >= _NOTICEABLE_SHARE
+    return loss is not None and loss.share >= least_share
 
 
 def crash(rule: Rule, path: Path, error: Exception) -> FileError:

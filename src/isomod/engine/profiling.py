@@ -20,6 +20,8 @@ from isomod.verify.interpreter import find_interpreter
 # In the place of a rule's name, on a finding that no rule has made.
 COSTLY_LINE = "costly-line"
 _LEAST_SHARE, _LEAST_SECONDS = 0.05, 0.05
+# People profile a shortened run, where start-up makes all that repeats look small.
+_LEAST_SHARE_OF_FINDING = 0.01
 # What each expense means at a line, and what to do about it.
 _REMARKS = {
     Expense.RECOMPILATION: (
@@ -78,7 +80,8 @@ def costly_findings(
 ) -> list[Finding]:
     """Those of the rules that a run can charge, and the lines that none of them explains."""
     findings, places = [], []
-    for rule, match in matches(codebase, [rule for rule in rules if expenses_of(rule)], errors):
+    charged = [rule for rule in rules if expenses_of(rule)]
+    for rule, match in matches(codebase, charged, errors, _LEAST_SHARE_OF_FINDING):
         module = match.module
         findings.append(finding(rule, match, module.source, module.span(match.node).start))
         places.append((Place(module, match.node, *match.costly), expenses_of(rule)))

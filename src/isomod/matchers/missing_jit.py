@@ -68,7 +68,7 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import last_name
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.boundary.steps import runs_eagerly_each_step
-from isomod.matchers.compiling.repeated import eager_loops, repeated_steps
+from isomod.matchers.compiling.repeated import blocked_functions, eager_loops, repeated_steps
 from isomod.matchers.compiling.step import Step
 from isomod.matchers.loops.judgement import PURE_BY_CONVENTION
 
@@ -78,9 +78,14 @@ SEVERITY = Severity.WARNING
 ADVICE = "Put the whole step in one function, and decorate that with `jax.jit`."
 
 
-def find(module: Module) -> Iterator[Match[Step]]:
-    for step in repeated_steps(module):
-        if not step.is_eager or any(map(step.holds, eager_loops(module))):
+def find(module: Module) -> Iterator[Match[Step | str]]:
+    """The subject of a finding without a fix is what stands in its way."""
+    steps = [step for step in repeated_steps(module) if step.is_eager]
+    for function, costly, reason in blocked_functions(module, steps):
+        message = f"`{function.name}` runs its operations one by one outside `jit`, but {reason}"
+        yield Match(module, function.node, message, reason, is_default=False, costly=costly)
+    for step in steps:
+        if any(map(step.holds, eager_loops(module))):
             continue
         first = step.statements[0]
         is_training = step.differentiates or (step.updates and step.dispatches > 1)

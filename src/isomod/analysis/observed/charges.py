@@ -24,6 +24,7 @@ from isomod.results import Expense
 # A line that runs less often than this is set-up, and so is a loop with fewer passes.
 REPEATS = 5
 _LONG_LOOP = 8
+_MANY_OPERATIONS = 20
 # A training batch and a test batch, or a pass forward and one backward, are no repetition.
 _LEAST_RECOMPILATIONS = 2
 # Fetching a ready value takes microseconds. A longer wait is for work that the device has to do.
@@ -58,7 +59,7 @@ def recompilations(codebase: Codebase, command: str) -> list[Compilations]:
 
     def is_repeated(one: Compilations) -> bool:
         if one.function or not one.lines:
-            return counts[one.function] >= _LEAST_RECOMPILATIONS
+            return Cause.CLOSURE in one.causes or counts[one.function] >= _LEAST_RECOMPILATIONS
         # One operation meets several shapes in a `tree.map` too, but then on its first run alone.
         count, runs = counts[one.name, one.lines[-1:]], runs_at(codebase, one.lines[-1])
         return count >= 2 * REPEATS and (runs is None or runs / 4 <= count <= runs * 2)
@@ -165,6 +166,12 @@ class _Ledger:
         if not compiled and (runs or 0) >= REPEATS:
             yield Charge(entry, Expense.EAGER_DISPATCH, total)
             return
+        single = [one for one in compiled if not one.function]
+        if compiling and ((runs or 0) > 1 or sum(one.count for one in single) >= _MANY_OPERATIONS):
+            # Under `jit` these would be one program, which compiles far sooner than its parts.
+            share = min(left, sum(one.seconds for one in single) / compiling)
+            left -= share
+            yield Charge(entry, Expense.EAGER_DISPATCH, total * share)
         traced = [sample for sample in samples if sample.lines != entry]
         tracing, spread = sum(sample.seconds for sample in traced), total * left
         for sample in traced:

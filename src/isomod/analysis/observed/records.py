@@ -53,6 +53,7 @@ class Held(Struct, frozen=True, kw_only=True, omit_defaults=True):
     libraries: frozenset[str] = frozenset()
     # It has a hash, and nothing in it can be assigned.
     is_frozen: bool = False
+    equals_only_itself: bool = False
     # Of a Python number.
     number: str | None = None
     # Of a callable: the innermost function's dotted name, and where the project defines it.

@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Collection, Sequence
 
-from isomod.analysis.effects.calls import Reach, reach_of
 from isomod.analysis.effects.state import is_constant, is_set_once, state_reads
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import Loop, brief, last_name, root_name, walk_all
 from isomod.codemods.hoisting.loop_state import loop_assumptions, refuse_indirect_changes
 from isomod.codemods.hoisting.purity import require_same_code
+from isomod.matchers.compiling.fields import changing_field, observed_reach
 from isomod.matchers.loops.frames import Hazards
 from isomod.matchers.loops.judgement import PURE_BY_CONVENTION
 from isomod.rewrite import Declined
@@ -18,16 +18,13 @@ def state_assumptions(
     module: Module,
     code: Sequence[ast.AST],
     passed: Collection[ast.AST],
-    hazards: Hazards,
     loop: Loop | None = None,
 ) -> list[str]:
     """Declines for a change that can be seen: in `loop` if there is one, and else anywhere.
 
     `passed` holds the reads that become arguments.
     """
-    reaches = [reach_of(module, code)]
-    reaches += [reach_of(callee.module, [callee.node]) for callee in hazards.observed_callees]
-    reach = Reach(tuple(part for found in reaches for part in found.parts))
+    reach = observed_reach(module, code)
     require_same_code(reach)
     outside, own = set(walk_all(passed)), set(walk_all(code))
     state = [
@@ -42,7 +39,8 @@ def state_assumptions(
         refuse_indirect_changes(module, loop, state)
         return loop_assumptions(module, loop, {node for _, node in reach.nodes()}, state)
     for read in state:
-        if not is_set_once(read):
+        is_settled = read.is_on_instance and not changing_field(read.module, [read.node])
+        if not is_settled and not is_set_once(read):
             raise Declined(f"it reads {brief(read.node)}, which may change between calls")
     names = ", ".join(dict.fromkeys(brief(read.node) for read in state))
     return [f"{names} does not change after the first call"] if names else []

@@ -36,7 +36,7 @@ def compile_step(step: Step, editor: Editor) -> Rewrite:
         raise Declined(step.hazards.refusals[0], None if is_observed else GIVE_A_COMMAND)
     passed = [node for argument in step.arguments for node in argument.nodes]
     code = [step.function.node] if step.function else step.statements
-    assumptions = state_assumptions(module, code, passed, step.hazards, step.loop)
+    assumptions = state_assumptions(module, code, passed, step.loop)
     unseen, unsafe = unseen_callees(step.hazards)
     assumptions += [
         f"{one.label} is a {known.kind.value}, as in the calls that the project makes"
@@ -61,7 +61,8 @@ def _decorate(step: Step, editor: Editor) -> Calls:
     assert isinstance(node, ast.FunctionDef)
     static = [argument.name or "" for argument in step.arguments if not argument.symbol]
     start = step.module.source.line_start(node.lineno)
-    editor.splice(start, start, decorator(editor, node, step.arguments, static) + "\n")
+    anchor, indent = step.module.top_statement(node), layout.indentation(step.module, node)
+    editor.splice(start, start, f"{indent}{decorator(editor, anchor, step.arguments, static)}\n")
     return Calls(step.module.span(node), min_runs=2)
 
 
@@ -72,15 +73,18 @@ def _extract(step: Step, editor: Editor) -> Statements:
     parameters = [_parameter(argument, inner) for argument in step.arguments]
     given = [one.name or layout.standalone(editor.original(one.nodes[0])) for one in step.arguments]
     static = [name for name, one in zip(parameters, step.arguments, strict=True) if not one.symbol]
-    body = "".join(inner.commented(statement) for statement in step.statements)
+    gaps = [
+        layout.is_blank(module, layout.first_commented_line(module, s) - 1) for s in step.statements
+    ]
+    parts = zip(gaps, step.statements, strict=True)
+    body = "".join("\n" * gap + inner.commented(part) for gap, part in parts).lstrip("\n")
     results, name = ", ".join(step.outputs), _name(step, editor)
     body += f"return {results}\n" if results else ""
     jit = decorator(editor, anchor, step.arguments, static)
     head = f"{jit}\ndef {name}({', '.join(parameters)}):\n"
     editor.insert_definition(anchor, head + layout.reindent(body, "", unit))
     lead = "return " if isinstance(last, ast.Return) else f"{results} = " if results else ""
-    for statement in step.statements[:-1]:
-        editor.cut([statement])
+    editor.cut(step.statements[:-1])
     indent = layout.indentation(module, last)
     editor.replace_lines(last, f"{indent}{lead}{name}({', '.join(given)})\n")
     return editor.region(first, last, min_runs=2)

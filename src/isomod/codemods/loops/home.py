@@ -55,9 +55,7 @@ class Home:
             return []
         reads = free_reads(module, plan.traced)
         fixed = [read for read in reads if kind_of(module, read).kind in _IMMUTABLE]
-        found = state_assumptions(
-            module, plan.traced, [*self._own_reads(), *fixed], plan.hazards, plan.loop
-        )
+        found = state_assumptions(module, plan.traced, [*self._own_reads(), *fixed], plan.loop)
         if plan.chunks and not isinstance(plan.chunks.size, ast.Constant):
             found.append(f"{brief(plan.chunks.size)} is positive")
         return found
@@ -87,7 +85,7 @@ class Home:
         self._anchor = top_level_definition(module, plan.loop)
         self._captured = captured_arguments(plan)
         passed = [*self._own_reads(), *(node for one in self._captured for node in one.nodes)]
-        self.assumptions += state_assumptions(module, plan.traced, passed, plan.hazards)
+        self.assumptions += state_assumptions(module, plan.traced, passed)
         self.is_compiled = True
 
     def call(

@@ -8,7 +8,6 @@ from isomod.analysis.hints import Hint, is_demonstration
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.syntax import Loop, walk_executed
-from isomod.analysis.observed.charges import REPEATS
 from isomod.analysis.observed.questions import calls_of, passes_of, runs_of
 from isomod.analysis.origins.constants import passes
 from isomod.analysis.values import callees, callers, trace_at
@@ -67,14 +66,13 @@ def is_repeated(module: Module, node: ast.AST) -> bool:
     """Whether a long loop or a run of the user's command is seen to come back to it."""
     runs = runs_of(module, node)
     if runs and runs.count:
-        return runs.count >= REPEATS and runs.was_eager
+        return runs.count > 1 and runs.was_eager
     return repetition(module, node).loop is not None
 
 
 def is_called_repeatedly(function: Function) -> bool:
-    """As `is_repeated`. Three calls are enough, for what is as slow as a compilation."""
     if (calls := calls_of(function)) and calls.count:
-        return calls.count >= _MANY_CALLERS and calls.was_eager
+        return calls.count > 1 and calls.was_eager
     return repetition(function.module, function.body[0]).loop is not None
 
 

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from isomod.analysis.library import about
 from isomod.analysis.model.codebase import remembered
@@ -10,11 +10,14 @@ from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import function_of, qualified_name
 from isomod.analysis.model.syntax import Def, argument, blocks_of, walk_executed
 from isomod.analysis.model.transforms import wrapped_by
+from isomod.analysis.observed.questions import calls_of, held_by
+from isomod.analysis.observed.records import Form
 from isomod.analysis.values import callers, traced
 from isomod.matchers.boundary.steps import is_repeated
-from isomod.matchers.compiling.functions import whole_function
-from isomod.matchers.compiling.step import Step
+from isomod.matchers.compiling.functions import function_step, whole_function
+from isomod.matchers.compiling.step import CHAIN, Step
 from isomod.matchers.compiling.stretches import stretches
+from isomod.matchers.loops import LookAlike
 
 _HOLDERS = (ast.FunctionDef, ast.For, ast.While, ast.If, ast.With)
 _WORTH_A_LOOK = re.compile(r"grad\b|\bjac|hessian|apply_updates")
@@ -34,6 +37,32 @@ def repeated_steps(module: Module) -> Iterator[Step]:
             if not any(step.holds(holder) for step in found):
                 found += [step for step in _steps_in(module, holder) if _is_its_own(step)]
     yield from found
+
+
+def blocked_functions(
+    module: Module, steps: Sequence[Step]
+) -> Iterator[tuple[Function, tuple[ast.stmt, ...], str]]:
+    """Those that a run saw repeat array work, with that work and why `jit` cannot go on them."""
+    is_observed = bool(module.codebase.observations) and not module.is_test
+    for node in module.nodes(ast.FunctionDef) if is_observed else ():
+        function = Function(module, node)
+        if not (calls := calls_of(function)) or calls.count < 2 or not calls.was_eager:
+            continue
+        work = [part for part in walk_executed(node.body) if _is_operation(module, part)]
+        work = [part for part in work if not any(step.holds(part) for step in steps)]
+        if len(work) >= CHAIN and not _is_covered(function, _MAX_CALLS):
+            try:
+                function_step(function)
+            except LookAlike as reason:
+                yield function, tuple(dict.fromkeys(map(module.statement, work))), str(reason)
+
+
+def _is_operation(module: Module, node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call | ast.BinOp | ast.Compare | ast.Subscript):
+        return False
+    if isinstance(node, ast.Call) and any(held.line for held in held_by(module, node.func)):
+        return False
+    return any(h.form is Form.JAX_ARRAY and not h.is_tracer for h in held_by(module, node))
 
 
 def step_around(module: Module, node: ast.AST) -> Step | None:

@@ -10,7 +10,7 @@ from isomod.matchers.loops.calls import UNSEEN_WORK
 from isomod.matchers.loops.frames import Hazards
 
 # Fewer dispatches than this cost no more than the call of a compiled function.
-_CHAIN = 3
+CHAIN = 3
 
 
 @dataclass(eq=False)
@@ -44,7 +44,7 @@ class Step:
         """Whether it dispatches enough single operations for compiling them to matter."""
         operations = self.hazards.operations
         is_wide = self.differentiates or self.updates or UNSEEN_WORK in operations
-        return is_wide or (bool(operations) and self.dispatches >= _CHAIN)
+        return is_wide or (bool(operations) and self.dispatches >= CHAIN)
 
     @property
     def dispatches(self) -> int:

@@ -93,10 +93,8 @@ class Calls:
 
     def _observed_callee(self, module: Module, node: ast.expr) -> Function | None:
         function = plain_callee(module, node)
-        if function and function not in self._hazards.observed_callees:
-            if effect := first_effect(function.module, [function.node]):
-                raise Blocked(str(effect))
-            self._hazards.observed_callees.append(function)
+        if function and (effect := first_effect(function.module, [function.node])):
+            raise Blocked(str(effect))
         return function
 
     def project_function(self, function: Function, outer: Frame) -> Symbol:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.module import Module
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.matchers.loops.values import Symbol
 
@@ -44,8 +44,6 @@ class Hazards:
     compiled_calls: int = 0
     # How many compiled functions the run is inside of.
     depth: int = 0
-    # Functions that only a run of the user's command showed to be called.
-    observed_callees: list[Function] = field(default_factory=list)
     # Python's arithmetic on floats would move to 32 bits.
     rounds: bool = False
     # `jnp.arange` is strongly typed, and would promote narrow dtypes where a Python int does not.

@@ -219,6 +219,8 @@ def _describe(error: BaseException) -> str:
         last = last.tb_next
     is_own = last is not None and journal.is_own(last.tb_frame.f_code.co_filename)
     is_own = (
-        is_own and not type(error).__module__.startswith("jax") and not hasattr(error, "__notes__")
+        is_own
+        and not type(error).__module__.startswith(("jax.", "jaxlib"))
+        and not hasattr(error, "__notes__")
     )
     return f"{type(error).__name__}({error})" if is_own else type(error).__name__

@@ -30,9 +30,8 @@ def is_wrapped(function: Any) -> bool:
 def is_plain_function(function: Any) -> bool:
     """No object stands behind it, as one does behind a method."""
     kinds = [type(layer) for layer in _layers(function)]
-    return all(
-        kind is types.FunctionType or kind.__module__.startswith("jax") for kind in kinds
-    ) and callable(function)
+    homes = {kind.__module__.partition(".")[0] for kind in kinds if kind is not types.FunctionType}
+    return homes <= {"jax", "jaxlib"} and callable(function)
 
 
 def name_of(function: Any) -> str:

@@ -54,6 +54,7 @@ def described(value: Any, depth: int = 2) -> dict[str, Any]:
         found.update(is_compiled=callees.is_compiled(value), is_wrapped=callees.is_wrapped(value))
         found.update(line=code and (code.co_filename, code.co_firstlineno))
     found.update(is_frozen=_is_frozen(value), libraries=_libraries_of(kind))
+    found.update(equals_only_itself=not any("__eq__" in vars(c) for c in kind.__mro__[:-1]))
     return {**found, **_tree(value, found)}
 
 
