@@ -11,11 +11,12 @@ from isomod.codemods.editing import layout, style
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.hoisting.placement import top_level_definition
 from isomod.matchers.compiling.repeated import step_around
-from isomod.matchers.compiling.step import Step
+from isomod.matchers.compiling.step import Step, stored_field, work_of
 from isomod.matchers.loops.arguments import Argument
 from isomod.rewrite import Calls, Declined, Rewrite, Statements
 
 GIVE_A_COMMAND = "Give a command that runs this code, with `--run`"
+_EQUALS = re.compile(r"=\s*")
 
 
 def compile_step_around(node: ast.AST, editor: Editor) -> Rewrite:
@@ -35,7 +36,7 @@ def compile_step(step: Step, editor: Editor) -> Rewrite:
         is_observed = bool(module.codebase.observations)
         raise Declined(step.hazards.refusals[0], None if is_observed else GIVE_A_COMMAND)
     passed = [node for argument in step.arguments for node in argument.nodes]
-    code = [step.function.node] if step.function else step.statements
+    code = [step.function.node] if step.function else work_of(step.statements)
     assumptions = state_assumptions(module, code, passed, step.loop)
     unseen, unsafe = unseen_callees(step.hazards)
     assumptions += [
@@ -61,7 +62,8 @@ def _decorate(step: Step, editor: Editor) -> Calls:
     assert isinstance(node, ast.FunctionDef)
     static = [argument.name or "" for argument in step.arguments if not argument.symbol]
     start = step.module.source.line_start(node.lineno)
-    anchor, indent = step.module.top_statement(node), layout.indentation(step.module, node)
+    anchor = (step.function and step.function.owner_class) or node
+    indent = layout.indentation(step.module, node)
     editor.splice(start, start, f"{indent}{decorator(editor, anchor, step.arguments, static)}\n")
     return Calls(step.module.span(node), min_runs=2)
 
@@ -73,6 +75,11 @@ def _extract(step: Step, editor: Editor) -> Statements:
     parameters = [_parameter(argument, inner) for argument in step.arguments]
     given = [one.name or layout.standalone(editor.original(one.nodes[0])) for one in step.arguments]
     static = [name for name, one in zip(parameters, step.arguments, strict=True) if not one.symbol]
+    if field := stored_field(last):
+        start = module.span(last).start
+        sign = _EQUALS.search(module.source.text, module.span(field).end)
+        assert sign
+        inner.splice(start, sign.end(), "return ")
     gaps = [
         layout.is_blank(module, layout.first_commented_line(module, s) - 1) for s in step.statements
     ]
@@ -84,6 +91,7 @@ def _extract(step: Step, editor: Editor) -> Statements:
     head = f"{jit}\ndef {name}({', '.join(parameters)}):\n"
     editor.insert_definition(anchor, head + layout.reindent(body, "", unit))
     lead = "return " if isinstance(last, ast.Return) else f"{results} = " if results else ""
+    lead = f"{editor.original(field)} = " if field else lead
     editor.cut(step.statements[:-1])
     indent = layout.indentation(module, last)
     editor.replace_lines(last, f"{indent}{lead}{name}({', '.join(given)})\n")

@@ -31,7 +31,8 @@ def function_step(function: Function) -> Step:
     assert isinstance(node, ast.FunctionDef)
     body = node.body
     require_no_effects(module, body)
-    if module.parent(function.owner_class or node) is not module.tree:
+    holder = function.owner_class or node
+    if module.frame(holder) is not module.scopes.top or module.loops(holder):
         raise LookAlike("it is defined anew each time, and so would be compiled anew")
     if node.decorator_list or node.args.vararg or node.args.kwarg:
         raise LookAlike("it has a decorator, or takes any number of arguments")

@@ -12,6 +12,7 @@ from isomod.analysis.model.syntax import children_of, walk_all, walk_tree
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import kind_of
 from isomod.matchers.boundary.variation import changing
+from isomod.matchers.compiling.step import work_of
 from isomod.matchers.loops.arguments import Argument, argument_for
 
 _ON_DEVICE = (Kind.ARRAY, Kind.TREE)
@@ -27,11 +28,12 @@ class Reads:
     def __init__(self, module: Module, statements: Sequence[ast.stmt]) -> None:
         self._module, self._statements = module, statements
         self._own = written_names(module, statements)
-        self._free = set(free_reads(module, statements))
+        self._reads = free_reads(module, work_of(statements))
+        self._free = set(self._reads)
         loops = [loop for loop in module.loops(statements[0]) if isinstance(loop, ast.stmt)]
         self._varying = written_names(module, loops[:1])
         self._looped = written_names(module, loops)
-        self.host_work = [node for statement in statements for node in self._host_work(statement)]
+        self.host_work = [node for part in work_of(statements) for node in self._host_work(part)]
 
     def arguments(self, outputs: Sequence[str]) -> list[Argument]:
         """Each local variable that is read before it is set, and each piece of host work."""
@@ -40,7 +42,7 @@ class Reads:
         stores = (
             n for n in walk_all(self._statements) if isinstance(n, ast.Name) and n.id in self._own
         )
-        for read in [*free_reads(module, self._statements), *stores]:
+        for read in [*self._reads, *stores]:
             is_local = (
                 module.owner(read) not in (None, module.scopes.top) or read.id in self._looped
             )
@@ -88,9 +90,20 @@ class Reads:
             for child in children_of(node):
                 yield from self._host_work(child)
 
+    def _picks_on_device(self, node: ast.AST) -> bool:
+        match node:
+            case ast.Subscript(value=ast.Attribute(attr="at")):
+                return True
+            case ast.Subscript(value=ast.Attribute() as field, slice=index):
+                has_slice = any(isinstance(part, ast.Slice) for part in walk_tree(index))
+                return not has_slice and kind_of(self._module, field).kind is Kind.ARRAY
+        return False
+
     def _is_host_work(self, node: ast.expr) -> bool:
         module, parts = self._module, walk_tree(node)
         if not all(isinstance(part, _OF_HOST_WORK) for part in parts):
+            return False
+        if any(self._picks_on_device(part) for part in parts):
             return False
         names = [part for part in parts if isinstance(part, ast.Name)]
         if any(name.id in self._own or name not in self._free for name in names):

@@ -1,6 +1,7 @@
 """Code that can be compiled as one piece: the facts that matchers and codemods share."""
 
 import ast
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from isomod.analysis.model.module import Function, Module
@@ -52,3 +53,16 @@ class Step:
 
     def holds(self, node: ast.AST) -> bool:
         return any(self.module.contains(statement, node) for statement in self.statements)
+
+
+def stored_field(statement: ast.AST) -> ast.Attribute | None:
+    """The target of `name.field = value`. It may end a step, whose result Python then stores."""
+    match statement:
+        case ast.Assign(targets=[ast.Attribute(value=ast.Name()) as target]):
+            return target
+    return None
+
+
+def work_of(statements: Sequence[ast.stmt]) -> list[ast.AST]:
+    """What moves into the compiled function."""
+    return [s.value if isinstance(s, ast.Assign) and stored_field(s) else s for s in statements]

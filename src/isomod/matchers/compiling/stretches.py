@@ -12,7 +12,7 @@ from isomod.analysis.model.syntax import Loop, root_name, walk_executed
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.matchers.boundary.steps import may_compile_for_each_call
 from isomod.matchers.compiling.inputs import Reads
-from isomod.matchers.compiling.step import Step
+from isomod.matchers.compiling.step import Step, stored_field
 from isomod.matchers.compiling.tracing import is_nnx, require_no_effects, traced_run
 from isomod.matchers.loops import LookAlike
 from isomod.matchers.loops.arguments import Argument, settled
@@ -48,6 +48,8 @@ def _longest(module: Module, block: Sequence[ast.stmt]) -> Step | None:
         is_work = count is not None and (count > dispatches or _belongs(module, statement, members))
         if count is not None and is_work:
             members, dispatches = [*members, statement], count
+            if stored_field(statement):
+                break
         elif not members or not _may_run_first(module, statement, members):
             break
     for end in range(len(members), 0, -1):
@@ -94,7 +96,11 @@ def _belongs(module: Module, statement: ast.stmt, members: list[ast.stmt]) -> bo
 def _may_run_first(module: Module, host: ast.stmt, members: list[ast.stmt]) -> bool:
     earlier = [member for member in members if member.lineno < host.lineno]
     touched = _read(module, earlier) | written_names(module, earlier)
-    if not isinstance(host, ast.Assign) or written_names(module, [host]) & touched:
+    if (
+        stored_field(host)
+        or not isinstance(host, ast.Assign)
+        or written_names(module, [host]) & touched
+    ):
         return False
     if _read(module, [host]) & written_names(module, earlier):
         return False
@@ -119,6 +125,8 @@ def _step(module: Module, statements: list[ast.stmt]) -> Step:
     live = set() if isinstance(last, ast.Return) else live_after(module, last)
     order = _stores(statements)
     outputs = [name for name in dict.fromkeys([*order, *sorted(written)]) if name in live & written]
+    if outputs and stored_field(last):
+        raise LookAlike("it leaves both a field and variables")
     reads = Reads(module, statements)
     every = reads.arguments(outputs)
     arguments, loop, obstacle = _placed(module, statements, reads, every)
@@ -176,7 +184,7 @@ def _placed(
     if is_in_function and not stuck and is_plain:
         return every, None, None
     loops = module.loops(statements[0]) if may_compile_for_each_call(module, statements[0]) else []
-    for loop in reversed(loops):
+    for loop in () if stored_field(statements[-1]) else reversed(loops):
         changed = written_names(module, [loop])
         passed = [a for a in every if not a.name or a.name in changed or "flax.nnx" in a.libraries]
         if all(argument.symbol for argument in passed):

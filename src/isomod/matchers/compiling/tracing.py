@@ -14,6 +14,7 @@ from isomod.analysis.observed.questions import assume, held_by, passes_of
 from isomod.analysis.values import trace_at
 from isomod.matchers.boundary.passes import iterable_of
 from isomod.matchers.boundary.steps import is_long
+from isomod.matchers.compiling.step import work_of
 from isomod.matchers.loops import Blocked
 from isomod.matchers.loops.arguments import Argument
 from isomod.matchers.loops.calls import UNSEEN_WORK
@@ -30,7 +31,7 @@ def require_no_effects(
     module: Module, statements: Sequence[ast.stmt], left_outside: Sequence[ast.AST] = ()
 ) -> None:
     """Also requires that no long loop would be unrolled."""
-    reach, outside = reach_of(module, statements), set(walk_all(left_outside))
+    reach, outside = reach_of(module, work_of(statements)), set(walk_all(left_outside))
     for effect in reach.effects():
         root = effect.target and root_name(effect.target)
         is_managed = effect.action is Action.MUTATE and root and is_nnx(effect.module, root)
@@ -58,7 +59,8 @@ def traced_run(
     if any("flax.nnx" in one.libraries for one in traced):
         _trust_the_run(module, statements, traced, run.hazards, frame)
     else:
-        run.execute(statements, frame)
+        work = work_of(statements)
+        run.execute([ast.Return(p) if isinstance(p, ast.expr) else p for p in work], frame)
     for table in run.hazards.indexed:
         if not module.contains(module.tree, table) or is_numpy(module, table):
             run.hazards.refuse(f"{brief(table)} may be a NumPy array, which no tracer can index")
