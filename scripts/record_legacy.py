@@ -10,9 +10,12 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 from isomod.codemods.legacy.samples import FORMAT, RECORDINGS, all_samples, program, recording
-from isomod.project.environment import parse_version
+from isomod.matchers.legacy.stack import Stack
+from isomod.project.environment import parse_version, prefix_of
+from isomod.project.site_packages import installed_versions
 
 # Runs in the old interpreter, which has no isomod.
 RECORDER = """
@@ -41,7 +44,7 @@ for key, (imported, dotted) in json.load(sys.stdin).items():
         names = {}
         try:
             exec(imported, names)
-        except ModuleNotFoundError:
+        except ImportError:
             # In some releases, what looks like a submodule is only an attribute.
             exec(dotted, names)
         results[key] = {"values": [encoded(case()) for case in names["cases"]()]}
@@ -65,10 +68,13 @@ def main(pythons: list[str]) -> int:
     versions = {run(python, "import jax; print(jax.__version__)"): python for python in pythons}
     recorded, errors = {}, {}
     for version in sorted(versions, key=parse_version, reverse=True):
+        installed = installed_versions(prefix_of(Path(versions[version])))
+        known = tuple((name, parse_version(found)) for name, found in installed.items())
+        stack = Stack(parse_version(version), known)
         due = {
             key: [program([sample], is_imported=form) for form in (True, False)]
             for key, sample in all_samples().items()
-            if key not in recorded and not sample.api.is_removed(parse_version(version))
+            if key not in recorded and (sample.fixed or not sample.api.is_removed(stack))
         }
         for key, result in json.loads(run(versions[version], RECORDER, json.dumps(due))).items():
             if "error" in result:

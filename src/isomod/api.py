@@ -110,12 +110,19 @@ def fix(
             errors += fixer.errors
             changes += fixer.changes
         outcomes = runs.final(lambda: fixers[0].launcher() if fixers else None)
+        outcomes = tuple(fixers[0].completed(outcome) for outcome in outcomes)
     findings = adding_up_to(changes, findings)
     if write:
         write_all(changes)
         findings = [_as_written(found) for found in findings]
     report = graded(_report(findings, errors, projects, settings), projects, settings, scope)
-    return replace(report, patch=patch_of(changes), changes=tuple(changes), outcomes=outcomes)
+    return replace(
+        report,
+        patch=patch_of(changes),
+        changes=tuple(changes),
+        outcomes=outcomes,
+        notices=(*report.notices, *(notice for fixer in fixers for notice in fixer.notices)),
+    )
 
 
 def _quiet(_: str) -> None:

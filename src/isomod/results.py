@@ -176,6 +176,17 @@ class Verification:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Blocker:
+    """An error that is left, at a line of the rewritten code, and how many `tests` it fails."""
+
+    path: Path | None
+    line: int | None
+    error: str
+    advice: str | None = None
+    tests: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
 class Outcome:
     """One `--run` command, run whole on the original code and with all the accepted rewrites.
 
@@ -193,6 +204,11 @@ class Outcome:
     saved_arrays: int = 0
     is_rewritten: bool = True
     speed: Speed | None = None
+    tests_passed: int = 0
+    tests_failed: int = 0
+    old_jax: str | None = None
+    tests_passed_on_old_jax: int | None = None
+    blockers: tuple[Blocker, ...] = ()
     notes: tuple[str, ...] = ()
 
     @property

@@ -332,7 +332,7 @@ REFUSED = {
     "jax.ops.index_add(x, y=1, idx=0)": "in order",
     "jax.ops.index_add(x,  # why\n 0, 1)": "lose the comment",
     "jax.numpy.clip(x, a_min=0, min=1)": "both",
-    "jax.numpy.clip(a_min=0, a=x)": "first argument",
+    "jax.numpy.clip(a_min=0, a=x)": "by position",
     "jax.experimental.shard_map.shard_map(f, m, a, b, auto=s)": "auto",
     "jax.experimental.shard_map.shard_map(f, **options)": "`*` or `**`",
     "from functools import partial\nm = partial(jax.experimental.shard_map.shard_map, mesh=1)": (
@@ -353,9 +353,9 @@ def test_refusals(code):
 @pytest.mark.parametrize(
     ("code", "advice"),
     [
-        ("import flax\nflax.optim.Adam()", "Flax 0.6.0; use Optax"),
-        ("from flax import optim\noptim.Adam()", "Optax"),
-        ("from jax.util import unzip2\nunzip2([])", "standard library"),
+        ("import flax\nflax.optim.Adafactor()", "use Optax"),
+        ("from flax import optim\noptim.Adafactor()", "Optax"),
+        ("from jax.util import toposort\ntoposort([])", "standard library"),
         ("from jax.experimental import host_callback as h\nh.id_print(1)", "jax.debug.print"),
         ("import jax\njax.nn.softmax(x, initial=0)", "leave it out"),
     ],

@@ -30,8 +30,10 @@ def launcher_of(
     memory: Memory | None = None,
     *,
     has_virtual_devices: bool = False,
+    has_old_keys: bool = False,
 ) -> Launcher:
-    environment = RunEnvironment(python, python, has_virtual_devices)
+    environment = RunEnvironment(python, python, has_virtual_devices, has_old_keys)
     runner = Runner(project, environment, folder, memory.reads if memory else None)
     run = functools.partial(runner.run_whole, project.checked)
-    return Launcher(run, project.root, (project.root, has_virtual_devices), memory)
+    name = project.root, python.executable, has_virtual_devices, has_old_keys
+    return Launcher(run, project.root, name, memory)

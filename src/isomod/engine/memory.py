@@ -38,7 +38,7 @@ class Memory:
 
     def __init__(self, circumstances: object, reads: Reads) -> None:
         self._circumstances, self.reads = circumstances, reads
-        self._cache = Cache("verdicts-2", Entry, is_stored=True)
+        self._cache = Cache("verdicts-3", Entry, is_stored=True)
 
     def get(self, key: object) -> Entry | None:
         known = self._cache.get((self._circumstances, key))

@@ -33,8 +33,9 @@ class Outcomes:
     def __init__(self, commands: Sequence[str], progress: Callable[[str], None]) -> None:
         self.runs = WholeRuns(progress)
         self.accepted: dict[Path, bytes] = {}
-        self._commands = commands
+        self._commands = list(commands)
         self._may_have_moved = self._is_for_speed = False
+        self._unasked: list[str] = []
         self._launcher: Launcher | None = None
         self._known: dict[object, Outcome] = {}
 
@@ -54,6 +55,11 @@ class Outcomes:
                 pending += [parts[len(parts) // 2 :], parts[: len(parts) // 2]]
         return dropped
 
+    def add_command(self, command: str, launcher: Launcher) -> None:
+        """One that the user did not give. It is reported, and holds no rewrite back."""
+        self._launcher = launcher
+        self._unasked.append(command)
+
     def accept(self, contents: Contents, *, may_move: bool, is_for_speed: bool = False) -> None:
         self._is_for_speed |= is_for_speed
         self.accepted |= contents
@@ -61,13 +67,19 @@ class Outcomes:
 
     def final(self, fallback: Callable[[], Launcher | None]) -> tuple[Outcome, ...]:
         """`fallback` runs the commands where there was nothing to rewrite."""
-        launcher = self._commands and (self._launcher or fallback())
+        commands = [*self._commands, *dict.fromkeys(self._unasked)]
+        launcher = commands and (self._launcher or fallback())
         if not launcher:
             return ()
-        found = [self._outcome(launcher, command, {}, self.accepted) for command in self._commands]
+        found = [self._outcome(launcher, command, {}, self.accepted) for command in commands]
         return tuple(self._as_reported(launcher, outcome) for outcome in found)
 
     def _as_reported(self, launcher: Launcher, outcome: Outcome) -> Outcome:
+        if last := self.runs.measurement(launcher, outcome.command, self.accepted):
+            failed = {failure.test for failure in last.failures} - {None}
+            outcome = replace(
+                outcome, tests_passed=len(last.passed_tests), tests_failed=len(failed)
+            )
         if not self.accepted:
             return replace(outcome, is_rewritten=False)
         known = functools.partial(self.runs.known_measurements, launcher, outcome.command)
@@ -85,6 +97,8 @@ class Outcomes:
 
         for command in self._commands:
             found = outcome(command, parts)
+            after = {**self.accepted, **batch.contents(parts)}
+            broken = self._broken_tests(launcher, command, after) if found.error_before else []
             if found.difference:
                 free = {*batch.moving, *(batch.mending if found.error_before else ())}
                 steady = [part for part in parts if part not in free]
@@ -94,6 +108,8 @@ class Outcomes:
             reason = found.difference and f"in the outcome of `{command}`, {found.difference}"
             if found.error_after and not found.error_before:
                 reason = f"with it, `{command}` {found.error_after}"
+            elif broken:
+                reason = f"with it, `{broken[0]}` no longer passes"
             if reason:
                 return Verification(
                     verdict=Verdict.DIFFERS,
@@ -102,6 +118,13 @@ class Outcomes:
                     reason=reason,
                 )
         return None
+
+    def _broken_tests(self, launcher: Launcher, command: str, after: Contents) -> list[str]:
+        old, new = (
+            self.runs.measurement(launcher, command, side) for side in (self.accepted, after)
+        )
+        failed = {failure.test for failure in new.failures} if new else set()
+        return sorted(test for test in (old.passed_tests if old else ()) if test in failed)
 
     def _outcome(
         self, launcher: Launcher, command: str, before: Contents, after: Contents

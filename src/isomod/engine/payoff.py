@@ -112,11 +112,11 @@ class Stopwatch:
         }
 
     def _runs(self, revision: Revision, mode: Mode) -> list[tuple[Measurement, Measurement]]:
-        """Empty unless each command runs to its end on both sides."""
+        """Empty unless each command runs to its end on both sides, and could be measured."""
         pairs = []
         for command in self._commands:
             old, new = (self._measure(command, side, mode) for side in (Revision(), revision))
-            if not (old and new and old.is_whole and new.is_whole):
+            if not (old and new and old.is_whole and new.is_whole and old.samples and new.samples):
                 return []
             pairs.append((old, new))
         return pairs

@@ -19,7 +19,7 @@ from isomod.engine.scope import Scope
 from isomod.engine.whole_runs import Contents, Launcher, contents_of
 from isomod.project.revision import Revision
 from isomod.project.source import Source
-from isomod.results import Change, FileError, Finding, Fix, Fixes, Payoff, Verification
+from isomod.results import Change, FileError, Finding, Fix, Fixes, Outcome, Payoff, Verification
 from isomod.rewrite import Declined, Span
 
 ProjectT = TypeVar("ProjectT", Codebase, CppProject)
@@ -50,6 +50,7 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
     ) -> None:
         self._outcomes = outcomes
         self.errors: list[FileError] = []
+        self.notices: list[str] = []
         self._original: ProjectT = project
         self._current: ProjectT = project
         self._revision = Revision()
@@ -77,7 +78,7 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
             self._located(rule, match, path, start)
         for due in self._stages(rules):
             for _round in range(_MAX_ROUNDS):
-                if not (sites := self._propose(due)):
+                if not (sites := self._propose(due) or self._propose_after_a_run(due)):
                     break
                 self._decide(self._ranked(sites))
 
@@ -104,6 +105,14 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
 
     @abstractmethod
     def launcher(self) -> Launcher: ...
+
+    def _propose_after_a_run(self, rules: Sequence[Rule]) -> list[list[Proposal[RewriteT]]]:
+        """Once the source shows nothing more to fix, a failure may."""
+        return []
+
+    def completed(self, outcome: Outcome) -> Outcome:
+        """Adds what only this project's fixer knows of a command."""
+        return outcome
 
     def _ranked(self, sites: list[list[Proposal[RewriteT]]]) -> list[list[Proposal[RewriteT]]]:
         """Puts the form to try first at the head of each site's."""

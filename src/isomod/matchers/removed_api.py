@@ -50,6 +50,7 @@ from collections.abc import Iterator
 from isomod.analysis.model.module import Module
 from isomod.matchers import Fixes, Match, Severity
 from isomod.matchers.legacy.sites import Site, legacy_sites
+from isomod.matchers.legacy.stack import target_of
 
 CATEGORY = "legacy"
 FIXES = Fixes.SOMETIMES
@@ -59,12 +60,8 @@ ADVICE = "Use the replacement, or name the JAX that the code is for with `--targ
 
 def find(module: Module) -> Iterator[Match[Site]]:
     for site in legacy_sites(module):
-        target = module.codebase.target_jax
-        first, *others = site.apis
-        message = f"{first.describe(target)}; {first.remedy(target)}"
-        if others:
-            names = ", ".join(f"`{api.keyword or api.name}`" for api in others)
-            message += f" (also outdated here: {names})"
+        target = target_of(module.codebase)
         is_gone = any(api.is_removed(target) for api in site.apis)
-        severity = SEVERITY if is_gone else Severity.WARNING
-        yield Match(module, site.node, message, site, severity=severity)
+        is_certain = all(use.is_certain for use in site.uses)
+        severity = SEVERITY if is_gone and is_certain else Severity.WARNING
+        yield Match(module, site.node, site.message, site, severity=severity)

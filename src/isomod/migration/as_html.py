@@ -65,6 +65,7 @@ def _overview(outcomes: Sequence[Outcome]) -> Iterator[Markup]:
 
 def _repository(outcome: Outcome) -> Iterator[Markup]:
     yield tag("h2", outcome.name)
+    yield from (tag("p", *prose(line)) for line in outcome.outcomes)
     yield _facts({k: [tag("code", text)] for k, text in summary.whereabouts(outcome).items()})
     for failure in outcome.failures:
         yield tag("p", tag("b", "Failed: "), *prose(failure), class_="box red")

@@ -36,6 +36,7 @@ def _overview(outcomes: Sequence[Outcome]) -> Iterator[str]:
 
 def _repository(outcome: Outcome) -> Iterator[str]:
     yield f"## {code(outcome.name)}"
+    yield from map(prose, outcome.outcomes)
     facts = summary.whereabouts(outcome)
     yield "\n".join(f"- {label}: {code(text)}" for label, text in facts.items())
     yield from (f"**Failed:** {prose(failure)}" for failure in outcome.failures)

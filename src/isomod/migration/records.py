@@ -66,6 +66,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     failures: list[str] = []
     notes: list[str] = []
     speeds: list[str] = []
+    outcomes: list[str] = []
     before: list[Score] = []
     after: list[Score] = []
     commits: list[Commit] = []

@@ -1,7 +1,7 @@
 """Migrates one repository. It changes the working folder, and so runs in a worker."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -101,6 +101,7 @@ class Migration:
         self._record(
             failures=[f"{turn.rule}: {turn.failure}" for turn in turns if turn.failure],
             speeds=[words for turn in turns for words in turn.speeds],
+            outcomes=_last_word(turns),
             before=progress.before,
             after=progress.latest.scorecard,
             commits=progress.commits,
@@ -146,3 +147,11 @@ def _gaps(home: Home, checkout: Checkout) -> Iterator[str]:
 def _some(names: list[str]) -> str:
     more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(f"`{name}`" for name in names[:_NAMES_SHOWN]) + more
+
+
+def _last_word(turns: Sequence[Turn]) -> list[str]:
+    """A turn without a commit ran the same code as the one before it, and knows less of it."""
+    told = [turn for turn in turns if turn.outcomes]
+    return next(
+        (turn.outcomes for turn in reversed(told) if turn.commit), told[0].outcomes if told else []
+    )

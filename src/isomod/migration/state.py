@@ -42,6 +42,7 @@ class Turn(Struct, frozen=True, kw_only=True):
     errors: list[Problem] = []
     notices: list[str] = []
     speeds: list[str] = []
+    outcomes: list[str] = []
     failure: str | None = None
 
 

@@ -69,7 +69,7 @@ def print_summary(console: Console, report: BatchReport, page: Path) -> None:
             _print(console, f"  error: {failure}", "red")
         for error in outcome.errors:
             _print(console, f"  error: {error.path}: {error.message}", "red")
-        for note in (*outcome.speeds, *outcome.notes):
+        for note in (*outcome.outcomes, *outcome.speeds, *outcome.notes):
             _print(console, f"  {note}", "dim")
     _print(console, summary.headline(report.repositories), "bold")
     for found in summary.next_steps(report.repositories)[:_STEPS_SHOWN]:

@@ -25,6 +25,7 @@ from isomod.migration.storage import store, versioned
 from isomod.project.settings import Settings
 from isomod.report.details import outcome_words
 from isomod.report.speed import speed_words
+from isomod.report.upgrade import blocker_lines
 from isomod.results import Fixes
 
 
@@ -108,7 +109,9 @@ class Turns:
         except Exception as error:
             return Turn(rule=rule.name, failure=self.recorder.clean(failure_of(error)))
         sites = [self.recorder.site(found) for found in report.findings]
-        outcomes = [f"{rule.name}: {outcome_words(found)}" for found in report.outcomes]
+        outcomes = [
+            line for one in report.outcomes for line in (outcome_words(one), *blocker_lines(one))
+        ]
         speeds = [speed_words(found) for found in report.outcomes]
         commit = None
         if tree:
@@ -126,7 +129,8 @@ class Turns:
             speeds=[
                 self.recorder.clean(f"{words[:-1]}, by {rule.name}.") for words in speeds if words
             ],
-            notices=[self.recorder.clean(notice) for notice in (*report.notices, *outcomes)],
+            outcomes=[self.recorder.clean(line) for line in outcomes],
+            notices=[self.recorder.clean(notice) for notice in report.notices],
         )
 
 

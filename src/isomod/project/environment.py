@@ -9,10 +9,12 @@ from pathlib import Path
 from isomod.errors import IsomodError
 from isomod.project.environment_managers import default_environments
 from isomod.project.settings import Settings
-from isomod.project.site_packages import installed_jax
+from isomod.project.site_packages import installed_jax, installed_versions
 from isomod.results import Environment
 
 Version = tuple[int, int, int]
+# Those whose removals isomod knows, besides JAX.
+LIBRARIES = ("flax", "optax", "chex", "dm-haiku", "numpy", "scipy", "matplotlib", "python")
 
 
 def parse_version(text: str) -> Version:
@@ -47,6 +49,22 @@ def target_jax(root: Path, settings: Settings) -> Version:
         return parse_version(target)
     python = settings.python or sys.executable
     raise IsomodError(f"cannot tell which JAX `{python}` has; pass --target-jax")
+
+
+def target_libraries(root: Path, settings: Settings) -> dict[str, Version]:
+    """Those that are installed beside the target JAX, or else pinned beside it."""
+    found = environment_of(root, settings)
+    versions = {}
+    if found.jax and found.target and parse_version(found.jax) == parse_version(found.target):
+        versions = installed_versions(prefix_of(found.python))
+    if found.pinned_in:
+        from isomod.project.pins import pins
+
+        for library in LIBRARIES:
+            exact = (pin.newest([]) for pin in pins(root, library) if pin.is_exact)
+            if version := next(exact, None):
+                versions[library] = version
+    return {name: parse_version(versions[name]) for name in LIBRARIES if name in versions}
 
 
 def _installed(root: Path, settings: Settings) -> Environment | None:

@@ -8,7 +8,7 @@ import msgspec
 
 from isomod.project.cache import digest
 from isomod.project.discovery import PYTHON_SUFFIXES, source_files
-from isomod.project.environment import Version, target_jax
+from isomod.project.environment import Version, target_jax, target_libraries
 from isomod.project.settings import Settings
 from isomod.project.source import UnreadableSource, read_content
 
@@ -20,6 +20,7 @@ class Footprint(msgspec.Struct):
     presences: dict[str, bool] = {}
     listing: list[str] | None = None
     jax: Version | None = None
+    libraries: dict[str, Version] | None = None
 
     def read(self, path: Path) -> bytes:
         try:
@@ -46,6 +47,10 @@ class Footprint(msgspec.Struct):
         self.jax = target_jax(root, settings)
         return self.jax
 
+    def target_libraries(self, root: Path, settings: Settings) -> dict[str, Version]:
+        self.libraries = target_libraries(root, settings)
+        return self.libraries
+
     def still_holds(self, root: Path, settings: Settings) -> bool:
         again = Footprint()
         for name, content in self.contents.items():
@@ -59,4 +64,6 @@ class Footprint(msgspec.Struct):
             again.python_files(root)
         if self.jax is not None:
             again.target_jax(root, settings)
+        if self.libraries is not None:
+            again.target_libraries(root, settings)
         return again == self

@@ -21,9 +21,20 @@ def installed_packages(prefix: Path) -> list[str]:
     ]
 
 
+def installed_versions(prefix: Path) -> dict[str, str]:
+    """By the name that pip knows, with the interpreter's own under `python`."""
+    versions: dict[str, str] = {}
+    for record in installed_packages(prefix):
+        if found := re.match(r"([\w.]+)-(\d+\.\d+(\.\d+)?)", record):
+            versions.setdefault(found[1].lower().replace("_", "-"), found[2])
+    for site in _sites(prefix):
+        if found := re.fullmatch(r"python(3\.\d+)t?", site.parent.name):
+            versions["python"] = max(versions.get("python", ""), found[1], key=len)
+    return versions
+
+
 def installed_jax(prefix: Path) -> str | None:
-    found = (re.match(r"jax-(\d+\.\d+(\.\d+)?)", name) for name in installed_packages(prefix))
-    return next((match[1] for match in found if match), None)
+    return installed_versions(prefix).get("jax")
 
 
 def _import_folders(prefix: Path) -> list[Path]:

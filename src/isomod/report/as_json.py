@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from isomod.project.patch import display_path
 from isomod.report.scorecard import scorecard_json
-from isomod.results import Environment, Finding, Fix, Report
+from isomod.results import Environment, Finding, Fix, Outcome, Report
 
 FORMAT_VERSION = 1
 
@@ -15,7 +15,7 @@ def json_report(report: Report, *, with_scorecard: bool = False) -> str:
         "version": FORMAT_VERSION,
         "findings": [finding_json(finding) for finding in report.findings],
         "errors": [{"path": display_path(e.path), "message": e.message} for e in report.errors],
-        "outcome": [asdict(found) for found in report.outcomes],
+        "outcome": [_outcome(found) for found in report.outcomes],
         "profile": [asdict(found) for found in report.profiles],
         "notices": report.notices,
         "environments": [_environment(found) for found in report.environments],
@@ -41,6 +41,11 @@ def finding_json(finding: Finding) -> dict[str, object]:
         "fix": finding.fix and _fix(finding.fix),
         "declined": finding.declined,
     }
+
+
+def _outcome(found: Outcome) -> dict[str, object]:
+    blockers = [{**asdict(b), "path": b.path and display_path(b.path)} for b in found.blockers]
+    return {**asdict(found), "blockers": blockers}
 
 
 def _environment(found: Environment) -> dict[str, object]:

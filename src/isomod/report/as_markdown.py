@@ -15,6 +15,7 @@ from isomod.report.details import (
 from isomod.report.markdown_text import code, escaped, fenced, prose
 from isomod.report.scorecard import scorecard_markdown
 from isomod.report.text import clipped, count
+from isomod.report.upgrade import blocker_lines
 from isomod.results import Finding, Report
 
 # GitHub takes 65,536 characters. Counted in bytes, this holds however it counts, and leaves room
@@ -67,8 +68,9 @@ def _items(report: Report, is_preview: bool) -> list[_Item]:
     """What went unchecked comes first, so that a long report cannot push it out."""
     fixed = [finding for finding in report.findings if is_fixed(finding)]
     left = [finding for finding in report.findings if not is_fixed(finding)]
+    outcomes = ([outcome_words(found), *blocker_lines(found)] for found in report.outcomes)
     return [
-        *(_Item("Outcome", _prose(outcome_words(found))) for found in report.outcomes),
+        *(_Item("Outcome", _prose(line)) for lines in outcomes for line in lines),
         *(_Item("Notices", _prose(notice)) for notice in report.notices),
         *(
             _Item("Errors", f"{code(display_path(error.path))}: {_prose(error.message)}")

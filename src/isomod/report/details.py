@@ -6,6 +6,7 @@ from isomod.project.patch import display_path
 from isomod.project.units import duration
 from isomod.report.speed import gain_words, loss_words, payoff_words
 from isomod.report.text import count
+from isomod.report.upgrade import tests_words
 from isomod.results import (
     Cost,
     Environment,
@@ -128,6 +129,10 @@ def outcome_words(found: Outcome) -> str:
         words += ", as it did before" if is_alike else f". Before, it {found.error_before}"
     if not found.is_rewritten:
         words = found.error_after or "runs"
+    if (tests := tests_words(found)) and found.result in (Result.MENDED, Result.FAILS):
+        words = f"{'fails' if found.error_after else 'now runs'}: {tests}"
+    elif tests:
+        words += f": {tests}"
     notes = f" ({'; '.join(found.notes)})" if found.notes else ""
     return f"Outcome: `{found.command}` {words}{notes}."
 

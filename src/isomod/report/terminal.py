@@ -11,8 +11,11 @@ from isomod.report.details import environment_words, finding_rows, outcome_words
 from isomod.report.scorecard import grade_details, grade_words
 from isomod.report.speed import profile_words, speed_words
 from isomod.report.text import clipped, printable
+from isomod.report.upgrade import blocker_lines
 from isomod.results import Finding, Grade, Report, Score, Severity, Verdict
 
+_GROUPED = "removed-api"
+_PLACES_NAMED = 20
 _LABEL_WIDTH = 14
 _LONGEST_SOURCE = 200
 _VERDICT_STYLES = {
@@ -26,8 +29,10 @@ _DIFF_STYLES = {"+++": "bold", "---": "bold", "+": "green", "-": "red", "@@": "c
 
 
 def print_report(console: Console, report: Report, *, with_diffs: bool, is_preview: bool) -> None:
-    for finding in report.findings:
-        print_finding(console, finding, with_diff=with_diffs)
+    for first, *others in _alike(report.findings):
+        print_finding(console, first, with_diff=with_diffs, others=others)
+        for finding in others if with_diffs and is_preview else ():
+            _print_diff(console, finding)
     for error in report.errors:
         _print_line(
             console, (display_path(error.path), "bold"), (": error: ", "red"), (error.message, "")
@@ -38,6 +43,8 @@ def print_report(console: Console, report: Report, *, with_diffs: bool, is_previ
         _print_line(console, (environment_words(environment), "dim"))
     for outcome in report.outcomes:
         _print_line(console, (outcome_words(outcome), "" if outcome.passed else "red"))
+        for line in blocker_lines(outcome):
+            _print_line(console, (line, "red"))
         if words := speed_words(outcome):
             _print_line(console, (words, "bold"))
     for profile in report.profiles:
@@ -45,7 +52,25 @@ def print_report(console: Console, report: Report, *, with_diffs: bool, is_previ
     _print_line(console, (summary(report, is_preview=is_preview), ""))
 
 
-def print_finding(console: Console, finding: Finding, *, with_diff: bool) -> None:
+def _alike(findings: Sequence[Finding]) -> list[list[Finding]]:
+    """The uses of one outdated API make one entry, if they met the same fate."""
+    groups: dict[object, list[Finding]] = {}
+    for number, found in enumerate(findings):
+        fate = found.fix and (found.fix.verification.verdict, found.fix.held_back)
+        key = (found.message, found.severity, found.declined, fate)
+        groups.setdefault(key if found.rule == _GROUPED else number, []).append(found)
+    return list(groups.values())
+
+
+def _print_diff(console: Console, finding: Finding) -> None:
+    for line in finding.fix.diff.split("\n")[:-1] if finding.fix else ():
+        style = next((s for start, s in _DIFF_STYLES.items() if line.startswith(start)), "")
+        _print_line(console, (line.removesuffix("\r"), style))
+
+
+def print_finding(
+    console: Console, finding: Finding, *, with_diff: bool, others: Sequence[Finding] = ()
+) -> None:
     _print_line(
         console,
         (f"{place(finding)}: ", "bold"),
@@ -54,12 +79,13 @@ def print_finding(console: Console, finding: Finding, *, with_diff: bool) -> Non
         (finding.message, ""),
     )
     if finding.fix and with_diff:
-        for line in finding.fix.diff.split("\n")[:-1]:
-            style = next((s for start, s in _DIFF_STYLES.items() if line.startswith(start)), "")
-            _print_line(console, (line.removesuffix("\r"), style))
+        _print_diff(console, finding)
     else:
         _print_source(console, finding)
-    for label, words in finding_rows(finding).items():
+    places = ", ".join(map(place, others[:_PLACES_NAMED]))
+    more = f" and {len(others) - _PLACES_NAMED} more" if len(others) > _PLACES_NAMED else ""
+    rows = {f"{len(others) + 1} uses": f"also at {places}{more}"} if others else {}
+    for label, words in (rows | finding_rows(finding)).items():
         text = Text(printable(words))
         if finding.fix and label == "Verdict":
             verdict = finding.fix.verification.verdict

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from isomod.project.environment import parse_version
 from isomod.rewrite import Rewrite
 from isomod.verify.interpreter import Interpreter
 
@@ -16,12 +17,13 @@ class RunEnvironment:
     before: Interpreter
     after: Interpreter
     has_virtual_devices: bool
+    has_old_keys: bool = False
 
     @classmethod
     def choose(
         cls, rewrites: Sequence[Rewrite], python: Interpreter, old_python: Interpreter | None
     ) -> "RunEnvironment":
-        is_migration = any(rewrite.needs_old_jax for rewrite in rewrites)
+        is_migration = any(rewrite.needs_old_jax or rewrite.spans_devices for rewrite in rewrites)
         return cls(
             before=old_python if old_python and is_migration else python,
             after=python,
@@ -44,9 +46,11 @@ class RunEnvironment:
 
     def variables(self, virtual_devices: int) -> dict[str, str]:
         variables = {}
-        if self.crosses_versions:
-            # Its default changed in JAX 0.5, and with it every random number.
-            variables[_PARTITIONABLE] = os.environ.get(_PARTITIONABLE, "1")
+        # Its default changed in JAX 0.5, and with it every random number.
+        if self.has_old_keys:
+            variables[_PARTITIONABLE] = "0"
+        elif self.crosses_versions and parse_version(self.before.jax_version) < (0, 5, 0):
+            variables[_PARTITIONABLE] = os.environ.get(_PARTITIONABLE, "0")
         if self.has_virtual_devices:
             variables["JAX_PLATFORMS"] = "cpu"
             flags = os.environ.get("XLA_FLAGS", "")

@@ -1,11 +1,12 @@
 """Runs a trial on one side of a comparison."""
 
+import json
 import os
 import shlex
 import sys
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -53,6 +54,7 @@ class _Launch:
     import_roots: Sequence[Path]
     config: Mapping[str, object] = field(default_factory=dict)
     variables: Mapping[str, str] = field(default_factory=dict)
+    plugins: Sequence[str] = ("seeding",)
     is_command: bool
     wide: bool = False
     is_deterministic: bool = False
@@ -146,12 +148,32 @@ class Runner:
             config={"tries_traces": workspace.leaves_no_trace},
             # What is still in a buffer at the time limit would be lost.
             variables={"PYTHONUNBUFFERED": "1"},
+            plugins=("seeding", "failures"),
             is_command=True,
             wide=mode is Mode.WIDE,
         )
         exit = self._launch(launch, hook)
         observation = observation_in(workspace, command, exit, probes)
         return replace(finished(workspace, exit, self._folder), observation=observation)
+
+    def missing(self, names: Collection[str]) -> dict[str, str]:
+        """The complaint about each part of these names and keywords that the interpreter lacks."""
+        root = self._folder / "lookups"
+        root.mkdir(exist_ok=True)
+        workspace = self._workspace(root, root)
+        questions, answers = workspace.support / "names.json", workspace.output / "missing"
+        arguments = ["python", "-m", f"{RUNTIME_PACKAGE}.lookups", str(questions), str(answers)]
+        launch = _Launch(
+            workspace=workspace,
+            python=self.environment.after,
+            command=f"exec {shlex.join(arguments)}",
+            files={},
+            import_roots=[],
+            is_command=True,
+        )
+        self._launch(launch, {questions: json.dumps(sorted(names))})
+        lines = answers.read_text(encoding="utf-8").split("\n")[:-1] if answers.is_file() else []
+        return dict(map(json.loads, lines))
 
     def _import_roots(self, paths: Sequence[Path]) -> list[Path]:
         root = self.codebase.root
@@ -195,7 +217,8 @@ class Runner:
         inherited = environment.get("PATH", os.defpath)
         path = [workspace.commands, launch.python.executable.parent, inherited]
         devices = _DEVICES_FOR_COMMANDS if launch.is_command else _DEVICES_FOR_PROGRAMS
-        plugins = filter(None, [f"{RUNTIME_PACKAGE}.seeding", environment.get("PYTEST_PLUGINS")])
+        own = (f"{RUNTIME_PACKAGE}.{name}" for name in launch.plugins)
+        plugins = filter(None, [*own, environment.get("PYTEST_PLUGINS")])
         return {
             **environment,
             **self.environment.variables(devices),

@@ -50,7 +50,7 @@ class Verifier(Search[int]):
 
     def verify_each(self) -> list[Verification]:
         runnable = self._runnable()
-        for trial in self._commands():
+        for trial in self._commands() if runnable else ():
             with self._contained(runnable):
                 self._attempt_by_kind(trial, runnable)
         groups: dict[Entry, dict[int, Rewrite]] = {}
@@ -129,7 +129,10 @@ class Verifier(Search[int]):
         for trial in self._commands():
             known = [o.run for t, o in self._originals.items() if t.action == trial.action]
             has_passed = known and not self._environment.crosses_versions and not known[0].trouble
-            doubted = {} if has_passed else dict(left)
+            # Code with a removed name may fail for a second reason too, which the outcome shows.
+            doubted = {
+                n: one for n, one in left.items() if not has_passed and not one.needs_old_jax
+            }
             if not doubted:
                 continue
             self._progress(f"running the rewritten code alone with {trial.label}")

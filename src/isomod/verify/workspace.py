@@ -81,11 +81,20 @@ class Workspace:
         (runtime / "config.json").write_text(json.dumps({**config, **places}), encoding="utf-8")
 
     def add_commands(self, python: Path) -> None:
-        """Makes a bare `python` or `pytest` mean the verifying interpreter's."""
+        """Makes a bare `python` or `pytest` mean the verifying interpreter's.
+
+        It finds the runtime even where the command sets a `PYTHONPATH` of its own.
+        """
         self.commands.mkdir()
+        support = shlex.quote(str(self.support))
+        with_runtime = (
+            f'case ":$PYTHONPATH:" in *:{support}:*) ;; '
+            f'*) export PYTHONPATH={support}"${{PYTHONPATH:+:$PYTHONPATH}}" ;; esac'
+        )
         for name, arguments in {"python": "", "python3": "", "pytest": "-m pytest"}.items():
             script = self.commands / name
-            script.write_text(f'#!/bin/sh\nexec {shlex.quote(str(python))} {arguments} "$@"\n')
+            call = f'exec {shlex.quote(str(python))} {arguments} "$@"'
+            script.write_text(f"#!/bin/sh\n{with_runtime}\n{call}\n")
             script.chmod(0o755)
 
     def add_stubs(self, packages: Sequence[str]) -> None:

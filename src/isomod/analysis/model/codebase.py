@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple, cast
 
 from isomod.analysis.model.module import Module
-from isomod.analysis.observed.records import Observation
+from isomod.analysis.observed.records import Faults, Observation
 from isomod.project.environment import Version
 from isomod.project.footprint import Footprint
 from isomod.project.settings import Settings
@@ -36,6 +36,7 @@ class Codebase:
         self.facts: dict[tuple[object, ...], Any] = {}
         self.sources_read: dict[Path, Source] = {}
         self.footprint = Footprint()
+        self.faults = Faults()
         self._modules: dict[Path, Module | UnreadableSource] = {}
         self._matching: dict[str, list[Path]] = {}
         self._imports: dict[tuple[Path, str], Path | None] = {}
@@ -44,6 +45,8 @@ class Codebase:
         """The same project with edits. Files keep the text that they had when first read."""
         revised = Codebase(self.root, self.checked, self.settings, {**self.overlay, **sources})
         revised.sources_read = self.sources_read
+        # A failure's place is one in the text that ran.
+        revised.faults = Faults(self.faults.asked, self.faults.missing) if sources else self.faults
         return revised
 
     def observed(self, observations: Sequence[Observation]) -> "Codebase":
@@ -51,6 +54,12 @@ class Codebase:
         observed = self.revised({})
         observed.observations = observations
         return observed
+
+    def with_faults(self, faults: Faults) -> "Codebase":
+        """As `observed`, for what the target interpreter lacks and what fails there."""
+        found = self.observed(self.observations)
+        found.faults = faults
+        return found
 
     @cached_property
     def target_jax(self) -> Version:

@@ -139,6 +139,26 @@ class Compilations(Struct, frozen=True):
         return sum(self.causes.values())
 
 
+class Failure(Struct, frozen=True):
+    """An error that ended a process, or a `test`. `line` is the innermost of the project's own.
+
+    `end` is the line and column at which the failing expression ends, from Python 3.11 on.
+    """
+
+    error: str
+    line: Line | None = None
+    end: tuple[int, int] | None = None
+    test: str | None = None
+
+
+class Faults(Struct, frozen=True):
+    """Of each `a.b.name` and `a.f(keyword)` that was `asked` for, `missing` holds the complaint."""
+
+    asked: frozenset[str] = frozenset()
+    missing: dict[str, str] = {}
+    failures: tuple[Failure, ...] = ()
+
+
 class Measurement(Struct, frozen=True, kw_only=True):
     """Where one run of a command spent its time. It `is_whole` if it ended, and without error."""
 
@@ -152,6 +172,8 @@ class Measurement(Struct, frozen=True, kw_only=True):
     device: str | None = None
     samples: tuple[Sample, ...] = ()
     compilations: tuple[Compilations, ...] = ()
+    failures: tuple[Failure, ...] = ()
+    passed_tests: frozenset[str] = frozenset()
 
     def busy_seconds(self, *samples: Sample) -> float:
         """A busy machine lengthens the wall time, and several threads the processor time.

@@ -26,13 +26,13 @@ class Editor:
         self.module = module
         self.reserved = reserved
         self._edits: list[Edit] = []
+        self._files: list[Edit] = []
 
     @property
     def edits(self) -> tuple[Edit, ...]:
         newline = self.module.source.newline
-        return tuple(
-            Edit(edit.span, edit.text.replace("\n", newline), edit.support) for edit in self._edits
-        )
+        own = (Edit(e.span, e.text.replace("\n", newline), e.support) for e in self._edits)
+        return (*own, *self._files)
 
     def blank_copy(self) -> "Editor":
         """An editor for an attempt that may be declined, or for text that will be moved."""
@@ -67,6 +67,10 @@ class Editor:
         """Adds it at the top level above `at`, or in the block of `beside`, an import of JAX."""
         offset, text = import_insertion(self.module, code, at, beside)
         self.splice(offset, offset, text, support=True)
+
+    def add_file(self, edit: Edit) -> None:
+        """Its text has the newlines of its own neighbours already."""
+        self._files.append(edit)
 
     def splice(self, start: int, end: int, text: str, *, support: bool = False) -> None:
         self._edits.append(Edit(Span(self.module.path, start, end), text, support))

@@ -4,9 +4,13 @@ import ast
 
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import last_name, walk_all
+from isomod.codemods.editing.editor import Editor
+from isomod.codemods.legacy.spelling import spell
 from isomod.matchers.legacy.references import is_in_annotation, library_name
 from isomod.matchers.legacy.table import all_apis
 from isomod.rewrite import Declined
+
+_MATCH_TRACERS = frozenset({"jax.core.Tracer", "jax.numpy.ndarray", "jax.Array"})
 
 
 def require_only_a_type(module: Module, node: ast.expr) -> None:
@@ -15,6 +19,35 @@ def require_only_a_type(module: Module, node: ast.expr) -> None:
             "the class may be tested at run time, where `jax.Array` also matches tracers and every"
             " other array; for typed keys, test `jnp.issubdtype(x.dtype, jax.dtypes.prng_key)`"
         )
+
+
+def adapt_type_test(editor: Editor, node: ast.expr) -> None:
+    """`DeviceArray` matched no tracer. That is no matter beside a class that matches them."""
+    module = editor.module
+    group = parent if isinstance(parent := module.parent(node), ast.Tuple | ast.List) else node
+    others = [library_name(module, one) for one in getattr(group, "elts", ()) if one is not node]
+    if _MATCH_TRACERS.intersection(others):
+        return
+    match test := module.parent(group):
+        case ast.Call(ast.Name("isinstance"), [subject, classes]) if classes is group:
+            is_plain = all(name and name.startswith(("numpy.", "builtins.")) for name in others)
+            has_call = any(
+                isinstance(part, ast.Call | ast.NamedExpr) for part in walk_all([subject])
+            )
+            if is_plain and not has_call and "builtins.object" not in others:
+                _exclude_tracers(editor, test, editor.original(subject))
+                return
+    require_only_a_type(module, node)
+
+
+def _exclude_tracers(editor: Editor, test: ast.Call, subject: str) -> None:
+    parent, span = editor.module.parent(test), editor.checked_span(test)
+    is_loose = isinstance(parent, ast.stmt | ast.BoolOp | ast.IfExp | ast.Call | ast.comprehension)
+    tracer = spell(editor, "jax.core.Tracer", test)
+    added = f" and not isinstance({subject}, {tracer})"
+    # Inside the call's own text, where no other fix inserts anything.
+    editor.splice(span.start, span.start + 1, "i" if is_loose else "(i")
+    editor.splice(span.end - 1, span.end, f"){added}" if is_loose else f"){added})")
 
 
 def _is_only_a_type(module: Module, node: ast.AST, seen: set[str]) -> bool:

@@ -28,12 +28,14 @@ def change_keyword(editor: Editor, keyword: ast.keyword, api: Api) -> None:
     module, new = editor.module, api.use[0]
     call = module.parent(keyword)
     assert isinstance(call, ast.Call)
-    if any(other.arg == new for other in call.keywords):
+    if any(other.arg == new and other is not keyword for other in call.keywords):
         raise Declined(f"the call passes both `{keyword.arg}` and `{new}`")
     span = editor.checked_span(call)
     if api.change is Change.POSITIONAL:
-        if call.args or keyword is not call.keywords[0]:
-            raise Declined(f"`{keyword.arg}` must become the first argument, but others precede it")
+        position = len(call.args) + call.keywords.index(keyword)
+        order = [other.arg for other in call.keywords[: position - len(call.args) + 1]]
+        if has_star_arguments(call) or order != [*(api.takes or ())][len(call.args) : position + 1]:
+            raise Declined(f"`{keyword.arg}` must be passed by position, but others precede it")
         prefix = _KEYWORD_PREFIX.match(module.source.text, module.span(keyword).start, span.end)
         assert prefix
         editor.splice(prefix.start(), prefix.end(), "")
@@ -83,6 +85,38 @@ def require_no_mesh_context(module: Module, callee: ast.expr) -> None:
             "`pjit` may rely on `with mesh:`, which `jit` ignores; pass `NamedSharding`s, or enter"
             " the mesh with `jax.set_mesh`"
         )
+
+
+def hand_none_through(editor: Editor, call: ast.expr) -> None:
+    """A `None` in the first tree gave `None`, whatever the other trees held there."""
+    assert isinstance(call, ast.Call)
+    function, leaf = call.args[0], editor.fresh_name("x", "leaf", local_to=call)
+    if isinstance(function, ast.Lambda) and function.args.args:
+        start = editor.checked_span(function.body).start
+        editor.splice(start, start, f"None if {function.args.args[0].arg} is None else ")
+    elif any(isinstance(node, ast.Call | ast.Lambda) for node in ast.walk(function)):
+        raise Declined("its function would be built again for each leaf")
+    else:
+        rest = editor.fresh_name("rest", "others", local_to=call)
+        called = f"{editor.original(function)}({leaf}, *{rest})"
+        editor.replace(function, f"lambda {leaf}, *{rest}: None if {leaf} is None else {called}")
+    end = editor.checked_span(call).end - 1
+    before = editor.module.source.text[editor.checked_span(call.args[-1]).end : end]
+    if "#" in before:
+        raise Declined("a comment stands where the arguments must change")
+    end -= len(before) - len(before.rstrip())
+    editor.splice(end, end, f"{'' if ',' in before else ','} is_leaf=lambda {leaf}: {leaf} is None")
+
+
+def ask_for_axis_size(editor: Editor, callee: ast.expr, spelling: str) -> None:
+    """Both functions raise a `NameError` for a name that is not bound."""
+    call, _ = _application(editor.module, callee)
+    whole = editor.module.parent(call)
+    if isinstance(whole, ast.Attribute) and whole.attr == "size":
+        editor.splice(editor.checked_span(call).end, editor.checked_span(whole).end, "")
+    elif not isinstance(whole, ast.Expr):
+        raise Declined("more than the frame's `size` may be read")
+    editor.replace(callee, spelling)
 
 
 def platform_query(module: Module, callee: ast.expr) -> ast.Attribute | None:

@@ -12,7 +12,7 @@ from isomod.codemods.editing import layout
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.legacy.spelling import spell
 from isomod.matchers.legacy.references import library_name
-from isomod.matchers.legacy.sites import Use
+from isomod.matchers.legacy.uses import Use
 from isomod.rewrite import Declined
 
 _PARAMETERS = ("x", "idx", "y", "indices_are_sorted", "unique_indices")

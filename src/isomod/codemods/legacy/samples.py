@@ -19,10 +19,14 @@ FORMAT = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Sample:
-    """In each of `cases`, `API` stands for the old name. `setup` is code that the cases need."""
+    """In each of `cases`, `API` stands for the old name. `setup` is code that the cases need.
+
+    Where only a failing run shows the need for a fix, `fixed` holds the cases as it leaves them.
+    """
 
     api: Api
     cases: tuple[str, ...]
+    fixed: tuple[str, ...] = ()
     setup: tuple[str, ...]
     spans_devices: bool
     checks: str
@@ -38,10 +42,12 @@ def all_samples() -> Mapping[str, Sample]:
     samples = {}
     for entry in table["samples"]:
         setup = tuple(table["setup"][name] for name in ("common", *entry.get("setup", ())))
-        for key in entry["apis"].split():
+        keys = entry["apis"]
+        for key in keys.split() if isinstance(keys, str) else keys:
             samples[key] = Sample(
                 api=all_apis()[key],
                 cases=tuple(entry["cases"]),
+                fixed=tuple(entry.get("fixed", ())),
                 setup=(*setup, *entry.get("own_setup", ())),
                 spans_devices=entry.get("spans_devices", False),
                 checks=entry.get("checks", "sample calls"),
@@ -49,15 +55,18 @@ def all_samples() -> Mapping[str, Sample]:
     return samples
 
 
-def program(samples: Sequence[Sample], *, is_imported: bool) -> str:
-    """A module with `cases()` that reaches the old names by from-imports, or else through `jax`."""
+def program(samples: Sequence[Sample], *, is_imported: bool, is_fixed: bool = False) -> str:
+    """A module with `cases()`. It reaches the old names by from-imports, or by their package."""
     imports, cases = ["import jax", "import jax.numpy as jnp", "import numpy as np"], []
     for sample in samples:
         package, _, name = sample.api.name.rpartition(".")
-        if is_imported:
-            imports.append(f"from {package} import {name}")
+        own = (is_fixed and sample.fixed) or sample.cases
+        is_named = any(re.search(r"\bAPI\b", code) for code in own)
+        if is_named:
+            whole = f"import {package.partition('.')[0]}"
+            imports.append(f"from {package} import {name}" if is_imported else whole)
         spelled = name if is_imported else sample.api.name
-        cases += [re.sub(r"\bAPI\b", spelled, case) for case in sample.cases]
+        cases += [re.sub(r"\bAPI\b", spelled, case) for case in own]
     setup = dict.fromkeys(code for sample in samples for code in sample.setup)
     return "\n".join([*dict.fromkeys(imports), *setup, cases_function(cases)])
 

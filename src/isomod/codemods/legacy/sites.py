@@ -4,23 +4,26 @@ import ast
 import re
 
 from isomod.codemods.editing.editor import Editor
-from isomod.codemods.legacy import calls, device_put, indexed_updates
-from isomod.codemods.legacy.annotations import require_only_a_type
+from isomod.codemods.legacy import calls, dead_statements, helpers, indexed_updates, templates
+from isomod.codemods.legacy.annotations import adapt_type_test, require_only_a_type
+from isomod.codemods.legacy.import_plan import ImportPlan
+from isomod.codemods.legacy.shared_modules import successor_name
 from isomod.codemods.legacy.spelling import spell, spell_replacement
-from isomod.codemods.legacy.statements import ImportPlan
-from isomod.matchers.legacy.sites import Site, Use, has_replacement, indexer_of
+from isomod.matchers.legacy.sites import Site, has_replacement, indexer_of
+from isomod.matchers.legacy.stack import target_of
 from isomod.matchers.legacy.table import Change
+from isomod.matchers.legacy.uses import Use
 from isomod.rewrite import Declined
 
 
 def modernise(site: Site, editor: Editor) -> None:
     """Raises `Declined`."""
     module = site.module
-    target = module.codebase.target_jax
+    target = target_of(module.codebase)
     if not all(use.api.replacements(target) for use in site.direct) or not all(
         has_replacement(module, found) for found in site.imports
     ):
-        raise Declined("it has no exact replacement in the target JAX")
+        raise Declined("it has no exact replacement in the target")
     respelled = list(site.direct)
     if site.imports:
         plan = ImportPlan(editor, module.statement(site.node))
@@ -53,6 +56,8 @@ def _adapt(editor: Editor, use: Use) -> None:
         calls.change_keyword(editor, use.node, use.api)
     elif use.api.change is Change.TYPE:
         require_only_a_type(editor.module, use.node)
+    elif use.api.change is Change.ARRAY_TYPE:
+        adapt_type_test(editor, use.node)
     elif use.api.change is Change.SHARD_MAP:
         calls.name_shard_map_options(editor, use.node)
     elif use.api.change is Change.PJIT:
@@ -61,15 +66,22 @@ def _adapt(editor: Editor, use: Use) -> None:
 
 def _respell(editor: Editor, use: Use, node: ast.expr) -> None:
     module = editor.module
-    parent = module.parent(node)
     if use.api.change is Change.HELPER:
-        editor.replace(node, device_put.helper_name(editor, use))
+        editor.replace(node, helpers.helper_name(editor, use))
     elif use.api.change is Change.BACKEND and (whole := calls.platform_query(module, node)):
         editor.replace(whole, f"{spell(editor, 'jax.default_backend', node)}()")
-    elif use.api.change is Change.NEGATED:
-        text = f"-{spell_replacement(editor, use)}"
-        is_operand = isinstance(parent, ast.Attribute | ast.BinOp | ast.UnaryOp)
-        editor.replace(node, f"({text})" if is_operand else text)
+    elif use.api.change is Change.SUCCESSOR:
+        editor.replace(node, successor_name(editor, use))
+    elif use.api.change is Change.TEMPLATE:
+        templates.fill(editor, use)
+    elif use.api.change is Change.DEAD:
+        dead_statements.delete(editor, use)
+    elif use.api.change is Change.IS_LEAF:
+        calls.hand_none_through(editor, node)
+    elif use.api.change is Change.IMPORT:
+        editor.add_import(f"import {use.api.use[0]}", node)
+    elif use.api.change is Change.AXIS_FRAME:
+        calls.ask_for_axis_size(editor, node, spell_replacement(editor, use))
     else:
         editor.replace(node, spell_replacement(editor, use))
 

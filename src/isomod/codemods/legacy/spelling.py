@@ -8,17 +8,22 @@ from isomod.analysis.model.syntax import root_name
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.editing.imports import adjacent_imports, existing_spelling, jax_import_of
 from isomod.matchers.legacy.references import Import, full_name, import_target
-from isomod.matchers.legacy.sites import Use
+from isomod.matchers.legacy.stack import target_of
+from isomod.matchers.legacy.uses import Use
 from isomod.rewrite import Declined
 
-# `import jax` does not load these.
-_LOADED_APART = re.compile(r"jax\.extend\b|jax\.example_libraries\.\w+")
+# Importing the package does not load these.
+_LOADED_APART = re.compile(
+    r"jax\.(extend|flatten_util)\b|jax\.example_libraries\.\w+|collections\.abc|scipy\.\w+"
+    r"|matplotlib\.pyplot|jax\.experimental\.(compilation_cache\.\w+|\w+(?=\.))"
+    r"|flax\.nnx|flax\.training\.\w+"
+)
 
 
 def spell_replacement(editor: Editor, use: Use) -> str:
     """The preferred replacement, unless the module already imports another by name."""
     module = editor.module
-    replacements = use.api.replacements(module.codebase.target_jax)
+    replacements = use.api.replacements(target_of(module.codebase))
     for dotted in replacements:
         if (found := existing_spelling(module, dotted, use.node)) and "." not in found:
             return found
@@ -28,8 +33,11 @@ def spell_replacement(editor: Editor, use: Use) -> str:
 def spell(editor: Editor, dotted: str, at: ast.AST, quoted: str | None = None) -> str:
     """`at` is the old name, or the string annotation that spells it as `quoted`."""
     module = editor.module
-    if not dotted.startswith("jax"):
-        return editor.spell(dotted, at)
+    package, _, rest = dotted.partition(".")
+    if package == "builtins":
+        if module.scope(at).owner(rest):
+            raise Declined(f"the fix needs the built-in `{rest}`, which means something else here")
+        return rest
     root = (quoted or "").partition(".")[0] or getattr(root_name(at), "id", "")
     spellings = [found] if (found := existing_spelling(module, dotted, at)) else []
     # The old name's own import is in force, even if it is conditional or stands further down.
@@ -38,13 +46,13 @@ def spell(editor: Editor, dotted: str, at: ast.AST, quoted: str | None = None) -
         spellings.append(root + dotted.removeprefix(bound))
     spelling = min(spellings, key=lambda text: text.count("."), default=None)
     apart = _LOADED_APART.match(dotted)
-    origin = jax_import_of(module, root, at)
+    origin = jax_import_of(module, root, at) if package == "jax" else None
     if spelling and (not apart or _is_loaded(module, apart[0], at, origin)):
         return spelling
     scope = module.scope(at)
-    if scope.owner("jax") and import_target(module, scope, "jax") != "jax":
-        raise Declined(f"the fix needs `{dotted}`, but `jax` means something else here")
-    editor.add_import(f"import {apart[0] if apart else 'jax'}", at, beside=origin)
+    if scope.owner(package) and import_target(module, scope, package) != package:
+        raise Declined(f"the fix needs `{dotted}`, but `{package}` means something else here")
+    editor.add_import(f"import {apart[0] if apart else package}", at, beside=origin)
     return dotted
 
 

@@ -7,18 +7,20 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import imported_name, refers_to
 from isomod.analysis.model.syntax import Def, all_parameters, root_name
 from isomod.codemods.editing import layout, style
 from isomod.codemods.editing.editor import Editor
+from isomod.codemods.editing.homes import Home, shared_home
 from isomod.codemods.editing.imports import Import, existing_spelling, jax_import_of, package_of
-from isomod.codemods.sharding.home import FILE_NAME, Home, shared_home
-from isomod.matchers.sharding.pmap_sites import pmap_sites
+from isomod.matchers.sharding.pmap_sites import pmap_sites, why_deliberate
 from isomod.rewrite import Declined, Edit, Span
 
 NAME = "shard_map_rows"
 
+FILE_NAME = "shard_rows.py"
 _HEADER = '''\
 """Runs a function on each device, with `jax.shard_map`."""
 
@@ -47,7 +49,8 @@ def provide_helper(editor: Editor, at: ast.AST) -> Helper:
         if module.statement(binding).lineno > module.top_statement(at).lineno:
             raise Declined(f"`{NAME}` is defined below this line")
         return _existing(_definition(module, binding))
-    home = None if _imports_jax_lazily(module) else shared_home(module)
+    users = _modules_with_sites(module.codebase)
+    home = None if _imports_jax_lazily(module) else shared_home(module, FILE_NAME, users)
     if home is None:
         return _inlined(editor)
     editor.add_import(f"from {home.dotted} import {NAME}", _first_user(module))
@@ -122,6 +125,12 @@ def _existing(function: Function | None) -> Helper:
         or (isinstance(node, Def) and node.name in _template_functions())
     ]
     return Helper("\n".join([*needed, ""]), module.path)
+
+
+@remembered
+def _modules_with_sites(codebase: Codebase) -> list[Module]:
+    modules = codebase.modules_matching("pmap")
+    return [one for one in modules if any(not why_deliberate(site) for site in pmap_sites(one))]
 
 
 def _created(home: Home) -> Helper:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from isomod.codemods.sharding.helper import NAME
-from isomod.codemods.sharding.home import FILE_NAME
+from isomod.codemods.sharding.helper import FILE_NAME, NAME
 from isomod.codemods.sharding.options import RENAMED, UNKNOWN, Options, SpecWriter
 from isomod.rewrite import Pattern
 

@@ -36,7 +36,17 @@ def selects_in_unison(clash: Clash) -> bool:
         names = {node.id for node in walk_all(targets) if isinstance(node, ast.Name)}
         return any(getattr(node, "id", None) in names for node in walk_all(one))
     kinds = {random_function(u.innermost.module, u.innermost.call.func) for u in (first, second)}
-    return len(kinds) == 1 and set(map(ast.dump, one)).isdisjoint(map(ast.dump, other))
+    is_apart = set(map(ast.dump, one)).isdisjoint(map(ast.dump, other))
+    return len(kinds) == 1 and (is_apart or _column(first) != _column(second))
+
+
+def _column(use: Use) -> list[str]:
+    """The constants beside the draw in `table[draw, 0]`."""
+    index = use.module.parent(use.call)
+    is_index = isinstance(index, ast.Tuple) and isinstance(use.module.parent(index), ast.Subscript)
+    return [
+        ast.dump(n) for n in getattr(index, "elts", ()) if is_index and isinstance(n, ast.Constant)
+    ]
 
 
 def _selected(use: Use) -> list[ast.expr] | None:

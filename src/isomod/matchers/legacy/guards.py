@@ -1,4 +1,4 @@
-"""Whether code already chooses between versions of JAX."""
+"""Whether code already chooses between versions of a library."""
 
 import ast
 
@@ -8,7 +8,7 @@ from isomod.analysis.model.names import Value, refers_to
 from isomod.analysis.model.syntax import last_name, root_name, walk_all, walk_tree
 from isomod.matchers.legacy.references import Import, full_name, library_name
 
-_LIBRARIES = ("jax", "jaxlib", "flax")
+_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "chex", "haiku", "numpy", "scipy", "matplotlib")
 _IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError"}
 _PROBED_ERRORS = {*_IMPORT_ERRORS, "AttributeError", "TypeError"}
 _BROAD_ERRORS = {"Exception", "BaseException"}
@@ -69,7 +69,9 @@ def _tests_version(module: Module, test: ast.AST, hops: int = _MAX_HOPS) -> bool
     for node in walk_tree(test):
         if isinstance(node, ast.Call) and node.args:
             callee, first = last_name(node.func), node.args[0]
-            if callee in ("hasattr", "getattr", "dir", "signature") and _is_library(module, first):
+            if callee in ("hasattr", "getattr", "dir", "signature") and library_name(module, first):
+                return True
+            if callee in ("hasattr", "getattr") and _is_library(module, first):
                 return True
             is_named = isinstance(first, ast.Constant) and _is_library_name(str(first.value))
             if is_named and callee in ("version", "get_distribution", "find_spec"):
@@ -77,7 +79,7 @@ def _tests_version(module: Module, test: ast.AST, hops: int = _MAX_HOPS) -> bool
         if not isinstance(node, ast.Name | ast.Attribute):
             continue
         word = last_name(node) or ""
-        if "version" in word and _is_library(module, node):
+        if "version" in word and (_is_library(module, node) or library_name(module, node)):
             return True
         referent = refers_to(module, node) if hops else None
         if isinstance(referent, Value) or (isinstance(referent, Function) and _is_short(referent)):
@@ -133,7 +135,7 @@ def _only_names_things(block: list[ast.stmt]) -> bool:
 
 
 def _mentions_library(module: Module, block: list[ast.stmt]) -> bool:
-    return any(_is_library(module, node) for node in walk_all(block))
+    return any(isinstance(node, Import) or _is_library(module, node) for node in walk_all(block))
 
 
 def _is_library(module: Module, node: ast.AST) -> bool:

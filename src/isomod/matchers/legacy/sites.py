@@ -10,7 +10,13 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import imported_name
 from isomod.analysis.model.scopes import bound_name
 from isomod.analysis.model.syntax import Located
+from isomod.matchers.legacy.arguments import argument_uses
+from isomod.matchers.legacy.flax_objects import flax_uses
 from isomod.matchers.legacy.guards import is_guarded, is_patched
+from isomod.matchers.legacy.loading import loading_uses
+from isomod.matchers.legacy.lookup import outdated, telltale_words
+from isomod.matchers.legacy.members import member_uses, option_uses
+from isomod.matchers.legacy.pmaps import pmap_uses
 from isomod.matchers.legacy.references import (
     Import,
     full_name,
@@ -20,19 +26,14 @@ from isomod.matchers.legacy.references import (
     library_name,
     quoted_annotations,
 )
-from isomod.matchers.legacy.table import Api, Change, all_apis, outdated, telltale_words
+from isomod.matchers.legacy.stack import target_of
+from isomod.matchers.legacy.table import Api, Change
+from isomod.matchers.legacy.trees import tree_uses
+from isomod.matchers.legacy.uses import Use
 from isomod.project.suppression import suppressions
 
 _DOTTED = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?:\.\w+)+")
-
-
-@dataclass(frozen=True)
-class Use:
-    """An expression or a keyword. `quoted` is the name as a string annotation spells it."""
-
-    node: ast.expr | ast.keyword
-    api: Api
-    quoted: str | None = None
+_FINDERS = member_uses, option_uses, argument_uses, tree_uses, flax_uses, pmap_uses, loading_uses
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,13 @@ class Site:
         used = [use.api for use in self.uses]
         return tuple(dict.fromkeys([*used, *(i.api for i in self.imports if not i.uses)]))
 
+    @property
+    def message(self) -> str:
+        target, (first, *others) = target_of(self.module.codebase), self.apis
+        names = ", ".join(f"`{api.keyword or api.name}`" for api in others)
+        also = f" (also outdated here: {names})" if others else ""
+        return f"{first.describe(target)}; {first.remedy(target)}{also}"
+
 
 @remembered
 def legacy_sites(module: Module) -> list[Site]:
@@ -70,7 +78,8 @@ def legacy_sites(module: Module) -> list[Site]:
     imports = [_with_blocking_uses_only(module, found) for found in imports]
     claimed = {use.node for found in imports for use in found.uses}
     sites = list(_import_sites(module, imports))
-    for uses in (*_names(module), *_keywords(module), *_quoted(module)):
+    others = {use.node: (use,) for find in _FINDERS for use in find(module)}.values()
+    for uses in (*_names(module), *_keywords(module), *_quoted(module), *others):
         node = uses[0].node
         if node not in claimed and not is_guarded(module, node):
             if not is_patched(module.codebase, uses[0].api.name):
@@ -81,10 +90,10 @@ def legacy_sites(module: Module) -> list[Site]:
 def outdated_import(module: Module, alias: ast.alias) -> Api | None:
     """The entry for what an import loads, or for the nearest module that holds it."""
     dotted = name = full_name(module, alias)
-    if dotted.partition(".")[0] not in ("jax", "flax") or not is_from_library(module, alias):
+    if not is_from_library(module, alias):
         return None
     while name:
-        if api := outdated(name, module.codebase.target_jax):
+        if api := outdated(module.codebase, name):
             is_attribute = name == dotted and isinstance(module.parent(alias), ast.ImportFrom)
             return None if api.change is Change.SUBMODULE and is_attribute else api
         name = name.rpartition(".")[0]
@@ -93,7 +102,7 @@ def outdated_import(module: Module, alias: ast.alias) -> Api | None:
 
 def has_replacement(module: Module, found: Imported) -> bool:
     """A name that nothing uses needs none."""
-    target = module.codebase.target_jax
+    target = target_of(module.codebase)
     if found.api.change is Change.SUBMODULE:
         return found.api.name == full_name(module, found.alias)
     if found.alias.name == "*":
@@ -121,7 +130,7 @@ def _imported(module: Module, alias: ast.alias) -> Imported | None:
 
 def _with_blocking_uses_only(module: Module, found: Imported) -> Imported:
     """Where a module's import must stay, those of its members that moved are sites of their own."""
-    target = module.codebase.target_jax
+    target = target_of(module.codebase)
     blocking = tuple(use for use in found.uses if not use.api.replacements(target))
     if not blocking or is_guarded(module, found.alias):
         return found
@@ -151,7 +160,7 @@ def _longest_use(module: Module, node: ast.expr, dotted: str) -> Use | None:
     """The entry for the most of `a.b.c` that has one, given `a` or `a.b` and its meaning."""
     longest = None
     while True:
-        api = outdated(dotted, module.codebase.target_jax) if dotted in all_apis() else None
+        api = outdated(module.codebase, dotted)
         if api and api.change is not Change.SUBMODULE:
             longest = Use(node, api)
         parent = module.parent(node)
@@ -161,7 +170,7 @@ def _longest_use(module: Module, node: ast.expr, dotted: str) -> Use | None:
 
 
 def _names(module: Module) -> Iterator[tuple[Use, ...]]:
-    words, found = telltale_words(), []
+    words, found = telltale_words(module.codebase), []
     for node in module.nodes(ast.Attribute):
         if node.attr in words and isinstance(node.ctx, ast.Load):
             # What a project module hands on is fixed where that module imports it.
@@ -179,7 +188,7 @@ def _names(module: Module) -> Iterator[tuple[Use, ...]]:
 
 def _keywords(module: Module) -> Iterator[tuple[Use, ...]]:
     """The keywords of one call, which can all be changed or must all be reported."""
-    words = telltale_words()
+    words = telltale_words(module.codebase)
     for call in module.nodes(ast.Call):
         suspects = [keyword for keyword in call.keywords if keyword.arg in words]
         if not suspects:
@@ -189,8 +198,7 @@ def _keywords(module: Module) -> Iterator[tuple[Use, ...]]:
         uses = tuple(
             Use(keyword, api)
             for keyword in suspects
-            if f"{name}({keyword.arg})" in all_apis()
-            and (api := outdated(f"{name}({keyword.arg})", module.codebase.target_jax))
+            if (api := outdated(module.codebase, f"{name}({keyword.arg})"))
         )
         if uses:
             yield uses
@@ -202,8 +210,8 @@ def _quoted(module: Module) -> Iterator[tuple[Use, ...]]:
         for written in dict.fromkeys(_DOTTED.findall(str(node.value))):
             root, _, rest = written.partition(".")
             dotted = f"{import_target(module, module.scope(node), root)}.{rest}"
-            api = outdated(dotted, module.codebase.target_jax) if dotted in all_apis() else None
-            if api and api.change in (Change.TYPE, Change.RENAME):
+            api = outdated(module.codebase, dotted)
+            if api and api.change in (Change.TYPE, Change.ARRAY_TYPE, Change.RENAME):
                 uses.append(Use(node, api, written))
         if uses:
             yield tuple(uses)

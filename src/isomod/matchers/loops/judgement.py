@@ -20,6 +20,7 @@ from isomod.analysis.values import trace_at
 from isomod.matchers.boundary.passes import iterable_of, pass_of
 from isomod.matchers.boundary.steps import is_long
 from isomod.matchers.loops import Blocked, LookAlike, screening
+from isomod.matchers.loops.calls import UNSEEN_WORK
 from isomod.matchers.loops.carries import Carry
 from isomod.matchers.loops.columns import Column
 from isomod.matchers.loops.domain import AnyLoop, domain_of, literal_count
@@ -60,8 +61,9 @@ def judge(plan: Plan) -> None:
     if plan.hazards.needs_weak_index and has_wide_arrays(module, walk_all(plan.traced)):
         plan.hazards.needs_weak_index = False
     refuse = plan.hazards.refuse
-    if plan.hazards.opaque and screening.is_in_framework_module(module, plan.loop):
-        callee = brief(plan.hazards.opaque[0])
+    is_unseen = plan.hazards.opaque or UNSEEN_WORK in plan.hazards.operations
+    if is_unseen and screening.is_in_framework_module(module, plan.loop):
+        callee = brief(plan.hazards.opaque[0]) if plan.hazards.opaque else "a call in it"
         plan.hazards.refusals.insert(
             0, f"{callee} may create or update module state, which needs a lifted transform"
         )

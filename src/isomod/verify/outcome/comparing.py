@@ -19,6 +19,7 @@ from isomod.verify.runtime.values import errors_of
 _SURELY_ROUNDING = 1e-4
 _SHRUNK = 1e-2
 _FILES_NAMED = 3
+_MISSING = ("AttributeError", "ImportError", "ModuleNotFoundError", "TypeError")
 _CUT_NOTE = "it was stopped at the time limit: its start was compared, and saved arrays were not"
 
 Runs = Callable[[Mode], Finished]
@@ -49,10 +50,21 @@ def outcome_of(command: str, before: Runs, after: Runs) -> Outcome:
     )
     if bool(old_error) != bool(new_error) or new is old:
         return outcome
+    if old_error and _has_got_further(old, new):
+        return outcome
     if outcome.status_before != outcome.status_after and not is_cut:
         statuses = f"{outcome.status_before} and is now {outcome.status_after}"
         return replace(outcome, difference=f"the exit status was {statuses}")
     return _with_numbers(outcome, before, after, is_cut)
+
+
+def _has_got_further(old: Finished, new: Finished) -> bool:
+    """Whether a missing name is no longer the trouble, so that other numbers are expected."""
+    before, after = (
+        {f.error for f in run.observation.measurement.failures} if run.observation else set()
+        for run in (old, new)
+    )
+    return any(error.startswith(_MISSING) for error in before - after)
 
 
 def _status(run: Finished) -> int | None:

@@ -11,6 +11,7 @@ from msgspec import Struct
 from isomod.analysis.observed.records import (
     Compilations,
     Facts,
+    Failure,
     Held,
     Line,
     Measurement,
@@ -45,6 +46,11 @@ class _Process(Struct, kw_only=True):
     device: str | None = None
 
 
+class _Noted(Struct):
+    passed: str | None = None
+    failure: Failure | None = None
+
+
 def observation_in(
     workspace: Workspace, command: str, exit: Exit, probed: Mapping[Path, ProbedFile]
 ) -> Observation:
@@ -56,6 +62,9 @@ def observation_in(
             path, probed[path].original_line(line.number) if path in probed else line.number
         )
 
+    noted = list(_noted(workspace.output / "failures"))
+    failures = tuple(dict.fromkeys(one.failure for one in noted if one.failure))
+    failed = {failure.test for failure in failures}
     measurement = Measurement(
         command=command,
         is_whole=exit.ending is Ending.EXITED and exit.status == 0,
@@ -67,6 +76,8 @@ def observation_in(
         device=next((one.device for one in processes if one.device), None),
         samples=tuple(sample for one in processes for sample in one.samples),
         compilations=tuple(found for one in processes for found in one.compilations),
+        failures=failures,
+        passed_tests=frozenset(n.passed for n in noted if n.passed and n.passed not in failed),
     )
     facts: dict[NodeKey, Facts] = defaultdict(Facts)
     for process in processes:
@@ -80,6 +91,12 @@ def _processes(folder: Path) -> Iterator[_Process]:
         # The project's code can write there too.
         with contextlib.suppress(OSError, msgspec.DecodeError):
             yield msgspec.json.decode(file.read_bytes(), type=_Process, dec_hook=_as_path)
+
+
+def _noted(file: Path) -> Iterator[_Noted]:
+    for line in file.read_bytes().splitlines() if file.is_file() else ():
+        with contextlib.suppress(msgspec.DecodeError):
+            yield msgspec.json.decode(line, type=_Noted, dec_hook=_as_path)
 
 
 def _facts(process: _Process, probed: Sequence[ProbedFile]) -> Iterator[tuple[NodeKey, Facts]]:

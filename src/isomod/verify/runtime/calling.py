@@ -65,7 +65,7 @@ def prepared(module: ModuleType, name: str, recipes: Recipes) -> tuple[Any, Call
     function = getattr(module, first)
     if method:
         own = [parameter for parameter in values if parameter.startswith(_CONSTRUCTOR_PREFIX)]
-        given = _as_call({p.removeprefix(_CONSTRUCTOR_PREFIX): values.pop(p) for p in own})
+        given = _as_call({p[len(_CONSTRUCTOR_PREFIX) :]: values.pop(p) for p in own})
         function = getattr(function(*given.args, **given.kwargs), method)
     return function, _as_call(values)
 

@@ -76,7 +76,7 @@ def observed(site: int, suffix: str = "", hits: Counter[int] | None = None) -> C
             args, kwargs = swapped(args, swaps), swapped(kwargs, swaps)
             state = [name for name in plan.get("state", ()) if name in variables]
             inputs = {**_by_name(plan, args, kwargs), **{name: variables[name] for name in state}}
-            counts = Counter[int]() if hits is None else hits
+            counts: Counter[int] = Counter() if hits is None else hits
             with _recorded(site, suffix, sys._getframe(), inputs, counts) as outputs:
                 for line, name in plan.get("defaults", ()):
                     if name not in kwargs and name not in plan["parameters"][: len(args)]:

@@ -37,7 +37,7 @@ def held_code(values: Mapping[str, Any]) -> dict[str, Any]:
         if not pending:
             break
         path, value, is_captured, above = pending.popleft()
-        children, label = None, f"the held {path.removeprefix('the ')}"
+        children, label = None, f"the held {re.sub('^the ', '', path)}"
         if _is_tracer(value) or id(value) in above:
             continue
         if _is_data(value):

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 import json
 import os
 import re
 import sys
 import threading
 import time
-from functools import cache
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from .progress import Progress
+from .versions import cache
 
 COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
 _ENVIRONMENT = re.compile(r"/(site-packages|lib/python3\.\d+t?|isomod_runtime)/")
@@ -75,9 +78,13 @@ def _file_of(process: int) -> Path:
 
 @cache
 def _listen() -> None:
-    import jax.monitoring
-
     def count(event: str, *_: Any, **__: Any) -> None:
         _compilations[0] += event == COMPILE_EVENT
 
-    jax.monitoring.register_event_duration_secs_listener(count)
+    listen_to_durations(count)
+
+
+def listen_to_durations(listener: Callable[..., None]) -> None:
+    """An old JAX has no events, and its compilations go uncounted."""
+    with contextlib.suppress(ImportError, AttributeError):
+        importlib.import_module("jax.monitoring").register_event_duration_secs_listener(listener)

@@ -17,6 +17,7 @@ from . import journal
 from .outward import frames_from
 from .progress import Progress, Variation, current_episode
 from .snapshot import snapshot_of
+from .versions import cache
 
 _OTHER_SEED = 1_618_033
 _MAX_KEYS = 2_000
@@ -116,7 +117,7 @@ def _keys_in(values: Mapping[str, Any]) -> list[str]:
     ]
 
 
-@functools.cache
+@cache
 def _listen() -> None:
     """Hooks the private check that every sampler passes its key to, from JAX 0.4.30 to 0.12.
 

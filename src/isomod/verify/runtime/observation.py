@@ -16,6 +16,7 @@ import numpy as np
 from . import journal, outward, tallies, values
 from .progress import EXCEPTION, PRINTED_TEXT, Progress, current_episode, untimed
 from .snapshot import Leaves, Snapshot, generator_state, snapshot_of
+from .versions import is_deleted, is_jax_array
 
 # Marks a run on tracers whose values Python cannot have, and one inside a gradient.
 ABSTRACT, DIFFERENTIATED = "abstract", "differentiated"
@@ -203,8 +204,8 @@ def _wait_for(outputs: Mapping[str, Any]) -> None:
     except (TypeError, ValueError, RecursionError):
         return  # Keys that cannot be sorted, or a cycle. The snapshot waits instead.
     for leaf in leaves:
-        if jax and isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer):
-            if not leaf.is_deleted():
+        if jax and is_jax_array(jax, leaf) and not isinstance(leaf, jax.core.Tracer):
+            if not is_deleted(leaf):
                 leaf.block_until_ready()
 
 

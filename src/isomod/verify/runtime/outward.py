@@ -7,9 +7,9 @@ real result, and it shows gradient bugs, which the site's own forward values wou
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import FrameType
-from typing import Any
+from typing import Any, Callable
 
 Consumer = Callable[[Any], bool]
 

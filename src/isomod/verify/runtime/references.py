@@ -12,6 +12,7 @@ import numpy as np
 
 from . import journal
 from .progress import Progress
+from .versions import is_jax_array
 
 INDEX = np.s_
 # Marks a run in which the reference has no answer that a repair must match.
@@ -63,11 +64,11 @@ def assigned(
     """NumPy assigns to an array of positions, so that the values may be differentiated."""
     jax = sys.modules.get("jax")
     name = _OPERATORS.get(operation or "")
-    if jax is None or not isinstance(array, jax.Array):
+    if jax is None or not is_jax_array(jax, array):
         array[index] = getattr(operator, f"__i{name}__")(array[index], value) if name else value
         return array
     parts = index if isinstance(index, tuple) else (index,)
-    index = tuple(np.asarray(part) if isinstance(part, jax.Array) else part for part in parts)
+    index = tuple(np.asarray(part) if is_jax_array(jax, part) else part for part in parts)
     sources = np.arange(array.size).reshape(array.shape)
     try:
         if name:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import functools
 import io
 import math
 import sys
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple
 
 from . import journal
 from .progress import Progress, current_episode, untimed
+from .versions import cache
 
 _CALLS_PER_FUNCTION = 3
 _MOST_BYTES = 50_000_000
@@ -60,7 +60,7 @@ def remember(
         _replay_at_exit()
 
 
-@functools.cache
+@cache
 def _replay_at_exit() -> None:
     # Registered after JAX's own clean-up, and so run before it.
     atexit.register(_replay)

@@ -6,18 +6,19 @@ Most of a variation's time goes to compiling single operations that both sides h
 from __future__ import annotations
 
 import contextlib
-import functools
 
 from . import journal
+from .versions import cache
 
 
-@functools.cache
+@cache
 def reuse_compilations() -> None:
     import jax
-    from jax.experimental.compilation_cache import compilation_cache
 
     # An older JAX lacks some of these, and then only takes longer.
-    with contextlib.suppress(AttributeError):
+    with contextlib.suppress(AttributeError, ImportError):
+        from jax.experimental.compilation_cache import compilation_cache
+
         jax.config.update("jax_compilation_cache_dir", journal.config()["compiled"])
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         jax.config.update("jax_enable_compilation_cache", True)

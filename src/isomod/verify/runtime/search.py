@@ -11,14 +11,14 @@ import heapq
 import itertools
 import random
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Dict
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-Recipe = dict[str, Any]
-Recipes = dict[str, Recipe]
+Recipe = Dict[str, Any]
+Recipes = Dict[str, Recipe]
 
 # With one size everywhere, only the ranks have to be found.
 _COMMON_SIZE = 4

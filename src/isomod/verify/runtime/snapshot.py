@@ -9,16 +9,17 @@ import random
 import sys
 import types
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, Callable, Dict
 
 import numpy as np
 
 from . import journal
+from .versions import device_count, is_deleted, is_jax_array, is_typed_key
 
-Leaves = dict[str, dict[str, Any]]
+Leaves = Dict[str, Dict[str, Any]]
 # Takes an array's flat numbers and their digest, and gives the fields of its leaf that hold them.
-Store = Callable[[Any, str], dict[str, Any]]
+Store = Callable[[Any, str], Dict[str, Any]]
 
 MAX_LEAVES = 5_000
 _MAX_DEPTH = 12
@@ -66,9 +67,9 @@ class Snapshot:
             self.has_tracers = True
             self.has_abstract_tracers = self.has_abstract_tracers or is_abstract(jax, value)
             return {"text": "a tracer"}
-        if jax is not None and isinstance(value, jax.Array):
-            if not value.is_deleted():
-                self.devices = max(self.devices, len(value.sharding.device_set))
+        if jax is not None and is_jax_array(jax, value):
+            if not is_deleted(value):
+                self.devices = max(self.devices, device_count(value))
             return self._jax_leaf(jax, value)
         if isinstance(value, (np.ndarray, np.generic)):
             kind = "NumPy array" if isinstance(value, np.ndarray) else "NumPy scalar"
@@ -106,10 +107,10 @@ class Snapshot:
             yield from ((f"<{i}>", child) for i, child in enumerate(children) if child is not value)
 
     def _jax_leaf(self, jax: Any, value: Any) -> dict[str, Any]:
-        if value.is_deleted():
+        if is_deleted(value):
             return {"text": "a donated array"}
         kind = "weakly typed JAX array" if getattr(value, "weak_type", False) else "JAX array"
-        if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        if is_typed_key(jax, value):
             kind = f"JAX {value.dtype}"
             with jax.ensure_compile_time_eval():
                 value = jax.random.key_data(value)

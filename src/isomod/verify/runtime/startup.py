@@ -7,12 +7,12 @@ import types
 from typing import Any
 
 from . import compiled, journal
-from .jax_import import after_jax_import
+from .imports import after_import
 from .reuse import reuse_compilations
 
 
 def prepare_jax() -> None:
-    after_jax_import(_prepare)
+    after_import("jax", _prepare)
 
 
 def _prepare(jax: Any) -> None:

@@ -9,7 +9,7 @@ import sys
 from collections import deque
 from collections.abc import Mapping, MutableMapping
 from types import FrameType
-from typing import Any
+from typing import Any, Dict, Tuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from .snapshot import attribute_names, is_function, is_plain_data, snapshot_of
 from .values import values_of
 
 # By the identity of the object that goes. It is held too, so that its identity is not reused.
-Swaps = dict[int, tuple[Any, Any]]
+Swaps = Dict[int, Tuple[Any, Any]]
 
 _NARROW = {
     **dict.fromkeys(("float16", "bfloat16", "float32"), "float64"),

@@ -6,19 +6,20 @@ import contextlib
 import inspect
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Tuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from .progress import Variation
+from .versions import is_jax_array, is_typed_key
 
 _MAX_ARGUMENT_CHANGES = 16
 # Its square overflows float16, and a sum of a hundred does not.
 _LARGE_HALF = 500
 
-Varied = tuple[str, Variation, "Call"]
+Varied = Tuple[str, Variation, "Call"]
 
 
 class Call(NamedTuple):
@@ -121,7 +122,7 @@ def gradient_of(function: Any, call: Call) -> Callable[[], Any]:
         return sum(
             jnp.sum(output * generator.uniform(0.5, 1.5, output.shape))
             for output in outputs
-            if isinstance(output, jax.Array) and is_float(output)
+            if is_jax_array(jax, output) and is_float(output)
         )
 
     return lambda: jax.grad(total)(floats)
@@ -130,7 +131,7 @@ def gradient_of(function: Any, call: Call) -> Callable[[], Any]:
 def _with_value(generator: Any, array: Any) -> Any:
     if not isinstance(array, jax.core.Tracer):
         return array.copy()
-    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+    if is_typed_key(jax, array):
         return jax.random.split(jax.random.key(0), array.shape)
     # Positive floats are valid for most functions, and so is 1 as a count, a step or an index.
     numbers = (
@@ -179,7 +180,7 @@ def _floats_as(dtype: str, array: Any) -> Any:
 
 def _like(array: Any, values: Any) -> Any:
     converted = np.asarray(values).astype(array.dtype)
-    return jnp.asarray(converted) if isinstance(array, jax.Array) else converted
+    return jnp.asarray(converted) if is_jax_array(jax, array) else converted
 
 
 def _argument_changes(

@@ -36,9 +36,7 @@ _earlier: dict[object, set[object]] = {}
 
 
 def listen() -> None:
-    import jax.monitoring
-
-    jax.monitoring.register_event_duration_secs_listener(_hear)
+    journal.listen_to_durations(_hear)
 
 
 def report() -> list[dict[str, Any]]:

@@ -10,6 +10,7 @@ import sys
 from typing import Any
 
 from ..snapshot import is_train_state
+from ..versions import cache
 from . import callees
 
 _PLAIN = {bool: "bool", int: "int", float: "float", type(None): "none", str: "text"}
@@ -154,7 +155,7 @@ def _tree(value: Any, found: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-@functools.cache
+@cache
 def _name_of(dtype: Any) -> str:
     return str(dtype)
 

@@ -15,7 +15,8 @@ from time import perf_counter, process_time, sleep
 from typing import Any
 
 from .. import journal
-from ..jax_import import after_jax_import
+from ..imports import after_import
+from ..versions import cache
 from . import compilations, looks
 from .overhead import Overhead, unnoticed
 from .stacks import Stack, stack_of
@@ -30,14 +31,14 @@ _writing = threading.Lock()
 _is_over = threading.Event()
 
 
-@functools.cache
+@cache
 def start() -> None:
     """A thread samples, since a timer's signal would reach the project and what it starts."""
     finish = functools.partial(_finish, os.getpid())
     atexit.register(finish)
-    after_jax_import(lambda _: compilations.listen())
+    after_import("jax", lambda _: compilations.listen())
     # Registered after JAX's own clean-up, and so run before it.
-    after_jax_import(lambda _: atexit.register(finish))
+    after_import("jax", lambda _: atexit.register(finish))
     _thread.start_new_thread(_sample, (threading.main_thread().ident or 0,))
 
 

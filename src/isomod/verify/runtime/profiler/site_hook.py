@@ -5,9 +5,11 @@ import importlib.util
 import sys
 from pathlib import Path
 
+from .. import failures
 from . import meter
 
 meter.start()
+failures.watch()
 
 # The environment may have a `sitecustomize` of its own, which that of the run now hides.
 _others = [folder for folder in sys.path if Path(folder) != Path(__file__).parents[2]]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from types import FrameType
-from typing import NamedTuple
+from typing import NamedTuple, Tuple
 
 from .. import journal
+from ..versions import cache
 
-Line = tuple[str, int]
+Line = Tuple[str, int]
 
 _TRACES = frozenset({"trace_to_jaxpr", "trace_to_jaxpr_dynamic", "trace_to_jaxpr_dynamic2"})
 # Both lowering and XLA's own work lie under these.
@@ -49,10 +49,10 @@ def stack_of(frame: FrameType | None) -> Stack:
     return Stack(tuple(reversed(lines)), len(lines) - traced, _ACTIVITIES[activity])
 
 
-is_own = functools.cache(journal.is_own)
+is_own = cache(journal.is_own)
 
 
-@functools.cache
+@cache
 def _activity_of(file: str, function: str) -> int:
     if file.startswith("<frozen importlib") or function == "_init_backend":
         return _ACTIVITIES.index("import")

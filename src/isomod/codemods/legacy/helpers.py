@@ -1,45 +1,16 @@
-"""Writes `device_put_replicated` and `device_put_sharded` into the module that uses them."""
+"""Writes a short function into the module that used the library's own."""
 
 import ast
+import re
 
 from isomod.analysis.model.module import Module
 from isomod.codemods.editing import layout, style
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.editing.imports import existing_spelling
 from isomod.codemods.editing.names import Names
-from isomod.matchers.legacy.sites import Use, legacy_sites
-
-# Stacking keeps weak types, which `make_array_from_single_device_arrays` drops. The rows meet on
-# one device first, because `stack` refuses arrays that are committed to different ones.
-_PLACEMENT = """\
-    mesh = {jax}.sharding.Mesh(devices, ("devices",))
-    sharding = {jax}.NamedSharding(mesh, {jax}.P("devices"))
-"""
-_HELPERS = {
-    "jax.device_put_replicated": '''\
-def {name}(x, devices):
-    """Copies each leaf to every device, along a new leading axis."""
-{imports}{placement}
-    def put(leaf):
-        rows = [{jax}.device_put(leaf, devices[0])] * len(devices)
-        return {jax}.device_put({jnp}.stack(rows), sharding)
-
-    return {jax}.tree.map(put, x)
-''',
-    "jax.device_put_sharded": '''\
-def {name}(shards, devices):
-    """Stacks the shards along a new leading axis, one row per device."""
-{imports}    if len(shards) != len(devices):
-        raise ValueError("there must be one shard for each device")
-{placement}
-    def put(*leaves):
-        rows = {jax}.device_put(leaves, devices[0])
-        return {jax}.device_put({jnp}.stack(rows), sharding)
-
-    return {jax}.tree.map(put, *shards)
-''',
-}
-_LOCALS = {"x", "shards", "devices", "mesh", "sharding", "put", "leaf", "leaves", "rows"}
+from isomod.codemods.legacy.successors import definitions
+from isomod.matchers.legacy.sites import legacy_sites
+from isomod.matchers.legacy.uses import Use
 
 
 def helper_name(editor: Editor, use: Use) -> str:
@@ -62,13 +33,21 @@ def helper_name(editor: Editor, use: Use) -> str:
 
 
 def _helper(module: Module, api: str, name: str, above: ast.stmt) -> str:
-    jax, imports = existing_spelling(module, "jax", above), ""
-    jnp = existing_spelling(module, "jax.numpy", above)
-    if jax is None or jnp is None or {jax, jnp} & _LOCALS:
+    """The helpers for `device_put` stack, which keeps weak types, and do so on one device."""
+    word = api.rpartition(".")[2]
+    code, imports = definitions("helpers")[word].replace(word, name, 1), ""
+    jax, jnp = (existing_spelling(module, found, above) for found in ("jax", "jax.numpy"))
+    if "jax." not in code:
+        # `zip = safe_zip` is a common line.
+        is_hidden = "builtins." in code and "zip" in module.scopes.top.bindings
+        code = code if is_hidden else code.replace("builtins.", "")
+        imports = "    import builtins\n\n" * is_hidden
+    elif jax is None or jnp is None or {jax, jnp} & set(re.findall(r"\w+", code)) - {"jax", "jnp"}:
         # The module may import JAX late on purpose.
-        jax, jnp, imports = "jax", "jax.numpy", "    import jax\n\n"
-    placement = _PLACEMENT.format(jax=jax)
-    code = _HELPERS[api].format(name=name, jax=jax, jnp=jnp, imports=imports, placement=placement)
+        code, imports = code.replace("jnp.", "jax.numpy."), "    import jax\n\n"
+    else:
+        code = re.sub(r"\b(jax|jnp)\.", lambda found: f"{jax if found[1] == 'jax' else jnp}.", code)
+    code = re.sub(r'\A.*\n(    """.*\n)?', lambda head: head[0] + imports, code)
     return style.indented_like(module, code)
 
 

@@ -12,11 +12,12 @@ from isomod.codemods.editing.imports import adjacent_imports
 from isomod.codemods.editing.unused_imports import line_removal, without_names
 from isomod.matchers.legacy.references import Import, full_name, is_needed_by_name
 from isomod.matchers.legacy.sites import Imported, outdated_import
+from isomod.matchers.legacy.stack import target_of
 from isomod.matchers.legacy.table import Change
 from isomod.rewrite import Declined
 
 # After these, the uses read as they did. After the others, they must be edited too.
-_SAME_USES = (Change.RENAME, Change.TYPE, Change.BACKEND, Change.SUBMODULE)
+_SAME_USES = (Change.RENAME, Change.TYPE, Change.ARRAY_TYPE, Change.BACKEND, Change.SUBMODULE)
 _NEW_CALLS = (Change.SHARD_MAP, Change.PJIT)
 
 
@@ -35,8 +36,9 @@ class ImportPlan:
         is_dotted = imported_name(self._module, found.alias) != full_name(self._module, found.alias)
         return (
             not is_dotted
+            and all("." in name and not name.startswith("builtins.") for name in found.api.use)
             and found.api.change in (*_SAME_USES, *_NEW_CALLS)
-            and bool(found.api.replacements(self._module.codebase.target_jax))
+            and bool(found.api.replacements(target_of(self._module.codebase)))
         )
 
     def redirect(self, found: Imported) -> None:
@@ -61,10 +63,9 @@ class ImportPlan:
         self._leaving.append(alias)
         if imported_name(module, alias) == full_name(module, alias):
             self._require_all_uses_in_sight(found)
-        elif alias.name.startswith("jax.") and self._is_only_import_of_jax():
-            self._editor.add_import("import jax", self._statement, beside=self._statement)
-        elif not alias.name.startswith("jax."):
-            raise Declined("the statement also binds the package's own name")
+        elif not self._is_provided(package := alias.name.partition(".")[0], [package]):
+            beside = self._statement if package == "jax" else None
+            self._editor.add_import(f"import {package}", self._statement, beside=beside)
 
     def apply(self) -> None:
         statement, arriving = self._statement, self._arriving
@@ -129,7 +130,7 @@ class ImportPlan:
         if api is None:
             return [imported_name(module, alias)]
         member = dotted.removeprefix(api.name)
-        return [found + member for found in api.replacements(module.codebase.target_jax)]
+        return [found + member for found in api.replacements(target_of(module.codebase))]
 
     def _scope(self, name: str) -> Scope:
         scope = self._module.scope(self._statement)
@@ -172,9 +173,6 @@ class ImportPlan:
             if bound_name(alias) == name and not outdated_import(module, alias)
         ]
         return bool(others) and all(imported_name(module, a) in successors for a in others)
-
-    def _is_only_import_of_jax(self) -> bool:
-        return not self._is_provided("jax", ["jax"])
 
     def _join_neighbour(self, package: str, text: str) -> bool:
         """Adds a name to a one-line import of the same module that no other fix will edit."""

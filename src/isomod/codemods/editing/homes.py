@@ -1,8 +1,8 @@
-"""Chooses the folder that holds the helper, among those that a module provably can import from."""
+"""Chooses the folder for a new file, among those that a module provably can import from."""
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +10,6 @@ from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import imported_name
 from isomod.analysis.model.syntax import is_docstring, is_main_guard
-from isomod.matchers.sharding.pmap_sites import pmap_sites, why_deliberate
-
-FILE_NAME = "shard_rows.py"
 
 
 @dataclass(frozen=True)
@@ -24,31 +21,25 @@ class Home:
     neighbour: Module
 
 
-@remembered
-def shared_home(module: Module) -> Home | None:
-    """None where the helper belongs in the module itself. A notebook is often run on its own."""
+def shared_home(
+    module: Module, file_name: str, users: Sequence[Module], *, may_stand_alone: bool = False
+) -> Home | None:
+    """None where the helper belongs in the module itself. A notebook is often run on its own.
+
+    A lone script gets no file beside it, unless that `may_stand_alone`.
+    """
     if module.source.notebook:
         return None
     codebase, choices = module.codebase, []
     for folder, prefix in sorted(_routes(module).items()):
-        path, dotted = folder / FILE_NAME, prefix + Path(FILE_NAME).stem
+        path, dotted = folder / file_name, prefix + Path(file_name).stem
         if codebase.exists(path):
             return Home(path, dotted, module)
-        users = [other for other in _modules_with_sites(codebase) if folder in _routes(other)]
-        residents = [other for other in users if other.path.is_relative_to(folder)]
-        if residents and (len(users) > 1 or _is_package(codebase, folder)):
-            choices.append((len(users), Home(path, dotted, residents[0])))
+        near = [other for other in users if not other.source.notebook and folder in _routes(other)]
+        residents = [other for other in near if other.path.is_relative_to(folder)]
+        if residents and (len(near) > 1 or may_stand_alone or _is_package(codebase, folder)):
+            choices.append((len(near), Home(path, dotted, residents[0])))
     return max(choices, key=lambda choice: choice[0])[1] if choices else None
-
-
-@remembered
-def _modules_with_sites(codebase: Codebase) -> list[Module]:
-    return [
-        module
-        for module in codebase.modules_matching("pmap")
-        if not module.source.notebook
-        and any(not why_deliberate(site) for site in pmap_sites(module))
-    ]
 
 
 @remembered

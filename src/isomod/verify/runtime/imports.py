@@ -1,4 +1,4 @@
-"""Acts as soon as the project has imported JAX, and never sooner."""
+"""Acts as soon as the project has imported a module, and never sooner."""
 
 from __future__ import annotations
 
@@ -7,27 +7,29 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-_waiting: list[Callable[[Any], object]] = []
+_waiting: dict[str, list[Callable[[Any], object]]] = {}
 
 
-def after_jax_import(action: Callable[[Any], object]) -> None:
-    if "jax" in sys.modules:
-        action(sys.modules["jax"])
+def after_import(name: str, action: Callable[[Any], object]) -> None:
+    if name in sys.modules:
+        action(sys.modules[name])
         return
     if not _waiting:
         sys.meta_path.insert(0, _Finder())
-    _waiting.append(action)
+    _waiting.setdefault(name, []).append(action)
 
 
 class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        spec: Any = importlib.machinery.PathFinder.find_spec(name) if name == "jax" else None
+        if name not in _waiting:
+            return None
+        spec: Any = importlib.machinery.PathFinder.find_spec(name, path)
         if spec is not None:
             load = spec.loader.exec_module
 
             def load_and_act(module: Any) -> None:
                 load(module)
-                for action in _waiting:
+                for action in _waiting[name]:
                     action(module)
 
             spec.loader.exec_module = load_and_act
