@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from isomod.analysis.model.codebase import Codebase
-from isomod.matchers.legacy.stack import target_of, version_text
+from isomod.matchers.legacy.stack import Stack, target_of, version_text
 from isomod.matchers.legacy.table import Api
 from isomod.project.environment import LIBRARIES, Version, parse_version
 from isomod.project.patch import display_path
@@ -25,14 +25,16 @@ def _outgrown_pins(codebase: Codebase, replaced: Sequence[Api]) -> Iterator[str]
     target = target_of(codebase)
     for name in ("jax", "jaxlib", *LIBRARIES):
         library = "jax" if name == "jaxlib" else name
-        is_known = library == "jax" or library in dict(target.known)
         known = (a.since or a.deprecated or a.removed for a in replaced if a.library == library)
         needed = min(max(filter(None, known), default=(0, 0, 0)), target[library])
-        for pin in pins(codebase.root, name) if is_known and name != "python" else ():
+        # JAX has its own demands on NumPy and SciPy.
+        floor = Stack(target.jax)[library] if name in ("numpy", "scipy") else (0, 0, 0)
+        is_bound = any(needed) or any(floor) or library == "jax"
+        for pin in pins(codebase.root, name) if is_bound and name != "python" else ():
             admits_target = version_text(target[library]) in pin.allowed
             if not pin.is_locked and (not admits_target or _lowest(pin) < needed):
-                # Only the target is known to work where no rewrite says what it needs.
-                least = needed if any(needed) and not pin.is_exact else target[library]
+                least = max(needed, floor)
+                least = least if any(least) and not pin.is_exact else target[library]
                 bound = f"{'==' if pin.is_exact else '>='}{version_text(least)}"
                 yield (
                     f"{display_path(pin.path)}:{pin.line} asks for `{name}{pin.written}`, which "

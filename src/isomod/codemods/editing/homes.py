@@ -58,6 +58,8 @@ def _routes(module: Module) -> dict[Path, str]:
             routes[top] = f"{top.name}." if is_absolute else "." * depth
     elif folder not in routes and _has_own_folder_on_path(module):
         routes[folder] = ""
+    elif folder not in routes and _is_imported_by_folder(module):
+        routes[folder] = f"{folder.name}."
     return {
         found: prefix
         for found, prefix in routes.items()
@@ -96,6 +98,15 @@ def _has_own_folder_on_path(module: Module) -> bool:
         return False
     is_at_root = module.path.parent == module.codebase.root
     return is_at_root or _is_script(module) or _is_sibling_import(module)
+
+
+def _is_imported_by_folder(module: Module) -> bool:
+    """As `from folder import module`, with no `__init__.py` there, and in no other way."""
+    folder, stem = module.path.parent, re.escape(module.path.stem)
+    pattern = rf"(?m)^from {re.escape(folder.name)} import {stem}\b"
+    is_imported = bool(module.codebase.files_matching(pattern))
+    is_otherwise = _is_script(module) or _is_sibling_import(module)
+    return is_imported and folder.parent == module.codebase.root and not is_otherwise
 
 
 def _is_script(module: Module) -> bool:

@@ -114,7 +114,7 @@ class Snapshot:
             kind = f"JAX {value.dtype}"
             with jax.ensure_compile_time_eval():
                 value = jax.random.key_data(value)
-        if not value.is_fully_addressable:
+        if not getattr(value, "is_fully_addressable", True):
             value = value.addressable_data(0)
         return self._array_leaf(kind, np.array(value))
 
@@ -209,4 +209,4 @@ def _key_text(key: Any) -> str:
 
 
 def _digest(content: bytes | memoryview) -> str:
-    return hashlib.sha1(content, usedforsecurity=False).hexdigest()[:16]
+    return hashlib.sha256(content).hexdigest()[:16]

@@ -17,6 +17,7 @@ from . import journal
 from .progress import current_episode, next_run, untimed
 from .snapshot import attribute_names, is_function, is_plain_data, snapshot_of
 from .values import values_of
+from .versions import device_count
 
 # By the identity of the object that goes. It is held too, so that its identity is not reused.
 Swaps = Dict[int, Tuple[Any, Any]]
@@ -105,5 +106,5 @@ def _as_recorded(value: Any, leaf: dict[str, Any], recorded: dict[str, Any]) -> 
     if value.weak_type:
         # Only a Python number can be made weakly typed with the public API.
         return value if numbers.ndim else jax.numpy.asarray(numbers.item())
-    is_placed = len(value.sharding.device_set) > 1
+    is_placed = hasattr(value, "sharding") and device_count(value) > 1
     return jax.device_put(numbers.astype(value.dtype), value.sharding if is_placed else None)

@@ -27,7 +27,7 @@ class _Tally:
 
     def add(self, path: str, leaf: dict[str, Any]) -> None:
         name = f"{path} of {leaf['dtype']}{leaf['shape']}" if "sums" in leaf else path
-        digest = self.digests.setdefault(name, hashlib.sha1(usedforsecurity=False))
+        digest = self.digests.setdefault(name, hashlib.sha256())
         digest.update((leaf.get("digest") or leaf["text"]).encode())
         if "sums" in leaf:
             self.leaves[name] = {
