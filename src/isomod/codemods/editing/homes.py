@@ -105,7 +105,7 @@ def _is_imported_by_folder(module: Module) -> bool:
     folder, stem = module.path.parent, re.escape(module.path.stem)
     pattern = rf"(?m)^from {re.escape(folder.name)} import {stem}\b"
     is_imported = bool(module.codebase.files_matching(pattern))
-    is_otherwise = _is_script(module) or _is_sibling_import(module)
+    is_otherwise = any(map(is_main_guard, module.tree.body)) or _is_sibling_import(module)
     return is_imported and folder.parent == module.codebase.root and not is_otherwise
 
 
