@@ -85,8 +85,8 @@ def fix(
     """
     # Imported here, so that `check` loads neither LibCST nor NumPy.
     from isomod.engine.cuda_fixing import CppFixer
-    from isomod.engine.fixing import Fixer
     from isomod.engine.outcomes import Outcomes
+    from isomod.engine.upgrade_rounds import UpgradingFixer
     from isomod.project.scratch import scratch_folder
 
     settings = settings or load_settings(*paths[:1])
@@ -102,10 +102,11 @@ def fix(
     with scratch_folder() as folder:
         runs = Outcomes(settings.run, progress or _quiet)
         shared = scope, folder, progress or _quiet, confirm, runs
-        fixers: list[Fixer | CppFixer] = [Fixer(project, *shared) for project in projects.python]
+        fixers: list[UpgradingFixer | CppFixer] = []
+        fixers += [UpgradingFixer(project, *shared) for project in projects.python]
         fixers += [CppFixer(project, *shared) for project in projects.cuda]
         for fixer in fixers:
-            fixer.run(rules if isinstance(fixer, Fixer) else cuda_rules)
+            fixer.run(rules if isinstance(fixer, UpgradingFixer) else cuda_rules)
             findings += fixer.findings
             errors += fixer.errors
             changes += fixer.changes

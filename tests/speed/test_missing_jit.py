@@ -110,7 +110,36 @@ STEPS = """
             return jnp.tanh(self.stiffness @ x) - jnp.sin(x)
 
 
+    class Kernel:
+        def __init__(self, width):
+            self.width = width
+
+        def gram(self, x):
+            return jnp.exp(-self.distance(x, x) / self.width) + 1.0
+
+        def distance(self, x, y):
+            return jnp.sum((x[:, None] - y[None]) ** 2, -1)
+
+
+    class Cooling(Kernel):
+        def heat(self, x):
+            return jnp.exp(-self.distance(x, x) / self.warmth) + 1.0
+
+
+    class Table:
+        def __init__(self):
+            self.q = jnp.zeros((3, 2))
+
+        def learn(self, s, reward):
+            target = reward + 0.9 * jnp.max(self.q[s])
+            self.q = self.q.at[s, 0].add(0.5 * (target - self.q[s, 0]))
+
+
     if __name__ == "__main__":
+        kernel, cooling, table = Kernel(2.0), Cooling(1.0), Table()
+        for i in range(6):
+            cooling.warmth = 1.0 + i
+            kernel.gram(table.q), cooling.heat(table.q), table.learn(i % 3, 0.5 * i)
         w, x = jnp.ones(3), np.linspace(0, 1, 24, dtype="float32").reshape(8, 3)
         train(w, x, Settings(), np.random.default_rng(0))
         for i in range(6):
@@ -232,13 +261,36 @@ def test_a_field_becomes_an_argument_and_so_may_still_change(steps):
     steps.assert_same("missing-jit", "Spring", stiffened)
 
 
+def test_a_method_that_calls_another_is_compiled_for_each_object(steps):
+    assert 'static_argnames="self")\n    def gram' in steps.after("missing-jit", "Kernel")
+    steps.assert_same("missing-jit", "Kernel", lambda m: [m.Kernel(n).gram(X) for n in (1.0, 3.0)])
+
+
+def test_an_object_whose_field_changes_is_never_static(steps):
+    assert not steps.sites["missing-jit", "Cooling"].forms
+
+
+def test_a_step_may_end_by_storing_a_field(steps):
+    def learnt(module):
+        table = module.Table()
+        table.learn(1, 2.0), table.learn(1, 3.0)
+        return table.q
+
+    assert "self.q = _learn_core(" in steps.after("missing-jit", "Table")
+    steps.assert_same("missing-jit", "Table", learnt)
+
+
 def test_a_global_that_changes_is_not_frozen(steps):
     assert "`RATES`, which may change" in steps.sites["missing-jit", "annealed"].declined
 
 
 @pytest.mark.parametrize("home", ["chatty", "branching", "reordered", "unrolled"])
 def test_what_jit_would_change_is_left(steps, home):
-    assert ("missing-jit", home) not in steps.sites
+    assert not getattr(steps.sites.get(("missing-jit", home)), "forms", None)
+
+
+def test_a_function_that_cannot_be_compiled_is_reported_with_the_reason(steps):
+    assert "Python needs the value" in steps.sites["missing-jit", "branching"].declined
 
 
 def test_a_host_draw_is_still_made_on_each_call(steps):

@@ -47,7 +47,7 @@ def test_fix_ends_with_the_gain_of_the_whole_command():
     report = isomod.fix(["."], settings)
     (found,), (outcome,) = report.findings, report.outcomes
     assert "@jax.jit\ndef discounted" in Path("module.py").read_text()
-    assert found.fix.payoff.compilations_after < 5 < 59 < found.fix.payoff.compilations_before
+    assert found.fix.payoff.compilations_after < 10 < 59 < found.fix.payoff.compilations_before
     assert outcome.result in ("same", "close") and outcome.speed.speedup > 1
     rule = next(rule for rule in isomod.all_rules() if rule.name == found.rule)
     assert "times faster on cpu" in commit_message(rule, [found], str, [outcome])

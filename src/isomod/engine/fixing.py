@@ -2,38 +2,29 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
-
-from msgspec import structs
 
 from isomod.analysis.model.codebase import Codebase
 from isomod.analysis.observed.moving import moved_facts
-from isomod.analysis.observed.records import Faults, Measurement, Observation
+from isomod.analysis.observed.records import Measurement, Observation
 from isomod.codemods.editing.render import render
-from isomod.engine import upgrading
 from isomod.engine.checking import finding, matches
 from isomod.engine.citations import in_cells
 from isomod.engine.commands import launcher_of, settle_target
 from isomod.engine.forms import innermost_first, is_for_speed
 from isomod.engine.memory import Memory, circumstances
-from isomod.engine.old_environment import beside_the_old
 from isomod.engine.payoff import Stopwatch
 from isomod.engine.proposals import Proposal, forms_of
 from isomod.engine.rounds import BatchVerifier, Rounds
 from isomod.engine.rules import FOR_SPEED, Rule, codemod_of, rule_named, stage_of
-from isomod.engine.upgrade_notices import notices_of
 from isomod.engine.verdicts import RememberingVerifier
 from isomod.engine.whole_runs import Launcher, contents_of
 from isomod.matchers import Match
-from isomod.matchers.legacy.names_used import names_used
-from isomod.matchers.legacy.stack import target_of
-from isomod.matchers.legacy.table import Api
-from isomod.project.environment import environment_of, parse_version
+from isomod.project.environment import environment_of
 from isomod.project.environment_managers import default_environments
 from isomod.project.revision import Revision
 from isomod.project.source import Source
-from isomod.results import FileError, Finding, Outcome, Payoff, Verification
+from isomod.results import FileError, Finding, Payoff, Verification
 from isomod.rewrite import Declined, Rewrite
 from isomod.verify.interpreter import Interpreter, describe_interpreter, find_interpreter
 from isomod.verify.outcome.finished import Mode
@@ -48,7 +39,6 @@ _MAGNIFIED_ERROR = 1e-3
 
 class Fixer(Rounds[Codebase, Match[object], Rewrite]):
     _has_virtual_devices = False
-    _own_commands: Sequence[str] = ()
 
     def run(self, rules: Sequence[Rule]) -> None:
         settings, root = self._settings, self._original.root
@@ -56,72 +46,13 @@ class Fixer(Rounds[Codebase, Match[object], Rewrite]):
         # What was asked for and is absent is an error even if nothing needs to run.
         if settings.python or settings.before_python or settings.device or is_in_doubt:
             settle_target(self._original, self._interpreters[0])
-        if any(rule.name == upgrading.RULE for rule in rules):
-            self._look_up_names()
+        self._prepare(rules)
         if settings.run and any(rule.category in FOR_SPEED for rule in rules):
             self._current = self._current.observed(list(map(self._observation, settings.run)))
         super().run(rules)
-        self.notices += notices_of(self._original, self._replaced_apis())
 
-    def _look_up_names(self, *, has_failed: bool = False) -> None:
-        project = self._current
-        names = set() if project.faults.asked else names_used(project)
-        if names and (has_failed or upgrading.is_worth_asking(project, names)):
-            if parse_version(self._interpreters[0].jax_version) == project.target_jax:
-                self._progress("looking up the libraries' names")
-                python = self._interpreters[0]
-                runner = Runner(project, RunEnvironment(python, python, False), self._folder)
-                self._current = project.with_faults(Faults(frozenset(names), runner.missing(names)))
-
-    def _propose_after_a_run(self, rules: Sequence[Rule]) -> list[list[Proposal[Rewrite]]]:
-        if all(rule.name != upgrading.RULE for rule in rules) or self._current.faults.failures:
-            return []
-        commands = self._settings.run or self._own_check()
-        runs = (self._measure(command, Revision(), Mode.PLAIN) for command in commands)
-        if not (failures := tuple(failure for run in runs if run for failure in run.failures)):
-            return []
-        self._look_up_names(has_failed=True)
-        faults = structs.replace(self._current.faults, failures=failures)
-        self._current = self._current.with_faults(faults)
-        return self._propose(rules)
-
-    def _own_check(self) -> list[str]:
-        """Only once a rewrite has mended something, and only in the target itself."""
-        if not self._own_commands and self._replaced_apis():
-            python, changed = self._interpreters[0], list(self._revision.sources)
-            is_target = parse_version(python.jax_version) == self._current.target_jax
-            command = upgrading.own_check(self._current, changed, has_pytest=python.has_pytest)
-            if command and is_target:
-                self._own_commands = [command]
-                self._outcomes.add_command(command, self.launcher())
-        return list(self._own_commands)
-
-    def _replaced_apis(self) -> list[Api]:
-        """Those that the target no longer has."""
-        if not any(f.rule == upgrading.RULE and f.fix and f.fix.accepted for f in self._settled):
-            return []
-        target = target_of(self._original)
-        apis = (api for site in upgrading.sites_of(self._original) for api in site.apis)
-        return [api for api in apis if api.is_removed(target) and api.replacements(target)]
-
-    def completed(self, outcome: Outcome) -> Outcome:
-        command, runs, accepted = outcome.command, self._outcomes.runs, self._outcomes.accepted
-        python, old = self._interpreters
-        last = self._measure(command, Revision(), Mode.PLAIN) if outcome.error_after else None
-        if last and last.failures:
-            passed: frozenset[str] = frozenset()
-            has_doubts = any(f.test and f.error.startswith("Assert") for f in last.failures)
-            if has_doubts and self._replaced_apis():
-                again = runs.measurement(self._launcher_in(python, True), command, accepted)
-                passed = again.passed_tests if again else passed
-            outcome = replace(
-                outcome, blockers=upgrading.blockers(self._current, last.failures, passed)
-            )
-        if old is None:
-            return outcome
-        has_old_keys = parse_version(old.jax_version) < (0, 5, 0)
-        sides = self._launcher_in(old, False), self._launcher_in(python, has_old_keys)
-        return beside_the_old(outcome, runs, sides, accepted, old.jax_version)
+    def _prepare(self, rules: Sequence[Rule]) -> None:
+        """Called once the target is settled, and before anything has run."""
 
     def _observation(self, command: str) -> Observation:
         launcher = self._launcher_in(self._interpreters[0], False, self._current)

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from isomod.analysis.model.codebase import Codebase
@@ -56,9 +56,12 @@ def _holds_tests(module: Module) -> bool:
 
 
 def blockers(
-    codebase: Codebase, failures: Sequence[Failure], mended_by_old_keys: frozenset[str]
+    codebase: Codebase, failures: Sequence[Failure], declined: Mapping[str, str | None]
 ) -> tuple[Blocker, ...]:
-    """One for each line and kind of error. What keeps tests from starting comes first."""
+    """One for each line and kind of error. What keeps tests from starting comes first.
+
+    `declined` says, by a finding's message, why it has no fix.
+    """
     groups: dict[object, list[Failure]] = {}
     for failure in sorted(failures, key=lambda failure: failure.test is not None):
         groups.setdefault((failure.line, failure.error.partition(":")[0]), []).append(failure)
@@ -67,15 +70,17 @@ def blockers(
             path=first.line.path if first.line else None,
             line=first.line.number if first.line else None,
             error=" ".join(first.error.split("\n\n")[0].split())[:_LONGEST_ERROR],
-            advice=next(_advice(codebase, first, mended_by_old_keys), None),
+            advice=next(_advice(codebase, first, declined), None),
             tests=len({failure.test for failure in (first, *others)} - {None}),
         )
         for first, *others in list(groups.values())[:_MOST_BLOCKERS]
     )
 
 
-def _advice(codebase: Codebase, failure: Failure, by_old_keys: frozenset[str]) -> Iterator[str]:
-    if failure.test in by_old_keys:
+def _advice(
+    codebase: Codebase, failure: Failure, declined: Mapping[str, str | None]
+) -> Iterator[str]:
+    if failure.test in codebase.faults.need_old_keys:
         yield "its seeded numbers have changed; it passes with `JAX_THREEFRY_PARTITIONABLE=0`"
     if failure.line and (module := codebase.readable(failure.line.path)):
         for site in legacy_sites(module):
@@ -83,6 +88,7 @@ def _advice(codebase: Codebase, failure: Failure, by_old_keys: frozenset[str]) -
             is_simple = not hasattr(statement, "body")
             lines = lines_of(module, statement) if is_simple else [site.node.lineno]
             if failure.line.number in lines:
-                yield site.message
+                reason = declined.get(site.message)
+                yield site.message + (f" (not done for you, as {reason})" if reason else "")
     if (package := missing_module(failure.error)) and "." not in package:
-        yield f"install `{package}`, or pass `--stub-import {package}`"
+        yield f"install what provides `{package}`, or pass `--stub-import {package}`"

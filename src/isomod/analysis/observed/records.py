@@ -149,6 +149,7 @@ class Failure(Struct, frozen=True):
     line: Line | None = None
     end: tuple[int, int] | None = None
     test: str | None = None
+    outermost: Line | None = None
 
 
 class Faults(Struct, frozen=True):
@@ -157,6 +158,8 @@ class Faults(Struct, frozen=True):
     asked: frozenset[str] = frozenset()
     missing: dict[str, str] = {}
     failures: tuple[Failure, ...] = ()
+    # The failing tests that pass with the random numbers of JAX 0.4.
+    need_old_keys: frozenset[str] = frozenset()
 
 
 class Measurement(Struct, frozen=True, kw_only=True):

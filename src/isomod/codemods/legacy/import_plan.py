@@ -14,7 +14,7 @@ from isomod.matchers.legacy.references import Import, full_name, is_needed_by_na
 from isomod.matchers.legacy.sites import Imported, outdated_import
 from isomod.matchers.legacy.stack import target_of
 from isomod.matchers.legacy.table import Change
-from isomod.rewrite import Declined
+from isomod.rewrite import Declined, Span
 
 # After these, the uses read as they did. After the others, they must be edited too.
 _SAME_USES = (Change.RENAME, Change.TYPE, Change.ARRAY_TYPE, Change.BACKEND, Change.SUBMODULE)
@@ -116,6 +116,10 @@ class ImportPlan:
         if may_be_emptied:
             self._editor.splice(span.start, span.end, "pass", support=True)
         elif lines := line_removal(module, statement):
+            # An import that takes its place keeps the blank lines around it.
+            if any(lines.start < edit.span.start < lines.end for edit in self._editor.edits):
+                first, last = statement.lineno, layout.last_line(statement)
+                lines = Span(module.path, *map(module.source.line_start, (first, last + 1)))
             self._editor.splice(lines.start, lines.end, "", support=True)
         else:
             # A comment after the statement stays behind.

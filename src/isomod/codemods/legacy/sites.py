@@ -7,6 +7,7 @@ from isomod.codemods.editing.editor import Editor
 from isomod.codemods.legacy import calls, dead_statements, helpers, indexed_updates, templates
 from isomod.codemods.legacy.annotations import adapt_type_test, require_only_a_type
 from isomod.codemods.legacy.import_plan import ImportPlan
+from isomod.codemods.legacy.old_keys import keep_old_keys
 from isomod.codemods.legacy.shared_modules import successor_name
 from isomod.codemods.legacy.spelling import spell, spell_replacement
 from isomod.matchers.legacy.sites import Site, has_replacement, indexer_of
@@ -33,7 +34,6 @@ def modernise(site: Site, editor: Editor) -> None:
             else:
                 plan.drop(found)
                 respelled += found.uses
-        plan.apply()
     for use in site.uses:
         _adapt(editor, use)
     updates = [use for use in respelled if use.api.change is Change.INDEXED_UPDATE]
@@ -48,6 +48,8 @@ def modernise(site: Site, editor: Editor) -> None:
     for use in respelled:
         if use.node not in done and not use.quoted and isinstance(use.node, ast.expr):
             _respell(editor, use, use.node)
+    if site.imports:
+        plan.apply()
 
 
 def _adapt(editor: Editor, use: Use) -> None:
@@ -78,6 +80,8 @@ def _respell(editor: Editor, use: Use, node: ast.expr) -> None:
         dead_statements.delete(editor, use)
     elif use.api.change is Change.IS_LEAF:
         calls.hand_none_through(editor, node)
+    elif use.api.change is Change.OLD_KEYS:
+        keep_old_keys(editor)
     elif use.api.change is Change.IMPORT:
         editor.add_import(f"import {use.api.use[0]}", node)
     elif use.api.change is Change.AXIS_FRAME:

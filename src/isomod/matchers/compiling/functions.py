@@ -65,7 +65,9 @@ def _argument(function: Function, parameter: ast.arg) -> Argument:
     argument = argument_for(module, [parameter], varies=varies)
     if parameter is not function.receiver or argument.symbol:
         return argument
-    seen = held_by(module, parameter)
+    seen, uses = held_by(module, parameter), map(module.parent, reads)
+    if not any(getattr(module.parent(use or parameter), "func", None) is use for use in uses):
+        raise LookAlike("its fields are better passed one by one, since they may then change")
     if not seen or any(held.libraries for held in seen):
         raise LookAlike("its object is not known to suit `jit`")
     if not all(held.is_frozen or held.equals_only_itself for held in seen):

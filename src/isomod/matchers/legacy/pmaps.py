@@ -46,6 +46,9 @@ def _rows_in(module: Module, node: ast.expr, hops: int) -> Iterator[ast.Subscrip
             if calls and all(_pmap_behind(module, getattr(c, "func", node)) for c in calls):
                 is_whole = all(isinstance(getattr(c, "args", None), list) for c in calls)
                 yield from [node] if is_whole and not _gives_tuple(module, calls) else ()
+        case ast.List(items) | ast.Tuple(items):
+            for item in items:
+                yield from _rows_in(module, item, hops)
         case ast.Name() if hops:
             for value in _values(module, node):
                 yield from _rows_in(module, value, hops - 1)

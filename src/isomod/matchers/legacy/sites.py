@@ -11,9 +11,9 @@ from isomod.analysis.model.names import imported_name
 from isomod.analysis.model.scopes import bound_name
 from isomod.analysis.model.syntax import Located
 from isomod.matchers.legacy.arguments import argument_uses
+from isomod.matchers.legacy.failures import failing_uses
 from isomod.matchers.legacy.flax_objects import flax_uses
 from isomod.matchers.legacy.guards import is_guarded, is_patched
-from isomod.matchers.legacy.loading import loading_uses
 from isomod.matchers.legacy.lookup import outdated, telltale_words
 from isomod.matchers.legacy.members import member_uses, option_uses
 from isomod.matchers.legacy.pmaps import pmap_uses
@@ -33,7 +33,7 @@ from isomod.matchers.legacy.uses import Use
 from isomod.project.suppression import suppressions
 
 _DOTTED = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?:\.\w+)+")
-_FINDERS = member_uses, option_uses, argument_uses, tree_uses, flax_uses, pmap_uses, loading_uses
+_FINDERS = member_uses, option_uses, argument_uses, tree_uses, flax_uses, pmap_uses, failing_uses
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ class Change(StrEnum):
     POSITIONAL = "positional"
     SYM_POS = "sym-pos"
     IS_LEAF = "is-leaf"
+    OLD_KEYS = "old-keys"  # the module sets the option that `use` names
     IMPORT = "import"  # of the module that `use` names
 
 
@@ -112,6 +113,7 @@ class Api:
             Change.DEAD: "delete the statement, since what it asked for now always holds",
             Change.HELPER: "use a short helper, which `isomod fix` writes",
             Change.IS_LEAF: "pass `{}=lambda x: x is None`, and hand `None` through",
+            Change.OLD_KEYS: "turn `{}` off, or record new expected values",
             Change.IMPORT: "add `import {}`",
             Change.SUCCESSOR: "use `{}`, which `isomod fix` writes into the project",
             Change.SUBMODULE: "`{}` needs only `import jax`",

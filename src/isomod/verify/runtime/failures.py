@@ -76,6 +76,7 @@ def _note_failure(error: BaseException, test: str | None) -> None:
         # Python 3.8 leaves the script's own path as it was given.
         if journal.is_own(file := os.path.abspath(code.co_filename)) and Path(file).is_file():  # noqa: PTH100
             found.update(line=[file, trace.tb_lineno], end=_end_of(trace))
+            found.setdefault("outermost", found["line"])
         trace = trace.tb_next
     _write({"failure": found})
 

@@ -1,4 +1,4 @@
-"""What stops a module from loading in the target, though every name that it uses is there."""
+"""What only a failing run shows, though every name that the code uses is there."""
 
 import ast
 import re
@@ -6,15 +6,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from isomod.analysis.model.module import Module
+from isomod.analysis.observed.charges import expressions_of
 from isomod.analysis.observed.faults import error_at, errors_in
+from isomod.analysis.observed.questions import statement_at
 from isomod.matchers.legacy.references import library_name
 from isomod.matchers.legacy.uses import Use, changed
 
 
-def loading_uses(module: Module) -> Iterator[Use]:
+def failing_uses(module: Module) -> Iterator[Use]:
     if module.codebase.faults.failures:
         yield from _unloaded_modules(module)
         yield from _array_defaults(module)
+        yield from _seeded_tests(module)
 
 
 def _unloaded_modules(module: Module) -> Iterator[Use]:
@@ -26,6 +29,16 @@ def _unloaded_modules(module: Module) -> Iterator[Use]:
             if name in faults.asked and name not in faults.missing:
                 for use in changed(module, "module that is not loaded", node):
                     yield replace(use, api=replace(use.api, use=(name,)))
+
+
+def _seeded_tests(module: Module) -> Iterator[Use]:
+    """One use, since one line mends the whole module."""
+    faults = module.codebase.faults
+    places = (f.outermost for f in faults.failures if f.test in faults.need_old_keys)
+    lines = (place.number for place in places if place and place.path == module.path)
+    statement = statement_at(module, min(lines, default=0)) if module.is_test else None
+    for node in expressions_of(statement)[:1] if statement else ():
+        yield from changed(module, "seeded numbers in a test", node)
 
 
 def _array_defaults(module: Module) -> Iterator[Use]:
