@@ -52,6 +52,7 @@ FIXED = {
 STAYS = [
     "names = 'a b'.split(' ')\nparts = np.arange(4)[[0, 1]]",
     "def rows(table):\n    return table[[0, 1]], table.split(2), table.device()",
+    "def parts(tensor):\n    return tensor.reshape(tensor.shape[0], -1).split(1, dim=1)",
     "total = np.sum([1, 2]) + sum([1, 2])",
     "inf = np.infty if hasattr(np, 'infty') else np.inf",
     "try:\n    from collections.abc import Mapping\nexcept ImportError:\n"

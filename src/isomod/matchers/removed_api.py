@@ -1,4 +1,4 @@
-"""Code uses an API that the target JAX has removed or deprecated.
+"""Code uses an API that the target JAX, or a library around it, has removed or changed.
 
 One removed name in an import stops a whole package from loading, so these fixes go before all
 others. The target is `--target-jax`, or else the JAX that the project has installed or pins. The
@@ -37,9 +37,9 @@ def update(params, grads):
     return jax.tree.map(jnp.subtract, params, grads), norms
 ```
 
-What has no exact replacement, such as `flax.optim`, `jax.util` or `host_callback`, is reported with
-advice. The fix is also refused where an old array class is tested at run time, where `pjit` may
-rely on a mesh context, and where a call must change but its arguments cannot be seen.
+What has no exact replacement, such as `host_callback` or `xmap`, is reported with advice. The fix
+is also refused where an old array class is kept for tests at run time, where `pjit` may rely on a
+mesh context, and where a call must change but its arguments cannot be seen.
 
 Not reported: uses behind a version check or `hasattr`, fallback imports, and names that the project
 patches back in. [Legacy code](legacy.md) lists the APIs and says how these fixes are verified.

@@ -8,7 +8,7 @@ from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import Instance, base_classes, lineage, member, refers_to
 from isomod.analysis.model.syntax import last_name
 from isomod.analysis.observed.faults import error_at
-from isomod.analysis.origins.declared_kinds import Kind
+from isomod.analysis.origins.declared_kinds import Kind, annotated_kind
 from isomod.analysis.origins.kinds import Basis, kind_of
 from isomod.matchers.legacy.references import library_name
 from isomod.matchers.legacy.table import read_table
@@ -54,10 +54,12 @@ def _is_of_array(module: Module, node: ast.Attribute) -> bool:
     if node.attr in _ONLY_OF_ARRAYS:
         own = rf"def {node.attr}\b|\b{node.attr}\s*(:|=[^=])"
         return not module.codebase.files_matching(own)
+    # A use such as `.shape` would fit a PyTorch tensor too, which has some of these names.
     known = kind_of(module, node.value)
-    return (
-        known.kind is Kind.ARRAY and known.basis >= Basis.DECLARED and "jax" in module.source.text
-    )
+    bindings = module.bindings(node.value) if isinstance(node.value, ast.Name) else []
+    annotated = {annotated_kind(getattr(binding, "annotation", None)) for binding in bindings}
+    is_declared = annotated == {Kind.ARRAY} and "jax" in module.source.text
+    return is_declared or (known.kind is Kind.ARRAY and known.basis is Basis.PROVEN)
 
 
 def _is_of_test_case(module: Module, node: ast.Attribute) -> bool:
