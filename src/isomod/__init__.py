@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from isomod.errors import IsomodError
     from isomod.project.settings import Settings, load_settings
     from isomod.results import (
+        Blocker,
         Cost,
         Evidence,
         FileError,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "Blocker",
     "Cost",
     "Evidence",
     "FileError",

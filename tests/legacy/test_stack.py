@@ -30,7 +30,7 @@ FIXED = {
     ),
     "array class": (
         "is_ready = lambda x: not isinstance(x, (np.ndarray, jnp.DeviceArray))\n"
-        "result = [is_ready(jnp.ones(1)), jax.jit(is_ready)(1.0)]",
+        "result = [is_ready(jnp.ones(1)), eval('jax.jit(is_ready)(1.0)')]",
         [False, True],
     ),
     "array class beside Tracer": (
@@ -68,6 +68,7 @@ REFUSED = {
     "jax.lax.tie_in(print(1), 2)": "no longer run",
     "float = 3\nx = np.float(2)": "built-in `float`",
     "frame = jax.core.axis_frame('i')": "`size`",
+    "jax.jit(lambda x: isinstance(x, jnp.DeviceArray))": "tracers reach",
     "jax.pmap(jax.pmap(abs))": "no exact replacement",
     "import flax\nflax.optim.Adam().create(model, focus=part)": "would lack",
 }

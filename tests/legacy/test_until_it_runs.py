@@ -11,6 +11,7 @@ from support import write
 
 import isomod
 from isomod.report.as_json import json_report
+from isomod.report.as_sarif import sarif_report
 from isomod.report.terminal import print_report
 
 LIBRARY = """
@@ -84,6 +85,8 @@ def test_the_projects_tests_lead_to_fixes_and_name_the_blocker():
     assert (blocker["path"], blocker["tests"]) == ("pack/library.py", 1)
     assert "no_such" in Path(blocker["path"]).read_text().splitlines()[blocker["line"] - 1]
     assert "does not exist in the target environment" in blocker["advice"]
+
+    assert "no_such_function" in sarif_report(report)
 
     console = Console(record=True, width=200)
     print_report(console, report, with_diffs=False, is_preview=False)

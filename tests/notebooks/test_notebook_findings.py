@@ -57,7 +57,7 @@ def test_a_cell_that_does_not_parse_is_named_and_its_imports_count():
 
 
 def test_a_name_means_what_the_cells_above_made_it():
-    cells = ["import numpy as np", "np.product([1])", "import jax.numpy as np", "np.product([1])"]
+    cells = ["import numpy as np", "np.fix(1.5)", "import jax.numpy as np", "np.fix(1.5)"]
     assert places("removed-api", *cells) == [(4, 1)]
 
 

@@ -162,9 +162,7 @@ def test_a_seed_that_overwrites_the_callers_key_gets_no_new_parameter():
     assert "hidden-key" in {found.rule for found in isomod.check().findings}
 
 
-def test_a_fixed_seed_is_a_default_finding_only_where_it_is_drawn_again():
+def test_a_fixed_seed_is_reported_only_where_the_rule_is_selected():
     code = HEAD + "def noise():\n    return jr.normal(jr.key(0))\n"
     assert findings(code, "hidden-key")
     assert not isomod.check().findings
-    write(code + "for _ in range(100):\n    print(noise())\n")
-    assert [found.rule for found in isomod.check().findings] == ["hidden-key"]

@@ -211,9 +211,10 @@ def test_a_failing_command_is_named_in_every_format(form, capsys):
         assert [found["result"] for found in json.loads(output)["outcome"]] == ["fails"]
 
 
-def test_a_pattern_does_not_outrank_a_site_that_fails():
-    write("import jax\nprint(jax.tree_map(max, {'a': None}, {'a': 1}))\n")
+def test_a_site_that_still_fails_after_its_fix_is_the_blocker():
+    write("import jax\nprint(jax.tree_map(max, {'a': 1}, {'b': 1}))\n")
     settings = isomod.Settings(select=("removed-api",), run=("python module.py",))
-    (found,) = isomod.fix(["."], settings).findings
-    assert not found.fix.applied
-    assert "the rewritten site raised `ValueError" in found.fix.verification.reason
+    report = isomod.fix(["."], settings)
+    (blocker,) = report.outcomes[0].blockers
+    assert not report.clean and report.findings[0].fix.verification.verdict == "pattern-only"
+    assert blocker.line == 2 and blocker.error.startswith("ValueError")

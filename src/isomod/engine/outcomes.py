@@ -150,7 +150,7 @@ class Outcomes:
 
         found = outcome_of(command, original, functools.partial(run, after))
         # Probes move line numbers, which would count as a difference, or as noise that hides one.
-        is_in_doubt = found.difference or Mode.AGAIN in modes
+        is_in_doubt = found.difference or modes != {Mode.PLAIN}
         if is_in_doubt and self.runs.forget_probed(launcher, command, before):
             return outcome_of(command, original, functools.partial(run, after))
         return found

@@ -43,6 +43,8 @@ The fix is refused where the seed overwrites a caller's key, where the function 
 key, and where a decorator or a protocol fixes its signature.
  Threading stops at a caller that would need more than one key.
 
+Unless the rule is selected, only a literal that overwrites the caller's key is reported.
+
 Not reported: dummy keys for `init` and shape probes, defaults and `None` fallbacks of a key
 parameter, a seed at the top level, a seed that a comment calls deliberate, a
 notebook's initialisers, tests and benchmarks.

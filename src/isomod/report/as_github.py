@@ -7,6 +7,7 @@ from isomod.report.details import is_fixed, outcome_words, summary
 from isomod.report.hosted import full_message, source_root
 from isomod.report.scorecard import grade_words
 from isomod.report.text import printable
+from isomod.report.upgrade import blocker_lines
 from isomod.results import Finding, Report, Severity
 
 _LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
@@ -23,8 +24,9 @@ def github_report(report: Report, *, with_scorecard: bool = False, is_preview: b
     ]
     lines += [annotation("notice", notice, title="isomod") for notice in report.notices]
     lines += [
-        annotation("notice" if found.passed else "error", outcome_words(found), title="isomod")
+        annotation("notice" if found.passed else "error", line, title="isomod")
         for found in report.outcomes
+        for line in (outcome_words(found), *blocker_lines(found))
     ]
     if with_scorecard:
         grades = "\n".join(f"{score.category}: {grade_words(score)}" for score in report.scorecard)

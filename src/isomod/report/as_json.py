@@ -15,7 +15,7 @@ def json_report(report: Report, *, with_scorecard: bool = False) -> str:
         "version": FORMAT_VERSION,
         "findings": [finding_json(finding) for finding in report.findings],
         "errors": [{"path": display_path(e.path), "message": e.message} for e in report.errors],
-        "outcome": [_outcome(found) for found in report.outcomes],
+        "outcome": [outcome_json(found) for found in report.outcomes],
         "profile": [asdict(found) for found in report.profiles],
         "notices": report.notices,
         "environments": [_environment(found) for found in report.environments],
@@ -43,7 +43,7 @@ def finding_json(finding: Finding) -> dict[str, object]:
     }
 
 
-def _outcome(found: Outcome) -> dict[str, object]:
+def outcome_json(found: Outcome) -> dict[str, object]:
     blockers = [{**asdict(b), "path": b.path and display_path(b.path)} for b in found.blockers]
     return {**asdict(found), "blockers": blockers}
 

@@ -5,11 +5,11 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote
 
+from isomod.report.as_json import outcome_json
 from isomod.report.details import outcome_words, verdict_words
 from isomod.report.hosted import full_message, source_root
 from isomod.report.scorecard import scorecard_json
@@ -104,7 +104,7 @@ def _invocation(report: Report, root: Path) -> _Object:
         # GitHub refuses the whole file otherwise, and the other files' results do hold.
         "executionSuccessful": True,
         "toolExecutionNotifications": notifications,
-        "properties": {"outcome": [asdict(found) for found in report.outcomes]},
+        "properties": {"outcome": [outcome_json(found) for found in report.outcomes]},
     }
 
 

@@ -4,6 +4,7 @@ import ast
 
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import last_name, walk_all
+from isomod.analysis.values import traced
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.legacy.spelling import spell
 from isomod.matchers.legacy.references import is_in_annotation, library_name
@@ -22,7 +23,7 @@ def require_only_a_type(module: Module, node: ast.expr) -> None:
 
 
 def adapt_type_test(editor: Editor, node: ast.expr) -> None:
-    """`DeviceArray` matched no tracer. That is no matter beside a class that matches them."""
+    """`DeviceArray` matched tracers only in JAX 0.4. Beside `Tracer`, that is no matter."""
     module = editor.module
     group = parent if isinstance(parent := module.parent(node), ast.Tuple | ast.List) else node
     others = [library_name(module, one) for one in getattr(group, "elts", ()) if one is not node]
@@ -34,6 +35,8 @@ def adapt_type_test(editor: Editor, node: ast.expr) -> None:
             has_call = any(
                 isinstance(part, ast.Call | ast.NamedExpr) for part in walk_all([subject])
             )
+            if traced(module, test):
+                raise Declined("tracers reach this test, and matched it only from JAX 0.4 on")
             if is_plain and not has_call and "builtins.object" not in others:
                 _exclude_tracers(editor, test, editor.original(subject))
                 return

@@ -99,7 +99,7 @@ def blocked(module: Module, loop: AnyLoop, reason: str) -> Plan:
     """Without a run, only a sweep of seeds is known to be worth the user's own rewrite."""
     domain, body = domain_of(module, loop), loop.body if isinstance(loop, ast.stmt) else []
     work = [s for s in body if not isinstance(s, ast.If) or not needs_the_host(module, s)]
-    carried = written_names(module, work) & live_before(module, work)
+    carried = written_names(module, body) & live_before(module, work)
     carries = [Carry(name, Kind.UNKNOWN, False, False) for name in sorted(carried)]
     plan = Plan(module, loop, domain, [], {}, [], carries, [], [], hazards=Hazards([reason]))
     plan.is_traced = trace_at(module, loop) is not None
