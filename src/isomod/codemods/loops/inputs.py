@@ -4,7 +4,7 @@ import ast
 from functools import cached_property
 
 from isomod.analysis.model.dataflow import free_reads, written_names
-from isomod.analysis.model.syntax import last_name, walk_all
+from isomod.analysis.model.syntax import last_name
 from isomod.analysis.origins.declared_kinds import Kind
 from isomod.analysis.origins.kinds import Basis, Known
 from isomod.codemods.editing import layout
@@ -12,8 +12,8 @@ from isomod.codemods.loops.writer import Writer, packed, plural
 from isomod.matchers.loops.chunks import Chunks
 from isomod.matchers.loops.columns import Column
 from isomod.matchers.loops.domain import Form, Source, literal_count
+from isomod.matchers.loops.judgement import takes_strong_numbers
 from isomod.matchers.loops.plan import Plan
-from isomod.matchers.loops.seen import has_wide_arrays
 
 
 class Inputs:
@@ -116,9 +116,7 @@ class Inputs:
         if column.expression is not None:
             names = {node.id for node in ast.walk(column.expression) if isinstance(node, ast.Name)}
             clause = self.clause([s for s in self._plan.domain.sources if s.target in names], {})
-            is_strong = not column.is_key and has_wide_arrays(
-                self._plan.module, walk_all(self._plan.traced)
-            )
+            is_strong = not column.is_key and takes_strong_numbers(self._plan)
             join = writer.jnp("asarray" if is_strong else "stack")
             return f"{join}([{ast.unparse(column.expression)} {clause}])"
         if source is None:

@@ -58,7 +58,7 @@ def judge(plan: Plan) -> None:
         plan.shape = Shape.SEED_SWEEP if is_sweep else Shape.INDEPENDENT
         _judge_independent(plan)
     plan.is_long = _is_long(plan)
-    if plan.hazards.needs_weak_index and has_wide_arrays(module, walk_all(plan.traced)):
+    if plan.hazards.needs_weak_index and takes_strong_numbers(plan):
         plan.hazards.needs_weak_index = False
     refuse = plan.hazards.refuse
     is_unseen = plan.hazards.opaque or UNSEEN_WORK in plan.hazards.operations
@@ -93,6 +93,12 @@ def judge(plan: Plan) -> None:
     crossing += [part for carry in plan.carries for part in plan.final[carry.name].parts]
     if any(symbol.has_unsorted_keys for symbol in crossing):
         refuse("JAX would hand back a dict with its keys in another order")
+
+
+def takes_strong_numbers(plan: Plan) -> bool:
+    """Traced code is often called with narrower arrays too, whose carry they would promote."""
+    is_generic = plan.carries and plan.is_traced
+    return not is_generic and has_wide_arrays(plan.module, walk_all(plan.traced))
 
 
 def blocked(module: Module, loop: AnyLoop, reason: str) -> Plan:
