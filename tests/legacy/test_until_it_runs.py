@@ -86,7 +86,7 @@ def test_the_projects_tests_lead_to_fixes_and_name_the_blocker():
     assert "no_such" in Path(blocker["path"]).read_text().splitlines()[blocker["line"] - 1]
     assert "does not exist in the target environment" in blocker["advice"]
 
-    assert "no_such_function" in sarif_report(report)
+    assert "no_such_function" in sarif_report(report, isomod.all_rules())
 
     console = Console(record=True, width=200)
     print_report(console, report, with_diffs=False, is_preview=False)

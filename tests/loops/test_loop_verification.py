@@ -41,7 +41,7 @@ def test_a_chaotic_recurrence_is_verified_step_by_step(monkeypatch):
     assert verification.notes[0].startswith("verified step by step")
 
 
-@pytest.mark.parametrize(("right", "wrong"), [("1.9", "1.90001"), ("length=120", "length=119")])
+@pytest.mark.parametrize(("right", "wrong"), [("1.9", "1.90001"), ("x, 120", "x, 119")])
 def test_steps_do_not_excuse_a_wrong_recurrence(right, wrong, monkeypatch):
     honest = loop_to_scan.rewrite
 
