@@ -1,6 +1,7 @@
 """What a codemod hands to the verifier: edits, what to observe, and what it assumed."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 
 
@@ -48,12 +49,27 @@ class Statements:
     frozen: tuple[str, ...] = ()
 
 
+class Layout(StrEnum):
+    """What becomes of an argument or a result of a pmap, under `shard_map`."""
+
+    WHOLE = "whole"  # Its rows were copies. It loses the device axis.
+    SPLIT = "split"  # Its device axis is merged with the next.
+    ROWS = "rows"  # It keeps a row for each device.
+    SHARED = "shared"  # It had no device axis.
+    STATIC = "static"
+
+
 @dataclass(frozen=True)
 class Calls:
-    """Observes each call of the function that an expression or a `def` statement makes."""
+    """Observes each call of the function that an expression or a `def` statement makes.
+
+    With `layouts`, the rewritten arguments and results are given their rows back to be compared.
+    A single one for the results stands for the whole of them.
+    """
 
     span: Span
     min_runs: int = 1
+    layouts: tuple[tuple[Layout, ...], tuple[Layout, ...]] | None = None
 
 
 Region = Statements | Calls

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import (
     assert_behaves_the_same,
+    assert_same,
     decline_reason,
     findings,
     load,
@@ -39,8 +40,8 @@ def sites(code, prelude=PRELUDE):
     after = rewritten(before, RULE)
     assert not findings(after, RULE)
     assert_behaves_the_same(before, after, lambda module: module.run(X))
-    head, _, rest = after.partition("def shard_map_rows")
-    return head + rest.partition("placed(out_specs),")[2]
+    head, _, rest = after.partition("def map_rows")
+    return head + rest.partition("return call")[2]
 
 
 FORMS = {
@@ -52,6 +53,9 @@ FORMS = {
     '    return jax.pmap(f, axis)\nrun = make("j")',
     "called at once": 'def run(x):\n    return jax.pmap(partial(total, y=2), "i")(x)[0]',
     "partial called at once": 'run = partial(jax.pmap, axis_name="i")(total)',
+    "a name that may be None": "def make(name=None):\n    return jax.pmap(abs, name)\nrun = make()",
+    "wrapped again with a dict": "def first(d):\n    return d['a']\n"
+    "def run(x):\n    return jax.pmap(first, in_axes=({'a': 0},))({'a': x})",
     "explicit None": "run = jax.pmap(lambda x: -x, None, devices=None)",
     "static self": "class A:\n    @partial(jax.pmap, static_broadcasted_argnums=(0,))\n"
     "    def f(self, x):\n        return x * 2\nrun = A().f",
@@ -76,60 +80,52 @@ def test_a_form_behaves_the_same(form):
     assert "pmap" not in sites(FORMS[form] + "\n")
 
 
-def test_options_become_specs_and_comments_stay_in_place():
-    after = sites("""
-        f = jax.pmap(
+def test_a_call_stays_as_short_as_it_was_and_keeps_its_comments():
+    call = """(
             lambda d, n: total(d["x"], d["y"]) * n,
             "i",  # the replicas
-            in_axes=({"x": 0,  # data
-                      "y": None}, None),
+            in_axes=({"x": 0, "y": None}, None),
             static_broadcasted_argnums=1  # a Python int
         )
         run = lambda x: f({"x": x, "y": 2.0}, 3)
-    """)
-    assert textwrap.dedent("""
-        f = shard_map_rows(
-            lambda d, n: total(d["x"], d["y"]) * n,
-            "i",  # the replicas
-            in_specs=({"x": jax.P("i"),  # data
-                       "y": jax.P()}, jax.P()),
-            static_argnums=1,  # a Python int
-            out_specs=jax.P("i"),
-        )
-    """) in after  # fmt: skip
-
-
-def test_a_local_that_only_held_the_axes_goes():
-    after = sites("""
-        def run(x):
-            axes = (0, None)
-            return jax.pmap(total, "i", in_axes=axes)(x, 2)
-    """)
-    assert "axes" not in after.partition("def run")[2]
-
-
-def test_the_file_keeps_its_style_and_its_own_spellings():
-    code = """
-        from jax import pmap as pm
-        from jax.sharding import PartitionSpec as P
-
-        def run(x):
-          return pm(lambda x: -x, 'i')(x)
     """
-    after = sites(code, prelude="")
-    assert (
-        "  return shard_map_rows(lambda x: -x, 'i', in_specs=P('i'), out_specs=P('i'))(x)" in after
+    assert textwrap.dedent(f"\n        f = map_rows{call}") in sites(
+        f"\n        f = jax.pmap{call}"
     )
+
+
+def test_an_import_of_pmap_goes():
+    code = "from jax import pmap as pm\n\ndef run(x):\n  return pm(lambda x: -x, 'i')(x)\n"
+    after = sites(code, prelude="")
+    assert "  return map_rows(lambda x: -x, 'i')(x)" in after
     assert "import pmap" not in after
-
-
-def test_a_second_name_for_pmap_goes():
-    assert "pm" not in sites(FORMS["plain alias"] + "\n")
 
 
 def test_the_name_jax_may_mean_something_else():
     code = "from jax import pmap\n\njax = 2\nrun = pmap(lambda x: x * jax)\n"
-    assert 'in_specs=PartitionSpec("devices")' in sites(code, prelude="")
+    assert "map_rows(lambda" in sites(code, prelude="")
+
+
+NESTED = [
+    "run = jax.pmap(jax.pmap(body, 'i'), axis_name='j')",
+    "@partial(jax.pmap, axis_name='j')\n@partial(jax.pmap, axis_name='i')\n"
+    "def run(x):\n    return body(x)",
+]
+
+
+@pytest.mark.parametrize("code", NESTED)
+def test_nested_pmaps_become_one_mesh_with_two_axes(code):
+    before = f"{PRELUDE}body = lambda x: total(x) * jax.lax.axis_index('j')\n{code}\n"
+    expected = load(before.replace("pmap(body, ", "pmap(body, axis_name=").replace("pmap", "vmap"))
+    after = rewritten(before, RULE)
+    assert "pmap" not in after
+    assert_same(expected.run(X.reshape(2, 2, 2)), load(after).run(X.reshape(2, 2, 2)))
+
+
+@pytest.mark.parametrize("name", ["equinox.filter_pmap", "flax.nnx.pmap"])
+def test_the_pmaps_of_other_libraries_are_reported_and_left(name):
+    reason = decline_reason(f"import equinox\nimport flax.nnx\n\nrun = {name}(abs)\n", RULE)
+    assert "jit" in reason
 
 
 def test_windows_line_ends_are_kept():
@@ -166,24 +162,18 @@ def test_the_explanation_places_each_value():
 DECLINED = {
     'jax.pmap(total, backend="cpu")': "`backend`",
     "jax.pmap(total, axis_size=4)": "`axis_size`",
-    "jax.pmap(total, in_axes=-1)": "count it from the front",
-    "def f(axes):\n    return jax.pmap(total, in_axes=axes)": "computed",
-    "A = {'x': 0}\nA['y'] = None\njax.pmap(total, in_axes=(A,))": "computed",
+    "jax.pmap(total, in_axes=-1)": "count from the front",
+    "def f(axes):\n    return jax.pmap(total, in_axes=axes)": "count from the front",
+    "A = {'x': 0}\nA['y'] = None\njax.pmap(total, in_axes=(A,))": "count from the front",
     "def f(**options):\n    return jax.pmap(total, **options)": "cannot be read",
-    "def f(name=None):\n    return jax.pmap(total, name)": "may be None",
-    "def f(config):\n    return jax.pmap(total, config.name)": "may be None",
-    "class A:\n    name = None\n    def f(self):\n        jax.pmap(total, self.name)": "None",
-    "jax.pmap(total, in_axes=(dict([(0, 0)]),))": "computed",
-    "jax.pmap(total, input())": "put it in a variable",
-    "jax.pmap(total, ('a', 'b'))": "axis name",
-    "jax.pmap(jax.pmap(total, 'i'), 'j')": "nested",
+    "jax.pmap(jax.pmap(total, 'i', in_axes=1), 'j')": "nested",
+    "f = jax.pmap(total, 'i')\njax.pmap(f, 'j')": "nested",
     "f = jax.pmap(total, 'i')\nf.lower(1)": "`.lower`",
     "pm = partial(jax.pmap, axis_name='i')\npm(total)\nprint(pm)": "also used",
-    "pm = partial(jax.pmap, in_axes=1)\npm(total, 'i')": "renames the axis",
     "with chex.fake_pmap():\n    jax.pmap(total)": "replaces `jax.pmap`",
     "with mock.patch('jax.pmap', jax.vmap):\n    jax.pmap(total)": "replaces `jax.pmap`",
-    "shard_map_rows = 1\njax.pmap(total)": "something else",
-    "from jax.lax import map, zip\njax.pmap(total)": "redefines",
+    "map_rows = 1\njax.pmap(total)": "something else",
+    "from jax.lax import map, range\njax.pmap(total)": "redefines",
     "def pmap(f, in_axes):\n    return jax.pmap(f, in_axes=in_axes)": "deliberate",
     "def f(how, x):\n    if how == 'serial':\n        return jax.lax.map(total, x)\n"
     "    elif how == 'parallel':\n        return jax.pmap(total)(x)": "by the name 'parallel'",
@@ -224,16 +214,3 @@ def test_sites_that_feed_each_other_compile_as_often_as_before(caplog):
             load(code).run(X)
         counts.append(sum(found.getMessage().startswith("Compiling") for found in caplog.records))
     assert 0 < counts[1] <= counts[0]
-
-
-def test_specs_that_are_too_long_for_a_line_get_one_each():
-    before = PRELUDE + (
-        "run = jax.pmap(\n"
-        '    lambda d, y: d["first_entry"] + d["second_entry"] + y,\n'
-        '    in_axes=({"first_entry": 0, "second_entry": 0, "third_entry": None}, 0),\n'
-        ")\n"
-    )
-    entries = {"first_entry": X, "second_entry": X, "third_entry": 1.0}
-    after = rewritten(before, RULE)
-    assert "    in_specs=(\n" in after
-    assert_behaves_the_same(before, after, lambda m: m.run(entries, X))

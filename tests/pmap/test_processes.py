@@ -24,12 +24,29 @@ SITES = """
     total = jax.pmap(lambda x: jax.lax.psum(x, "i"), "i", donate_argnums=0)
 
 
+    def descend(w, x, key):
+        gradient = jax.lax.pmean(jax.grad(lambda w: jnp.sin(x * w).sum())(w), "i")
+        key, noise = jax.random.split(key)
+        return w - gradient, key, jax.lax.psum(jax.random.normal(noise) + x.sum(), "i")
+
+
+    def fit(x, key):
+        update = jax.pmap(descend, "i")
+        w = jnp.stack([jnp.ones(())] * jax.local_device_count())
+        keys, losses = jax.random.split(key, jax.local_device_count()), []
+        for _ in range(3):
+            w, keys, loss = update(w, x.reshape(jax.local_device_count(), -1, *x.shape[1:]), keys)
+            losses.append(float(loss[0]))
+        return np.float32(float(w[0])), np.array(losses), jax.random.key_data(keys[1])
+
+
     def results():
         rank = jax.process_index()
         x = np.arange(1.0, 3.0) + 10 * rank
         one_per_host = [jax.local_devices(process)[0] for process in range(2)]
         keys = jax.random.split(jax.random.key(rank), 2)
         return {
+            "native": fit(np.arange(4.0) + rank, jax.random.key(rank)),
             "again": total(total(x)),
             "train": train(0.5, x, keys),
             "hosts": jax.pmap(lambda x: jax.lax.psum(x, "i"), "i", devices=one_per_host)(x[:1]),
@@ -52,12 +69,6 @@ DRIVER = """
     _, address, rank = sys.argv
     jax.distributed.initialize(address, 2, int(rank), coordinator_bind_address=address)
     found = jax.tree.map(lambda x: x.tolist(), [original.results(), module.results()])
-    try:
-        jax.grad(lambda w: module.shard_map_rows(
-            lambda x: x * w, "i", in_specs=jax.P("i"), out_specs=jax.P("i")
-        )(jax.numpy.ones(2)).sum())(1.0)
-    except ValueError as error:
-        found.append(str(error))
     print(json.dumps(found))
 """
 
@@ -65,7 +76,8 @@ DRIVER = """
 def test_each_process_gets_what_pmap_gave_it():
     write(SITES)
     made, reasons = rewrite_project("pmap-to-shard-map")
-    assert (len(made), reasons) == (5, [])
+    assert sum(bool(one.regions[0].layouts) for one in made) == 1
+    assert (len(made), reasons) == (6, [])
     write(SITES, "original.py")
     write(DRIVER, "driver.py")
     with socket.socket() as free:
@@ -87,7 +99,7 @@ def test_each_process_gets_what_pmap_gave_it():
             process.kill()
     assert [process.returncode for process in processes] == [0, 0]
     for output, local in zip(outputs, (3, 23), strict=True):
-        before, after, complaint = json.loads(output.splitlines()[-1])
+        before, after = json.loads(output.splitlines()[-1])
         assert after == before
         assert (after["train"][0], after["hosts"], after["local"]) == ([26, 26], [12], [local] * 2)
-        assert "pass traced values as arguments" in complaint
+        assert len(set(after["native"][1])) == 3

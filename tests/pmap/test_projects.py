@@ -21,7 +21,7 @@ def fix(files):
     made, reasons = rewrite_project(RULE)
     assert made
     assert not reasons
-    defining = (path for path in Path().rglob("*.py") if "def shard_map_rows" in path.read_text())
+    defining = (path for path in Path().rglob("*.py") if "def map_rows" in path.read_text())
     return sorted(path.as_posix() for path in defining)
 
 
@@ -38,14 +38,14 @@ def test_a_package_and_its_users_share_one_helper():
             "lib/plain.py": SITE.format(""),
             "train.py": SITE.format("from lib.deep import relative") + MAIN,
         }
-    ) == ["lib/shard_rows.py"]
-    assert "from ..shard_rows import" in Path("lib/deep/relative.py").read_text()
+    ) == ["lib/map_rows.py"]
+    assert "from ..map_rows import" in Path("lib/deep/relative.py").read_text()
     assert runs("train.py")
 
 
 def test_modules_in_one_folder_share_one_helper():
     files = {"src/model.py": SITE.format(""), "src/train.py": SITE.format("import model") + MAIN}
-    assert fix(files) == ["src/shard_rows.py"]
+    assert fix(files) == ["src/map_rows.py"]
     assert runs("src/train.py")
 
 
@@ -55,13 +55,26 @@ def test_a_folder_without_init_is_imported_the_way_the_project_does():
         "internal/model.py": SITE.format("from internal import utils"),
         "train.py": SITE.format("from internal import model") + MAIN,
     }
-    assert fix(files) == ["internal/shard_rows.py"]
+    assert fix(files) == ["internal/map_rows.py"]
     assert runs("train.py")
 
 
 def test_a_script_inside_a_package_still_runs_by_its_path():
     assert fix({"lib/__init__.py": "", "lib/demo.py": SITE.format("") + MAIN}) == ["lib/demo.py"]
     assert runs("lib/demo.py")
+
+
+def test_a_call_on_import_makes_no_script_of_a_library_module():
+    files = {"lib/__init__.py": "", "lib/a.py": SITE.format("print()")}
+    assert fix({**files, "lib/b.py": SITE.format("from lib import a")}) == ["lib/map_rows.py"]
+
+
+def test_a_later_site_adds_the_parts_that_it_needs():
+    fix({"lib/__init__.py": "", "lib/a.py": SITE.format("")})
+    later = "import jax\n\nassert jax.pmap(max, in_axes=(0, None))"
+    later = later.replace("max", "jax.numpy.add") + "(jax.numpy.ones(1), 2)[0] == 3\n"
+    assert fix({"lib/b.py": later, "main.py": "from lib import a, b"}) == ["lib/map_rows.py"]
+    assert runs("main.py")
 
 
 def test_no_file_is_added_that_would_not_be_shipped():
@@ -72,12 +85,14 @@ def test_no_file_is_added_that_would_not_be_shipped():
 @pytest.mark.parametrize("name", ["lib/a.py", "script.py"])
 def test_a_later_run_reuses_the_helper_as_the_project_left_it(name):
     (home,) = fix({"lib/__init__.py": "", name: SITE.format("")})
-    edited = Path(home).read_text().replace("by position", "positionally")
+    edited = Path(home).read_text().replace("own rows", "rows only")
     Path(home).write_text(edited)
-    Path(name).write_text(Path(name).read_text() + "triple = jax.pmap(lambda x: 3 * x)\n")
+    Path(name).write_text(
+        Path(name).read_text() + "import jax\ntriple = jax.pmap(lambda x: 3 * x)\n"
+    )
     (made,), _ = rewrite_project(RULE)
     assert [edit for edit in made.edits if edit.support] == []
-    assert "positionally" in made.pattern.files[0][1]
+    assert "rows only" in made.pattern.files[0][1]
 
 
 def test_an_alias_and_its_uses_in_other_modules_change_together():
@@ -89,7 +104,6 @@ def test_an_alias_and_its_uses_in_other_modules_change_together():
         assert spread(lambda x, y: x * y, in_axes=(0, None))(np.ones(1), 3)[0] == 3
     """
     assert fix({"parallel.py": alias, "user.py": user}) == ["parallel.py"]
-    assert 'in_specs=(jax.P("i"), jax.P())' in Path("user.py").read_text()
     assert runs("user.py")
 
 

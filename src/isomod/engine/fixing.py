@@ -24,7 +24,7 @@ from isomod.project.environment import environment_of
 from isomod.project.environment_managers import default_environments
 from isomod.project.revision import Revision
 from isomod.project.source import Source
-from isomod.results import FileError, Finding, Payoff, Verification
+from isomod.results import FileError, Finding, Fixes, Payoff, Verification
 from isomod.rewrite import Declined, Rewrite
 from isomod.verify.interpreter import Interpreter, describe_interpreter, find_interpreter
 from isomod.verify.outcome.finished import Mode
@@ -37,6 +37,11 @@ from isomod.verify.verifier import Verifier
 _MAGNIFIED_ERROR = 1e-3
 
 
+def _learns_from_runs(rule: Rule) -> bool:
+    has_codemod = rule.fixes != Fixes.NEVER
+    return rule.category in FOR_SPEED or (has_codemod and hasattr(codemod_of(rule), "OBSERVES"))
+
+
 class Fixer(Rounds[Codebase, Match[object], Rewrite]):
     _has_virtual_devices = False
 
@@ -47,7 +52,7 @@ class Fixer(Rounds[Codebase, Match[object], Rewrite]):
         if settings.python or settings.before_python or settings.device or is_in_doubt:
             settle_target(self._original, self._interpreters[0])
         self._prepare(rules)
-        if settings.run and any(rule.category in FOR_SPEED for rule in rules):
+        if settings.run and any(map(_learns_from_runs, rules)):
             self._current = self._current.observed(list(map(self._observation, settings.run)))
         super().run(rules)
 

@@ -19,7 +19,17 @@ from isomod.engine.scope import Scope
 from isomod.engine.whole_runs import Contents, Launcher, contents_of
 from isomod.project.revision import Revision
 from isomod.project.source import Source
-from isomod.results import Change, FileError, Finding, Fix, Fixes, Outcome, Payoff, Verification
+from isomod.results import (
+    Change,
+    FileError,
+    Finding,
+    Fix,
+    Fixes,
+    Outcome,
+    Payoff,
+    Verdict,
+    Verification,
+)
 from isomod.rewrite import Declined, Span
 
 ProjectT = TypeVar("ProjectT", Codebase, CppProject)
@@ -203,7 +213,9 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
         self._sift(verifier, proposals, fixes)
         for number, (first, *others) in enumerate(sites):
             has_more = any(other.finding == first.finding for other in others)
-            if fixes[number].accepted or number in unwanted or not has_more:
+            # A lesser form must not be written only because the user has not named the rule.
+            is_sound = fixes[number].verification.verdict is Verdict.PATTERN_ONLY
+            if fixes[number].accepted or number in unwanted or is_sound or not has_more:
                 self._settled.append(replace(first.finding, fix=fixes[number]))
             else:
                 # The next round finds the site again, and tries its next form.

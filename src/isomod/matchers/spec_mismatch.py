@@ -52,7 +52,7 @@ from isomod.analysis.model.branches import branches_before
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import argument, brief
-from isomod.analysis.model.transforms import ROW_HELPER, Transform, transforms
+from isomod.analysis.model.transforms import Transform, transforms
 from isomod.analysis.origins.constants import shape_of, strings
 from isomod.analysis.origins.steps import Origin
 from isomod.analysis.origins.walk import origins
@@ -183,7 +183,7 @@ def _placed(
 
 def _misfed(transform: Transform, module: Module, call: ast.Call) -> Iterator[Match[None]]:
     given, home = option(transform, "in_specs"), transform.module
-    if given is None or home.parent(given) is None or transform.name == ROW_HELPER:
+    if given is None or home.parent(given) is None:
         return
     specs = [given] * len(call.args)
     for entries in _listed(transform, "in"):

@@ -51,7 +51,6 @@ from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import parameter_for, qualified_name
 from isomod.analysis.model.syntax import argument
-from isomod.analysis.model.transforms import ROW_HELPER
 from isomod.analysis.origins.constants import strings
 from isomod.analysis.origins.steps import Origin, passed_for
 from isomod.matchers import Fixes, Match, Severity
@@ -65,7 +64,7 @@ ADVICE = "Use a name that is bound here, or bind this one with `axis_name` or a 
 
 _COLLECTIVES = [name.rpartition(".")[2] for name in AXIS_NAME.facts]
 # After one of these, code is meant to be run as it is. `grad` and `remat` only make parts.
-_FINISHING = frozenset({"jit", "pjit", "vmap", "pmap", "shard_map", ROW_HELPER})
+_FINISHING = frozenset({"jit", "pjit", "vmap", "pmap", "shard_map"})
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,9 @@ class Instrumenter:
         self._regions.append((key, [self._twin[statement] for statement in statements]))
 
     def observe_calls(self, key: str, span: Span) -> None:
-        node = self._twin[self._outermost(span)]
+        # A rewrite may have put statements above the function.
+        made = (s for s in statements_in(self.source, self._pristine, span) if isinstance(s, Def))
+        node = self._twin[next(made, None) or self._outermost(span)]
         if isinstance(node, Def):
             self._decorate(node, f"(lambda function: {PROBES}.watched({key!r}, function))")
         elif isinstance(node, ast.expr):

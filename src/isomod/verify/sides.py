@@ -81,6 +81,7 @@ def instrumented_side(
                 side.regions[key] = {**plan, "frozen": frozen, "loop": loop_fact(number, 0)}
             else:
                 side.instrumenter(span.path).observe_calls(key, span)
+                side.regions[key] = {"layouts": region.layouts, "is_native": is_after}
         for position, span in enumerate(() if is_after else rewrite.loops):
             side.instrumenter(span.path).count_passes(loop_fact(number, position), span)
         side.changed[number] = {}

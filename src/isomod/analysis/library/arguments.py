@@ -68,7 +68,6 @@ INITIAL_CARRY = parameters("""
 """)
 CARRY = Column[int | None](None, {0: "jax.lax.{scan while_loop}", 1: "jax.lax.fori_loop"})
 
-# `shard_map_rows` is what `pmap-to-shard-map` writes into a project.
 TRANSFORMATION = Column(
     "",
     {
@@ -81,7 +80,7 @@ TRANSFORMATION = Column(
             for kind in ("jacfwd", "jacrev", "jacobian", "hessian", "custom_jvp", "custom_vjp")
         },
         "checkpoint": "jax.checkpoint flax.nnx.remat equinox.filter_checkpoint",
-        "shard_map": "{jax flax.nnx}.shard_map shard_map_rows",
+        "shard_map": "{jax flax.nnx}.shard_map",
         "scan": "flax.nnx.scan",
     },
 )
@@ -89,7 +88,7 @@ Tracing = Literal["compile", "stage", "map", "differentiate"]
 TRACING = Column[Tracing | None](
     None,
     {
-        "compile": "{jax. flax.nnx. equinox.filter_}{jit pmap} shard_map_rows",
+        "compile": "{jax. flax.nnx. equinox.filter_}{jit pmap}",
         "stage": "jax.{checkpoint make_jaxpr} {flax.nnx haiku}.remat equinox.filter_checkpoint",
         "map": "{jax. flax.nnx. haiku. equinox.filter_}vmap {jax flax.nnx}.shard_map",
         "differentiate": "{jax. flax.nnx. haiku. equinox.filter_}{grad value_and_grad}"

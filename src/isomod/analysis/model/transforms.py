@@ -10,14 +10,13 @@ from isomod.analysis.model.names import Value, qualified_name, refers_to
 from isomod.analysis.model.syntax import Def, has_star_arguments
 
 PARTIALS = frozenset({"functools.partial", "jax.tree_util.Partial"})
-# What `pmap-to-shard-map` writes into a project. It traces its function as pmap did.
-ROW_HELPER = "shard_map_rows"
+# What `pmap-to-shard-map` writes into a project.
+ROW_HELPER = "map_rows"
 
 
 # The options that can be given by position, after the function.
 _POSITIONAL_OPTIONS = {
     "jax.pmap": ("axis_name",),
-    ROW_HELPER: ("axis_name",),
     "jax.vmap": ("in_axes", "out_axes", "axis_name"),
     "jax.grad": ("argnums", "has_aux"),
     "jax.value_and_grad": ("argnums", "has_aux"),
@@ -82,6 +81,11 @@ def transforms(module: Module) -> dict[ast.AST, Transform]:
     return found
 
 
+def stands_for_pmap(function: Function) -> bool:
+    """The helper takes pmap's options, and traces its function as pmap does."""
+    return function.name == ROW_HELPER and "shard_map(" in function.module.code(function.node)
+
+
 def is_partial(module: Module, node: ast.AST) -> bool:
     return (
         isinstance(node, ast.Call)
@@ -115,8 +119,8 @@ def _configured(module: Module, node: ast.AST, hops: int = 4) -> _Configured | N
             base = None if _target(node) else _configured(module, node.func, hops)
         return base.given(node) if base else None
     referent = refers_to(module, node)
-    if isinstance(referent, Function) and referent.name == ROW_HELPER:
-        referent = ROW_HELPER
+    if isinstance(referent, Function) and stands_for_pmap(referent):
+        referent = "jax.pmap"
     if isinstance(referent, Value) and hops:
         return _configured(referent.module, referent.node, hops - 1)
     return (

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from isomod.analysis.library import about
 from isomod.analysis.library.actions import words
-from isomod.analysis.model.transforms import PARTIALS, ROW_HELPER
+from isomod.analysis.model.transforms import PARTIALS, stands_for_pmap
 from isomod.analysis.values import classes, libraries
 from isomod.analysis.values.attributes import attribute, construct, method_of
 from isomod.analysis.values.containers import method_result
@@ -46,9 +46,9 @@ def call(frame: Frame, callee: Value, given: Arguments, site: ast.expr) -> Value
     match callee:
         case Library(name=name):
             return _call_library(frame, name, given, site)
-        case Closure() if callee.function.name == ROW_HELPER:
+        case Closure() if stands_for_pmap(callee.function):
             # Followed into its one `jit`, all of its users would seem to share a trace.
-            return _call_library(frame, ROW_HELPER, given, site)
+            return _call_library(frame, "jax.pmap", given, site)
         case Closure(is_certain=False):
             doubts = (*frame.doubts(), Doubt(frame.module, site, is_of_callee=True))
             unsure = replace(frame, inherited_doubts=doubts)

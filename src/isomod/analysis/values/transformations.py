@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from isomod.analysis.library import about
 from isomod.analysis.model.syntax import all_parameters, parameter_defaults
-from isomod.analysis.model.transforms import ROW_HELPER
 from isomod.analysis.values.containers import item
 from isomod.analysis.values.domain import (
     NONE,
@@ -48,7 +47,7 @@ def static_parameters(wrapped: Transformed) -> Static | None:
     given_names = _listed(options.get(None, "static_argnames"))
     if numbers is None or given_names is None or options.is_open or options.rest:
         return None
-    if len(options.positional) > (is_pmap or wrapped.by == ROW_HELPER):
+    if len(options.positional) > is_pmap:
         return None
     signature = signature_of(wrapped.inner)
     order = signature.positional if signature else ()

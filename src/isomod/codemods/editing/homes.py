@@ -8,7 +8,7 @@ from pathlib import Path
 
 from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.names import imported_name
+from isomod.analysis.model.names import imported_name, modules_imported
 from isomod.analysis.model.syntax import is_docstring, is_main_guard
 
 
@@ -85,7 +85,15 @@ def _imported_folders(module: Module) -> Iterator[tuple[Path, str]]:
 
 
 def _is_always_imported_with_package(module: Module) -> bool:
-    return _has_relative_imports(module) or not (_is_script(module) or _is_sibling_import(module))
+    if _has_relative_imports(module):
+        return True
+    is_run = any(map(is_main_guard, module.tree.body)) or not _is_imported_by_package(module)
+    return not (_is_script(module) and is_run) and not _is_sibling_import(module)
+
+
+def _is_imported_by_package(module: Module) -> bool:
+    importers = module.codebase.modules_naming(module.path.stem)
+    return any(module in modules_imported(other, other.nodes(ast.alias)) for other in importers)
 
 
 def _has_own_folder_on_path(module: Module) -> bool:

@@ -1,101 +1,142 @@
-"""Makes the helper available to a module: reuses it, imports it, or writes it."""
+"""Makes a helper available to a module: reuses it, extends it, imports it, or writes it."""
 
 import ast
 import builtins
+import contextlib
+import itertools
 import re
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Function, Module
-from isomod.analysis.model.names import imported_name, refers_to
+from isomod.analysis.model.names import imported_name, qualified_name
 from isomod.analysis.model.syntax import Def, all_parameters, root_name
 from isomod.codemods.editing import layout, style
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.editing.homes import Home, shared_home
-from isomod.codemods.editing.imports import Import, existing_spelling, jax_import_of, package_of
-from isomod.matchers.sharding.pmap_sites import pmap_sites, why_deliberate
+from isomod.codemods.editing.imports import Import, existing_spelling, package_of
+from isomod.codemods.sharding.helper_code import (
+    FILE_NAME,
+    GRID,
+    IMPORTS,
+    ROWS,
+    TRAITS,
+    Parts,
+    helper_code,
+    parts_for,
+)
+from isomod.codemods.sharding.preconditions import require_plain_axes, require_replaceable
+from isomod.matchers.sharding.native.plans import plan_for
+from isomod.matchers.sharding.pmap_options import OPTIONS, options_by_use
+from isomod.matchers.sharding.pmap_sites import PmapSite, pmap_sites
 from isomod.rewrite import Declined, Edit, Span
 
-NAME = "shard_map_rows"
-
-FILE_NAME = "shard_rows.py"
-_HEADER = '''\
-"""Runs a function on each device, with `jax.shard_map`."""
-
-import functools
-
-import jax
-
-
-'''
+_HEADER = (
+    '"""Runs a function on each device, with `jax.shard_map`."""\n\n{}\n\n{}\n{}\n\n\n'.format(
+        *IMPORTS
+    )
+)
 
 
 @dataclass(frozen=True)
 class Helper:
-    """`code` is a module that defines it as the project will. `edits` create a new file."""
+    """`code` is a module that defines it as the project will. `edits` are to its own file."""
 
+    name: str
     code: str
     path: Path
     edits: tuple[Edit, ...] = ()
 
 
-def provide_helper(editor: Editor, at: ast.AST) -> Helper:
-    """Every site of a module gets the same edits, which are then made once."""
-    module = editor.module
-    if (owner := module.scope(at).owner(NAME)) is not None:
-        binding = owner.bindings[NAME][-1]
-        if module.statement(binding).lineno > module.top_statement(at).lineno:
-            raise Declined(f"`{NAME}` is defined below this line")
-        return _existing(_definition(module, binding))
-    users = _modules_with_sites(module.codebase)
-    home = None if _imports_jax_lazily(module) else shared_home(module, FILE_NAME, users)
+def provide_helper(editor: Editor, site: PmapSite) -> Helper:
+    """Every site that shares the helper gets the same edits, which are then made once."""
+    module, name = editor.module, _name_for(site)
+    home = _home_of(module)
+    users = [
+        user
+        for user in _replaceable_sites(module.codebase)
+        if user.module is module
+        or (home and getattr(_home_of(user.module), "path", 0) == home.path)
+        # A native site comes to the helper only if its own rewrite fails, and so a round later.
+        if isinstance(plan_for(user), str) or not isinstance(plan_for(site), str)
+    ]
+    parts = parts_for(user for user in (site, *users) if _name_for(user) == ROWS)
+    if (owner := module.scope(site.node).owner(name)) is not None:
+        binding = owner.bindings[name][-1]
+        if module.statement(binding).lineno > module.top_statement(site.node).lineno:
+            raise Declined(f"`{name}` is defined below this line")
+        return _existing(name, _definition(module, binding), parts)
     if home is None:
-        return _inlined(editor)
-    editor.add_import(f"from {home.dotted} import {NAME}", _first_user(module))
+        return _inlined(editor, name, parts)
+    editor.add_import(f"from {home.dotted} import {name}", _first_user(module))
     if not module.codebase.exists(home.path):
-        return _created(home)
+        names = sorted({name, *map(_name_for, users)}, reverse=True)
+        code = _HEADER + "\n\n".join(_code(home.neighbour, found, parts) for found in names)
+        text = style.indented_like(home.neighbour, code)
+        text = text.replace("\n", home.neighbour.source.newline)
+        return Helper(name, code, home.path, (Edit(Span(home.path, 0, 0), text, support=True),))
     holder = module.codebase.readable(home.path)
-    bindings = holder.scopes.top.bindings.get(NAME) if holder else None
-    return _existing(_definition(holder, bindings[-1]) if holder and bindings else None)
+    if holder is None or not holder.scopes.top.bindings.keys() & {ROWS, GRID}:
+        raise Declined(f"`{FILE_NAME}` is something else in this project")
+    if bindings := holder.scopes.top.bindings.get(name):
+        return _existing(name, _definition(holder, bindings[-1]), parts)
+    code, own = _code(holder, name, parts), Editor(holder, {})
+    own.insert_below(holder.tree.body[-1], "\n\n" + style.indented_like(holder, code), support=True)
+    return Helper(name, _HEADER + code, home.path, own.edits)
 
 
-def spell_spec(editor: Editor, at: ast.expr) -> str:
-    """The shortest spelling of PartitionSpec, with `import jax` added if there is none."""
-    module = editor.module
-    known = [
-        existing_spelling(module, dotted, at) for dotted in ("jax.P", "jax.sharding.PartitionSpec")
-    ]
-    # An import under `try` or `if` is in force wherever pmap was reached through it.
-    known += [
-        f"{node.value.id}.P"
-        for node in ast.walk(at)
-        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)
-        if node.attr == "pmap" and refers_to(module, node.value) == "jax"
-    ]
-    if spellings := list(filter(None, known)):
-        return min(spellings, key=len)
-    roots = (root_name(site.callee) for site in pmap_sites(module) if site.node is at)
-    beside = next((jax_import_of(module, root.id, at) for root in roots if root), None)
-    if module.scope(at).owner("jax") is None:
-        editor.add_import("import jax", at, beside)
-        return "jax.P"
-    if module.scope(at).owner("PartitionSpec") is not None:
-        raise Declined("the fix needs `jax` or `PartitionSpec`, which mean something else here")
-    editor.add_import("from jax.sharding import PartitionSpec", at, beside)
-    return "PartitionSpec"
+@remembered
+def unnamed_axis(codebase: Codebase) -> str:
+    """A name for pmap's anonymous axis, which must not hide that of an outer `vmap`."""
+    name = "devices"
+    while any(_binds_axis(m, name) for m in codebase.modules_matching(rf"""["']{name}["']""")):
+        name = f"_{name}"
+    return name
 
 
-@cache
-def _template() -> str:
-    return Path(__file__).with_name("helper.py.in").read_text("utf-8")
+@remembered
+def _replaceable_sites(codebase: Codebase) -> list[PmapSite]:
+    sites = []
+    for site in (site for found in codebase.modules_matching("pmap") for site in pmap_sites(found)):
+        with contextlib.suppress(Declined):
+            require_replaceable(site)
+            require_plain_axes(options_by_use(site))
+            sites.append(site)
+    return sites
 
 
-@cache
-def _template_functions() -> dict[str, ast.FunctionDef]:
-    body = ast.parse(_template()).body
-    return {node.name: node for node in body if isinstance(node, ast.FunctionDef)}
+@remembered
+def _home_of(module: Module) -> Home | None:
+    users = list(dict.fromkeys(site.module for site in _replaceable_sites(module.codebase)))
+    return None if _imports_jax_lazily(module) else shared_home(module, FILE_NAME, users)
+
+
+def _imports_jax_lazily(module: Module) -> bool:
+    roots = filter(None, (root_name(site.callee) for site in pmap_sites(module)))
+    return any(
+        module.statement(binding) not in module.tree.body
+        for root in roots
+        for binding in module.bindings(root)[:1]
+    )
+
+
+def _binds_axis(module: Module, name: str) -> bool:
+    for constant in module.nodes(ast.Constant):
+        if constant.value == name:
+            holder = next((a for a in module.ancestors(constant) if isinstance(a, ast.Call)), None)
+            is_variable = isinstance(module.parent(constant), ast.Assign | ast.AnnAssign)
+            if is_variable or (holder and qualified_name(module, holder.func) == "jax.vmap"):
+                return True
+    return False
+
+
+def _name_for(site: PmapSite) -> str:
+    return GRID if site.inner else ROWS
+
+
+def _code(module: Module, name: str, parts: Parts) -> str:
+    return helper_code(name, parts, unnamed_axis(module.codebase))
 
 
 def _definition(module: Module, binding: ast.AST) -> Function | None:
@@ -110,60 +151,79 @@ def _definition(module: Module, binding: ast.AST) -> Function | None:
     return None
 
 
-def _existing(function: Function | None) -> Helper:
-    """The project may have edited its copy, so a pattern runs that and not the template."""
-    expected = [found.arg for found in all_parameters(_template_functions()[NAME])]
-    if function is None or [found.arg for found in all_parameters(function.node)] != expected:
-        raise Declined(f"`{NAME}` or `{FILE_NAME}` is something else in this project")
-    module = function.module
+def _existing(name: str, function: Function | None, parts: Parts) -> Helper:
+    """One that is as it was written gains the missing parts. An edited one is left as it is."""
+    parameters = [found.arg for found in all_parameters(function.node)] if function else []
+    if not function or parameters[:2] != ["fun", "axis_names" if name == GRID else "axis_name"]:
+        raise Declined(f"`{name}` is something else in this project")
+    module, node = function.module, function.node
+    assert isinstance(node, Def)
+    options = frozenset(parameters) & {*OPTIONS}
+    had = _parts_of(function, options) if name == ROWS else None
+    if had is not None and _code(module, name, had | parts) != _code(module, name, had):
+        code, editor = _code(module, name, had | parts), Editor(module, {})
+        new = _adapted(editor, code, node)
+        if "_STEPS" in module.scopes.top.bindings:
+            new = new.removeprefix("_STEPS = {}\n\n\n")
+        span = module.span(node)
+        editor.splice(span.start, span.end, new.rstrip(), support=True)
+        return Helper(name, _HEADER + code, module.path, editor.edits)
+    if name == ROWS and (missing := sorted((parts & {*OPTIONS}) - options)):
+        raise Declined(f"the project has edited `{name}`, which has no `{missing[0]}`")
     if module.path.name == FILE_NAME:
-        return Helper(module.source.text, module.path)
-    needed = [
-        module.code(node)
-        for node in module.tree.body
-        if package_of(node) in ("jax", "functools")
-        or (isinstance(node, Def) and node.name in _template_functions())
-    ]
-    return Helper("\n".join([*needed, ""]), module.path)
+        return Helper(name, module.source.text, module.path)
+    imports = (module.code(n) for n in module.tree.body if package_of(n) in ("jax", "functools"))
+    return Helper(name, "\n".join([*imports, "_STEPS = {}", module.code(node), ""]), module.path)
 
 
-@remembered
-def _modules_with_sites(codebase: Codebase) -> list[Module]:
-    modules = codebase.modules_matching("pmap")
-    return [one for one in modules if any(not why_deliberate(site) for site in pmap_sites(one))]
+def _parts_of(function: Function, options: Parts) -> Parts | None:
+    """None if the project has edited it."""
+    module, node = function.module, function.node
+    assert isinstance(node, Def)
+    for count in range(len(TRAITS) + 1):
+        for traits in itertools.combinations(TRAITS, count):
+            code = _adapted(Editor(module, {}), _code(module, ROWS, options | {*traits}), node)
+            if ast.dump(ast.parse(code).body[-1]) == ast.dump(node):
+                # A comment of the project's own would be lost.
+                comments = layout.lost_comments(module.code(node), code)
+                return None if comments else options | {*traits}
+    return None
 
 
-def _created(home: Home) -> Helper:
-    code = _HEADER + style.indented_like(home.neighbour, _template())
-    text = code.replace("\n", home.neighbour.source.newline)
-    return Helper(code, home.path, (Edit(Span(home.path, 0, 0), text, support=True),))
-
-
-def _inlined(editor: Editor) -> Helper:
-    module, code = editor.module, _template()
-    anchor, top = _first_user(module), module.scopes.top
-    words = {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
-    needed = {*_template_functions(), *(words & {*dir(builtins)})}
-    if taken := sorted(needed & top.bindings.keys()):
+def _inlined(editor: Editor, name: str, parts: Parts) -> Helper:
+    module, code = editor.module, _code(editor.module, name, parts)
+    needed = _words(code) & {*dir(builtins), "_STEPS"}
+    if taken := sorted(needed & module.scopes.top.bindings.keys()):
         raise Declined(f"the helper needs the name `{taken[0]}`, which this module redefines")
-    if any(
-        imported_name(module, star).split(".")[0] in ("jax", "numpy") for star in _stars(module)
-    ):
+    stars = (imported_name(module, alias) for alias in module.nodes(ast.alias) if alias.name == "*")
+    if any(star.split(".")[0] in ("jax", "numpy") for star in stars):
         raise Declined("a star import may redefine the builtins that the helper needs")
-    jax = existing_spelling(module, "jax", anchor)
-    if _imports_jax_lazily(module) or jax in words - {"jax"} or (not jax and "jax" in top.bindings):
-        code = re.sub(r'(?m)^(    """|def _.*:)\n', r"\1\n    import jax\n\n", code)
+    anchor = _first_user(module)
+    _insert_before(editor, anchor, _adapted(editor, code, anchor))
+    return Helper(name, _HEADER + code, module.path)
+
+
+def _adapted(editor: Editor, code: str, at: ast.stmt) -> str:
+    """With the module's own spellings, and its imports added there or inside the helper."""
+    module, bound = editor.module, editor.module.scopes.top.bindings
+    jax = existing_spelling(module, "jax", at)
+    has_hosts = existing_spelling(module, "jax.experimental.multihost_utils", at) == "mh"
+    is_taken = (not jax and "jax" in bound) or (not has_hosts and "mh" in bound)
+    is_lazy = _imports_jax_lazily(module) or re.search(r"(?m)^\s+import jax$", module.code(at))
+    if is_lazy or is_taken or jax in _words(code) - {"jax"}:
+        imports = "".join(f"    {line}\n" for line in IMPORTS[1:])
+        code = code.replace('."""\n', f'."""\n{imports}\n', 1)
     else:
-        code = re.sub(r"(?<![`\w])(?<!from )jax\.", f"{jax or 'jax'}.", code)
-        if not jax:
-            editor.add_import("import jax", anchor)
-    code = re.sub(r"functools\.\w+", lambda found: editor.spell(found[0], anchor), code)
-    _insert_before(editor, anchor, style.indented_like(module, code))
-    return Helper(_HEADER + _template(), module.path)
+        code = re.sub(r"(?<![`\w])jax\.", f"{jax or 'jax'}.", code)
+        for line, is_there in zip(IMPORTS[1:], (jax, has_hosts), strict=True):
+            if not is_there:
+                editor.add_import(line, at)
+    code = re.sub(r"functools\.\w+", lambda found: editor.spell(found[0], at), code)
+    return style.indented_like(module, code)
 
 
-def _stars(module: Module) -> list[ast.alias]:
-    return [alias for alias in module.nodes(ast.alias) if alias.name == "*"]
+def _words(code: str) -> set[str]:
+    return {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
 
 
 def _first_user(module: Module) -> ast.stmt:
@@ -181,18 +241,12 @@ def _insert_before(editor: Editor, anchor: ast.stmt, code: str) -> None:
     if position == 0:
         editor.insert_above(anchor, f"{code}\n\n", support=True)
         return
-    # At the end of the line above, where it is no part of the region that starts at the anchor.
+    # Below any new import, and apart from the region that starts at the anchor.
     line = layout.last_commented_line(module, module.tree.body[position - 1])
     layout.indentation(module, anchor)
     blanks = next(n for n in range(3) if n == 2 or not layout.is_blank(module, line + 1 + n))
     end = module.source.line_start(line) + len(module.source.line(line))
-    editor.splice(end, end, "\n\n\n" + code.rstrip() + "\n" * (2 - blanks), support=True)
-
-
-def _imports_jax_lazily(module: Module) -> bool:
-    roots = filter(None, (root_name(site.callee) for site in pmap_sites(module)))
-    return any(
-        module.statement(binding) not in module.tree.body
-        for root in roots
-        for binding in module.bindings(root)[:1]
+    start, gap = (module.source.line_start(line + 1), "\n\n") if blanks else (end, "\n\n\n")
+    editor.splice(
+        start, start, gap + code.rstrip() + "\n" * (2 - blanks + bool(blanks)), support=True
     )

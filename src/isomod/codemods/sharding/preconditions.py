@@ -1,13 +1,15 @@
-"""What must hold for the helper to replace a pmap, apart from its options."""
+"""What must hold for a pmap to be replaced."""
 
 import ast
 import re
+from collections.abc import Sequence
 
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.names import Value, function_of, refers_to
-from isomod.analysis.model.syntax import Def, last_name, walk_all
+from isomod.analysis.model.names import Class, Value, function_of, refers_to
+from isomod.analysis.model.syntax import Def, brief, last_name, walk_all
 from isomod.analysis.model.transforms import Transform, transforms
 from isomod.analysis.values import traced
+from isomod.matchers.sharding.pmap_options import UNKNOWN, Options, constant_value
 from isomod.matchers.sharding.pmap_sites import PmapSite, why_deliberate
 from isomod.rewrite import Declined
 
@@ -30,18 +32,40 @@ def require_replaceable(site: PmapSite) -> None:
     if site.alias and site.has_other_uses:
         raise Declined(f"`{site.alias.id}` is also used in ways that may pass it pmap's options")
     for use in site.uses:
-        module = use.module
-        if any(isinstance(outer, ast.JoinedStr) for outer in module.ancestors(use.node)):
-            raise Declined("it is inside an f-string, where the specs cannot be laid out")
-        if _is_nested(use):
-            raise Declined("nested pmaps need one mesh with two axes, which changes both functions")
+        if _is_nested(site.inner.uses[0] if site.inner else use, site):
+            raise Declined("nested pmaps become one mesh only in the form `pmap(pmap(f))`")
         if place := _lowered_at(use):
             raise Declined(f"{place} may call its `.lower`, which the helper does not have")
 
 
-def _is_nested(use: Transform) -> bool:
-    module = use.module
-    others = [t for t in transforms(module).values() if t.kind == "pmap" and t is not use]
+def require_plain_axes(uses: Sequence[Options]) -> None:
+    """The helper counts axes from the front."""
+    for axes in (options[n] for options in uses for n in ("in_axes", "out_axes") if n in options):
+        if isinstance(axes.node, ast.List) or not _are_plain_axes(axes.module, axes.node):
+            raise Declined(f"the axes {brief(axes.node)} must be a tuple, and count from the front")
+
+
+def _are_plain_axes(module: Module, node: ast.expr) -> bool:
+    if (value := constant_value(module, node)) is not UNKNOWN:
+        return not re.search(r"-\d", repr(value))
+    match node:
+        case ast.Tuple(parts) | ast.List(parts) | ast.Dict(_, parts):
+            pass
+        case ast.Call(callee, given, keywords) if isinstance(refers_to(module, callee), Class):
+            parts = [*given, *(keyword.value for keyword in keywords)]
+        case ast.IfExp(_, one, other):
+            parts = [one, other]
+        case ast.BinOp(ast.Tuple() as items, ast.Mult()):
+            parts = [items]
+        case _:
+            return False
+    return all(_are_plain_axes(module, part) for part in parts)
+
+
+def _is_nested(use: Transform, site: PmapSite) -> bool:
+    """In any other way than as the site's `inner`."""
+    module, own = use.module, (use, *site.uses)
+    others = [t for t in transforms(module).values() if t.kind == "pmap" and t not in own]
     return bool(traced(module, use.node, by="jax.pmap")) or any(
         _wraps(use, other) or _wraps(other, use) for other in others
     )

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from isomod.analysis.model.callers import returned_by
 from isomod.analysis.model.module import Function, Module
+from isomod.analysis.model.names import function_of
 from isomod.analysis.model.syntax import Def, parameter_defaults, positional_parameters
-from isomod.analysis.model.transforms import Transform, transforms
+from isomod.analysis.model.transforms import Transform, is_partial, transforms
 from isomod.analysis.values.domain import Transformed
 from isomod.analysis.values.runnables import runnables
 
@@ -72,3 +73,20 @@ def _is_wrapped_further(transform: Transform) -> bool:
     """A decorator that cannot be followed may add arguments or take some away."""
     decorators = getattr(transform.target, "decorator_list", [])
     return any(decorator not in transforms(transform.module) for decorator in decorators)
+
+
+def parameter_names(use: Transform) -> list[str]:
+    """Those that a call of the transformed function fills by position, if they can be read."""
+    target, bound = use.target, 0
+    if isinstance(target, Def):
+        return [parameter.arg for parameter in positional_parameters(target)]
+    while isinstance(target, ast.Call) and is_partial(use.module, target):
+        if any(isinstance(argument, ast.Starred) for argument in target.args):
+            return []
+        bound += len(target.args) - 1
+        target = target.args[0]
+    function = function_of(use.module, target)
+    if function is None:
+        return []
+    bound += function.receiver is not None
+    return [parameter.arg for parameter in positional_parameters(function.node)][bound:]

@@ -9,7 +9,7 @@ from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.model.syntax import argument, is_literal, last_name
-from isomod.analysis.model.transforms import ROW_HELPER, Transform, transforms
+from isomod.analysis.model.transforms import Transform, transforms
 from isomod.analysis.origins.constants import shape_of, sizes, strings
 from isomod.analysis.origins.steps import Origin
 from isomod.analysis.origins.walk import origins
@@ -52,7 +52,7 @@ def bound_axes(layer: Transform) -> set[str | None]:
             return strings(layer.module, manual)
         axes = mesh_of(layer)
         return {None} if axes is None else set(axes)
-    if layer.short_name not in ("vmap", "pmap", ROW_HELPER):
+    if layer.short_name not in ("vmap", "pmap"):
         return set()
     if name := option(layer, "axis_name"):
         return strings(layer.module, name)
@@ -61,9 +61,6 @@ def bound_axes(layer: Transform) -> set[str | None]:
 
 def mesh_of(transform: Transform) -> Axes | None:
     module = transform.module
-    if transform.name == ROW_HELPER:
-        names = bound_axes(transform)
-        return None if None in names else dict.fromkeys(filter(None, names))
     if mesh := option(transform, "mesh"):
         return mesh_axes(module, mesh)
     is_implicit = transform.complete and "mesh" not in transform.options

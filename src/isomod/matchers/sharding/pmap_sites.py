@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Module
@@ -19,7 +19,7 @@ class PmapSite:
     """`callee` names pmap, and `call` is the `pmap(...)` or `partial(pmap, ...)` around it.
 
     Where that is assigned to `alias`, `uses` holds every application of the alias in the project,
-    and `has_other_uses` says whether anything else may read it.
+    and `has_other_uses` says whether anything else may read it. `inner` is the pmap that it maps.
     """
 
     module: Module
@@ -28,6 +28,7 @@ class PmapSite:
     uses: tuple[Transform, ...]
     alias: ast.Name | None = None
     has_other_uses: bool = False
+    inner: "PmapSite | None" = None
 
     @property
     def node(self) -> ast.expr:
@@ -44,8 +45,18 @@ def pmap_sites(module: Module) -> list[PmapSite]:
         for node in _references(module, "pmap")
         if qualified_name(module, node) == "jax.pmap" and not _variable_behind(module, node)
     )
-    sites = filter(None, (_site(module, callee) for callee in callees))
-    return sorted(sites, key=lambda site: (site.node.lineno, site.node.col_offset))
+    sites = list(filter(None, (_site(module, callee) for callee in callees)))
+    sites = [replace(site, inner=_mapped_by(site, sites)) for site in sites]
+    inner = {site.inner.node for site in sites if site.inner}
+    outermost = (site for site in sites if site.node not in inner)
+    return sorted(outermost, key=lambda site: (site.node.lineno, site.node.col_offset))
+
+
+def other_pmaps(module: Module) -> list[Transform]:
+    """Those of Equinox and NNX."""
+    if module.is_test or "pmap" not in module.source.text:
+        return []
+    return [t for t in transforms(module).values() if t.kind == "pmap" and t.name != "jax.pmap"]
 
 
 def why_deliberate(site: PmapSite) -> str | None:
@@ -60,6 +71,15 @@ def why_deliberate(site: PmapSite) -> str | None:
     if functions and _is_barrier(site, functions[0]):
         return "it is a barrier between hosts, which `multihost_utils.sync_global_devices` provides"
     return None
+
+
+def _mapped_by(site: PmapSite, sites: list[PmapSite]) -> PmapSite | None:
+    """The second in `pmap(pmap(f))`, or in two decorators."""
+    target: ast.AST | None = site.uses[0].target
+    decorators = getattr(target, "decorator_list", [])
+    if site.node in decorators[:-1]:
+        target = decorators[decorators.index(site.node) + 1]
+    return next((s for s in sites if s.node is target and not (s.alias or site.alias)), None)
 
 
 def _site(module: Module, callee: ast.expr) -> PmapSite | None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FrameType
 from typing import Any
 
-from . import extremes, journal, keys, references, replays, startup
+from . import extremes, journal, keys, references, replays, rows, startup
 from .observation import Observation, named_arguments
 from .progress import RETURN_VALUE
 from .snapshot import is_function, snapshot_of
@@ -119,13 +119,14 @@ def replayable(name: str, owners: Sequence[int]) -> Callable[[Any], Any]:
 def observed_call(key: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     swaps = swaps_for(key, named_arguments(args, kwargs))
     args, kwargs = swapped(args, swaps), swapped(kwargs, swaps)
-    observation = Observation(key, sys._getframe(1), named_arguments(args, kwargs))
+    view = rows.View(journal.config().get("regions", {}).get(key, {}))
+    observation = Observation(key, sys._getframe(1), named_arguments(view.arguments(args), kwargs))
     try:
         result = function(*args, **kwargs)
     except Exception as error:
         observation.finish({}, error)
         raise
-    observation.finish({RETURN_VALUE: result}, None)
+    observation.finish({RETURN_VALUE: view.results(result)}, None)
     return result
 
 
