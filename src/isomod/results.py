@@ -274,6 +274,8 @@ class Finding:
     source_line: str
     severity: Severity = Severity.WARNING
     trigger: str | None = None
+    # What isomod had to assume for it, where a project's findings that do so count as one.
+    guess: str | None = None
     traced_by: str | None = None
     advice: str | None = None
     fix: Fix | None = None

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from isomod.cuda_rewrites.analysis.header import INCLUDE_NAME
 from isomod.cuda_rewrites.matchers import CppMatch
@@ -17,9 +19,10 @@ from isomod.results import FileError, Finding, Fixes, Severity
 
 
 def matches(
-    project: CppProject, rules: Sequence[Rule], errors: list[FileError]
+    project: CppProject, rules: Sequence[Rule], errors: list[FileError], paths: Sequence[Path] = ()
 ) -> Iterator[tuple[Rule, CppMatch[object]]]:
-    for path in project.checked if rules else ():
+    """In `paths`, or else in all files under review."""
+    for path in (paths or project.checked) if rules else ():
         try:
             text = project.source(path).text
         except UnreadableSource as error:
@@ -54,7 +57,22 @@ def finding(rule: Rule, match: CppMatch[object], source: Source, offset: int) ->
         severity=Severity.NOTE if match.excuse else match.severity or rule.severity,
         trigger=match.trigger,
         advice=match.advice,
+        guess=match.guess,
     )
+
+
+def without_repeated_guesses(findings: Sequence[Finding]) -> list[Finding]:
+    """One guess that may be wrong is one thing to settle, however many findings rest on it."""
+    kept, seen = [], set()
+    for found in findings:
+        if found.guess and found.guess not in seen:
+            seen.add(found.guess)
+            more = sum(other.guess == found.guess for other in findings) - 1
+            rest = f". {more} more such findings are left out until a target is named"
+            kept.append(replace(found, message=found.message + rest * bool(more)))
+        elif not found.guess:
+            kept.append(found)
+    return kept
 
 
 def notices(projects: Sequence[CppProject], settings: Settings) -> tuple[str, ...]:

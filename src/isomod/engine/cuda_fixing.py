@@ -10,7 +10,7 @@ from isomod.cuda_rewrites.rewrite import CppRewrite
 from isomod.cuda_rewrites.verify.commands import run_whole
 from isomod.cuda_rewrites.verify.compiler import Compiler
 from isomod.cuda_rewrites.verify.verifier import CppVerifier
-from isomod.engine.cuda_checking import finding, matches
+from isomod.engine.cuda_checking import finding, matches, without_repeated_guesses
 from isomod.engine.proposals import Proposal
 from isomod.engine.rounds import Rounds
 from isomod.engine.rules import Rule, codemod_of, stage_of
@@ -27,6 +27,10 @@ class CppFixer(Rounds[CppProject, CppMatch[object], CppRewrite]):
     @cached_property
     def _compiler(self) -> Compiler:
         return Compiler(self._original.root, self._settings, self._folder)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return without_repeated_guesses(super().findings)
 
     def _stages(self, rules: Sequence[Rule]) -> list[list[Rule]]:
         """One, since compiles are slow. Of two fixes that overlap, the lower stage goes first."""

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -11,13 +10,11 @@ from isomod.engine import checking
 from isomod.engine.plugins import installed_rules
 from isomod.engine.rules import Rule, matcher_of, rules_by_language
 from isomod.engine.targets import Targets
+from isomod.engine.workers import run_all
 from isomod.project.cache import Cache, own_code
 from isomod.project.footprint import Footprint
 from isomod.project.settings import Settings
 from isomod.results import FileError, Finding
-
-if TYPE_CHECKING:
-    from isomod.cuda_rewrites.reading.project import CppProject
 
 
 class ProjectFindings(msgspec.Struct):
@@ -46,18 +43,17 @@ def findings_by_project(
         else:
             due.append((key, functools.partial(_of_python, project, rules)))
     tasks: list[Callable[[], ProjectFindings]] = [task for _, task in due]
-    tasks += [functools.partial(_of_cpp, project, cuda_rules) for project in projects.cuda]
-    if jobs > 1 and len(tasks) > 1:
-        from isomod.engine.workers import run_all
-
-        for rule in rules if due else ():
-            matcher_of(rule)  # Imported once, and not in each worker.
-        made = run_all(tasks, jobs)
-    else:
-        made = [task() for task in tasks]
-    for (key, _), checked in zip(due, made, strict=False):
+    for rule in rules if due else ():
+        matcher_of(rule)  # Imported once, and not in each worker.
+    made = run_all(tasks, jobs)
+    for (key, _), checked in zip(due, made, strict=True):
         if not any(error.is_crash for error in checked.errors):
             cache.put(key, checked)
+    for cpp in projects.cuda if cuda_rules else ():
+        from isomod.engine.cuda_findings import findings_of
+
+        found = findings_of(cpp, cuda_rules, jobs)
+        made.append(ProjectFindings(found.findings, found.errors))
     return done + made
 
 
@@ -68,14 +64,3 @@ def _of_python(project: Codebase, rules: Sequence[Rule]) -> ProjectFindings:
         for rule, match in checking.matches(project, rules, errors)
     ]
     return ProjectFindings(findings, errors, project.footprint)
-
-
-def _of_cpp(project: "CppProject", rules: Sequence[Rule]) -> ProjectFindings:
-    from isomod.engine import cuda_checking
-
-    errors: list[FileError] = []
-    findings = [
-        cuda_checking.finding(rule, match, match.unit.file.source, match.start)
-        for rule, match in cuda_checking.matches(project, rules, errors)
-    ]
-    return ProjectFindings(findings, errors)

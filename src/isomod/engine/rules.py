@@ -18,7 +18,9 @@ from isomod.results import Expense, Fixes, Severity
 
 # Each holds a `matchers` and a `codemods` package.
 _HOMES = {"python": "isomod", "cuda": "isomod.cuda_rewrites"}
-_DECLARATION = re.compile(r"^(CATEGORY|FIXES|SEVERITY|IS_DEFAULT) = (.+)$", re.MULTILINE)
+_DECLARATION = re.compile(
+    r"^(CATEGORY|FIXES|SEVERITY|IS_DEFAULT|NEEDS_NAMING) = (.+)$", re.MULTILINE
+)
 _ENUMS: dict[str, type[Fixes] | type[Severity]] = {"Fixes": Fixes, "Severity": Severity}
 # The categories whose rewrites have no purpose but speed, and the losses that their findings cause.
 FOR_SPEED = {
@@ -33,6 +35,7 @@ class Rule:
     """`fixes` is "always", "sometimes" or "never". `language` is "python" or "cuda".
 
     `documentation` is Markdown. A rule that is not `is_default` runs only where it is selected.
+    One that `needs_naming` starts a program, so no category and no `all` selects it.
     """
 
     name: str
@@ -43,6 +46,7 @@ class Rule:
     language: str = "python"
     severity: Severity = Severity.WARNING
     is_default: bool = True
+    needs_naming: bool = False
 
 
 @cache
@@ -81,6 +85,7 @@ def _described(name: str, declared: Mapping[str, Any], language: str) -> Rule:
         language=language,
         severity=declared.get("SEVERITY", Severity.WARNING),
         is_default=declared.get("IS_DEFAULT", True),
+        needs_naming=declared.get("NEEDS_NAMING", False),
     )
 
 
@@ -122,6 +127,7 @@ def selected_rules(settings: Settings) -> list[Rule]:
     selected = defaults if settings.select is None else _expand(settings.select)
     named = set(settings.select or ()) - set(settings.ignore)
     ignored = {rule for rule in _expand(settings.ignore) if rule.name not in named}
+    ignored |= {rule for rule in selected if rule.needs_naming and rule.name not in named}
     return [rule for rule in all_rules() if rule in selected - ignored]
 
 

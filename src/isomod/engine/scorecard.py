@@ -16,6 +16,10 @@ from isomod.project.source import UnreadableSource
 from isomod.results import Finding, Grade, Report, Score, Severity
 
 _BLOCKING = ("purity", "randomness", "static", "benchmarks")
+_BEYOND_REVIEW = (
+    "which stream or rank owns a buffer, indices that depend on data, races within a warp, or "
+    "sizes that the code does not show"
+)
 # What a file must hold for a language's rules, and then a category's, to have a subject.
 _LANGUAGES = {
     "python": (
@@ -65,6 +69,13 @@ def graded(report: Report, projects: Targets, settings: Settings, scope: Scope) 
             skipped = [rule for rule in rules if rule.is_default and rule not in ran]
             hidden = sum(found.rule in names for found in scope.hidden)
             scores.append(_score(category, findings, roots, _gaps(skipped, hidden, report)))
+    if any(rule.category == "cuda-device" for rule in selected) and any(texts("cuda")):
+        scores.append(
+            Score(category="cuda-protocols", grade=Grade.NOT_CHECKED, note=_BEYOND_REVIEW)
+        )
+        is_clean = not any(found.rule.startswith("cuda-") for found in left)
+        notice = f"the review of device code does not check {_BEYOND_REVIEW}"
+        report = replace(report, notices=(*report.notices, *[notice] * is_clean))
     return replace(report, scorecard=tuple(scores))
 
 

@@ -20,6 +20,8 @@ _POLL_SECONDS = 0.5
 
 def run_all(tasks: Sequence[Callable[[], T]], jobs: int) -> list[T]:
     """Tasks start in the order given. Raises the `IsomodError` of any of them."""
+    if jobs < 2 or len(tasks) < 2:
+        return [task() for task in tasks]
     context = multiprocessing.get_context("fork")
     waiting = list(enumerate(tasks))[::-1]
     running: dict[object, tuple[int, BaseProcess, Connection]] = {}

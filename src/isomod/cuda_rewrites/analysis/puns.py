@@ -71,11 +71,15 @@ class UnionPun(Pun):
 
 def puns_in(function: Function, header: Header) -> Iterator[Pun]:
     for node in walk(function.body):
-        finders = (_intrinsic, _cast, _copy) if node.type.endswith("_expression") else ()
+        finders = (_intrinsic, _cast, _copy) if _is_operation(node) else ()
         for pun in filter(None, (find(function, node, header) for find in finders)):
             if pun.target != pun.source and have_one_size(pun.target, pun.source, header):
                 yield pun
     yield from filter(None, (_union(found, header) for found in variables(function)))
+
+
+def _is_operation(node: Node) -> bool:
+    return node.type.endswith("_expression") and node.type != "parenthesized_expression"
 
 
 def _intrinsic(function: Function, node: Node, header: Header) -> Pun | None:

@@ -10,6 +10,8 @@ from isomod.cuda_rewrites.analysis.functions import Function, function_at
 from isomod.cuda_rewrites.analysis.header import Header, Vector
 from isomod.cuda_rewrites.analysis.types import LANE_NAMES, layout_of, portable_name
 from isomod.cuda_rewrites.analysis.variables import Variable, variables
+from isomod.cuda_rewrites.reading.file import CppFile
+from isomod.cuda_rewrites.reading.text import Range
 from isomod.cuda_rewrites.reading.unit import Unit, ancestors
 
 _ASSEMBLY = re.compile(r"\b(asm|__asm__|__asm)\b")
@@ -65,12 +67,19 @@ def raw_names(unit: Unit, header: Header) -> Iterator[RawName]:
         function = function_at(unit, start)
         around = in_macro or (function and (function.start, function.node.end_byte))
         # Inline assembly is written for one vendor's format.
-        if around and _ASSEMBLY.search(file.code, *around):
+        if around and _is_beside_assembly(file, start, around):
             continue
         if in_macro and _is_spelling_used(file.code[slice(*in_macro)], word[1], header):
             continue
         if not _is_pasted_by_callee(unit, start):
             yield RawName(unit, start, word[1], header.aliases[word[1]])
+
+
+def _is_beside_assembly(file: CppFile, start: int, around: Range) -> bool:
+    """Not in the portable arm of an `#if`, which is never compiled together with it."""
+    own = file.branches_at(start)
+    others = (file.branches_at(found.start()) for found in _ASSEMBLY.finditer(file.code, *around))
+    return any(all(a is b for a, b in zip(own, arms, strict=False)) for arms in others)
 
 
 def packed_variables(function: Function, header: Header) -> Iterator[PackedVariable]:

@@ -20,6 +20,7 @@ class CppMatch(Generic[SubjectT_co]):
     """`start` is an offset into the file. `message` gives the impact, `trigger` the execution that
     has it, and `advice` a specific fix. `subject` is what the rule's codemod needs to know.
     `excuse` says which name suggests that the code is meant so, and makes the finding a note.
+    Of the matches that rest on one `guess`, only a project's first is reported, with their number.
     """
 
     unit: Unit
@@ -31,3 +32,4 @@ class CppMatch(Generic[SubjectT_co]):
     trigger: str | None = None
     advice: str | None = None
     excuse: str | None = None
+    guess: str | None = None

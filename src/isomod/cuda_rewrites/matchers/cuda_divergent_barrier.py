@@ -118,9 +118,23 @@ def _splits(frame: Frame, function: Function, barrier: Node) -> Iterator[_Split]
         apart = guards_apart(jump, barrier) or []
         deciding = [guard for guard in apart if value(frame, guard.condition).is_per_thread]
         is_fatal = re.search(r"(trap|abort) ?\(|\btrap;|assert ?\((false|0)", text(jump.parent))
+        if _all_leave(frame, apart):
+            continue
         if deciding and not (is_fatal and contains(deciding[-1].arm, jump.parent or jump)):
             if not are_exclusive(frame, apart, own) and not apart[0].statement.has_error:
                 yield _Split(deciding[-1], negated(selection(frame, apart)), jump)
+
+
+def _all_leave(frame: Frame, around: Sequence[Guard]) -> bool:
+    """Whether the jump is in an arm that the whole block takes, and leaves by `return` anyway."""
+    for guard in around:
+        if value(frame, guard.condition).is_per_thread:
+            break
+        arm = guard.arm.named_children[-1] if guard.arm.type == "else_clause" else guard.arm
+        ends = [step.type for step in arm.named_children[-1:]]
+        if guard.statement.type == "if_statement" and ends == ["return_statement"]:
+            return True
+    return False
 
 
 def _disagreement(

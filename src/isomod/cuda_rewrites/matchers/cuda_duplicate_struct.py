@@ -27,7 +27,8 @@ __global__ void clear(Span span) {
 ```
 
 Not reported: structs that differ in alignment, defaults or methods; alternatives under an `#if`;
-numbered versions of an interface; specialisations; types that overloads or type tests tell apart;
+numbered versions of an interface; CUTLASS's `Arguments` and `Params`; specialisations;
+types that overloads or type tests tell apart;
 and short or coordinate-like structs, unless code copies or casts one to the other.
 """
 
@@ -80,6 +81,9 @@ def _mirrors(struct: Struct, other: Struct) -> bool:
     if any(not method.is_conversion(struct, other) for method in struct.methods):
         return False
     if len({re.sub(Hint.VERSION.value, "", one.name.lower()) for one in (struct, other)}) == 1:
+        return False
+    # CUTLASS calls for both, one for the host and one for the kernel.
+    if {struct.name, other.name} == {"Arguments", "Params"}:
         return False
     is_telling = len(struct.fields) > 2 and any(len(field.name) > 2 for field in struct.fields)
     return (is_telling or _is_converted(struct, other)) and not _are_told_apart(struct, other)

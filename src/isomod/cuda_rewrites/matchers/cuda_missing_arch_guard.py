@@ -6,7 +6,8 @@ and macros that it uses, and works out every `#if` on the way for each target.
 
 Targets come from `--arch` or `compile_commands.json`, and a finding is then an error. With neither,
 it is a warning, for the oldest target in the nearest `CMakeLists.txt`, `Makefile` or `setup.py`,
-or else for sm_80. For a named AMD target, any inline PTX is reported.
+or else one warning for the whole project, for sm_80.
+For a named AMD target, any inline PTX is reported.
 
 Before:
 
@@ -233,4 +234,5 @@ def _match(unit: Unit, use: _Use, target: Target) -> CppMatch[None]:
         severity=Severity.WARNING if target.guess else SEVERITY,
         trigger=f"compiling this file for {target.name}{source}",
         advice=f"put it under `#if {test}`, with a fallback or a trap under `#else`",
+        guess=target.guess if target == ASSUMED else None,
     )

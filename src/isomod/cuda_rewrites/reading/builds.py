@@ -13,6 +13,13 @@ _INCLUDE = ("-isystem", "-iquote", "--include-path", "--system-include", "-I")
 _DEFINE = ("--define-macro", "-D")
 _UNDEFINE = ("--undefine-macro", "-U")
 _PRELUDE = ("--pre-include", "-include")
+_FILES = ("--options-file", "-optf")
+_FOR_THE_HOST = ("-Xcompiler", "--compiler-options")
+# nvcc takes a list with commas for each of these.
+_LISTS = (*_INCLUDE, *_DEFINE, *_UNDEFINE, *_PRELUDE)
+_SINGLE = ("-std", "--std", "-arch", "--gpu-architecture", "-maxrregcount", "--maxrregcount")
+# Those that nvcc 12.8 and 13 can both build for `all-major`. `native` names none.
+_MAJORS = ("75", "80", "90", "100", "120")
 # Only options that change what is compiled are kept. Others can name programs to run.
 _KEPT = re.compile(
     r"--?std=(c|gnu)\+\+\w+|--?use_fast_math|--?(ftz|prec-div|prec-sqrt|fmad|rdc)=(true|false)"
@@ -37,7 +44,8 @@ def read_builds(path: Path) -> dict[Path, list[Build]]:
         for entry in json.loads(file.read_text(encoding="utf-8-sig")):
             folder = file.parent / entry["directory"]
             words = entry.get("arguments") or shlex.split(entry["command"])
-            build = _build(list(_with_option_files(words, folder)), folder)
+            is_nvcc = any(Path(word).stem == "nvcc" for word in words[:2])
+            build = _build(list(_spelled_out(words, folder, is_nvcc)), folder)
             known = builds.setdefault((folder / entry["file"]).resolve(), [])
             known += [] if build in known else [build]
     except OSError as error:
@@ -47,18 +55,39 @@ def read_builds(path: Path) -> dict[Path, list[Build]]:
     return builds
 
 
-def _with_option_files(words: Sequence[str], folder: Path) -> Iterator[str]:
-    """CMake puts nvcc's include folders in a file."""
-    for previous, word in zip(["", *words], words, strict=False):
-        if previous in ("--options-file", "-optf") or word.startswith("@"):
-            yield from shlex.split((folder / word.removeprefix("@")).read_text(encoding="utf-8"))
-        else:
+def _spelled_out(
+    words: Sequence[str], folder: Path, is_nvcc: bool, depth: int = 8
+) -> Iterator[str]:
+    """One option to a word, with those in files and those for the host's compiler in their place.
+
+    nvcc passes a macro for the host to the preprocessing of device code too.
+    """
+    rest = iter(words)
+    for word in rest:
+        name, has_value, value = word.partition("=")
+        if short := re.match(r"-[DUI](?=[^=])", word):
+            name, has_value, value = short[0], "=", word[2:]
+        if word.startswith("@"):
+            name, has_value, value = _FILES[0], "=", word[1:]
+        if name not in (*_FILES, *_FOR_THE_HOST, *_LISTS, *_SINGLE):
             yield word
+            continue
+        value = value if has_value else next(rest, "")
+        items = [item.replace("\\,", ",") for item in re.split(r"(?<!\\),", value)]
+        for item in items if is_nvcc and name not in _SINGLE else [value]:
+            if name in _FILES and depth:
+                inner = shlex.split((folder / item).read_text(encoding="utf-8"))
+                yield from _spelled_out(inner, folder, is_nvcc, depth - 1)
+            elif name in _FOR_THE_HOST:
+                yield from (w for w in shlex.split(item) if re.match(r"-[DUI].", w))
+            elif name not in _FILES:
+                yield f"{name}={item}"
 
 
 def _build(words: list[str], folder: Path) -> Build:
     line = " ".join(words)
     numbers = re.findall(r"(?<![\w/])(?:sm|compute)_(\d{2,3}[af]?)\b", line)
+    numbers += _MAJORS * bool(re.search(r"-(arch|gpu-architecture)=all(-major)?\b", line))
     amd = re.findall(r"(?:--offload-arch|--amdgpu-target)=(gfx[0-9a-f]+)", line)
     preludes = _values(words, _PRELUDE)
     return Build(

@@ -28,6 +28,11 @@ def nvcc_arguments(job: Job, root: Path, output: Path, *, is_canary: bool) -> li
     return [["-x", "cu", target, *goal, *common]]
 
 
+def resource_arguments(job: Job, root: Path, output: Path) -> list[str]:
+    goal = ["-cubin", "-Xptxas", "-v", "-w", "-o", str(output / "job.cubin")]
+    return [f"-arch={job.arch}", *goal, *nvcc_options(job.build, root), _relative(job.path, root)]
+
+
 def nvcc_options(build: Build, root: Path) -> list[str]:
     # nvcc would read a comma as the start of another macro.
     macros = (macro.replace(",", "\\,") for macro in build.macros)

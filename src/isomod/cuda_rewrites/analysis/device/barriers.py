@@ -22,6 +22,9 @@ _WARP = r"__syncwarp|__(shfl\w*|ballot|any|all)_sync|__builtin_amdgcn_wave_barri
 # From libcu++, CUTLASS, MSCCL++ and NVSHMEM, whose headers are seldom at hand.
 _SOME = r"sync|arrive\w*|cluster_(sync|arrive\w*)|(nv|roc)shmemx?_\w*(barrier|sync)\w*"
 _FENCE = r"__threadfence\w*|\w*atomic_thread_fence|__builtin_amdgcn_fence|(nv|roc)shmem_fence"
+_HARMLESS = re.compile(
+    r"__\w+|atomic\w*|assert|printf|\w+Packets?|(relaxedW|w)ait|poll|flush|get|read|put|write|store"
+)
 _COLLECTIVE = r"\bBlock(Reduce|Scan|RadixSort|Exchange)\w*"
 
 
@@ -38,6 +41,23 @@ class Sync(Enum):
 def sync_of(function: Function, step: Node, depth: int = _DEEPEST_CALL) -> Sync | None:
     is_call = step.type == "call_expression"
     return _of_call(function, step, depth) if is_call else _of_assembly(text(step))
+
+
+def is_unseen(function: Function, node: Node) -> bool:
+    """A statement that calls a function whose text is not at hand, and which may be a barrier."""
+    if node.type != "call_expression" or _HARMLESS.fullmatch(called_name(node)):
+        return False
+    is_statement = node.parent is not None and node.parent.type == "expression_statement"
+    is_known = called_name(node) in function.unit.file.macros or callees(function, node)
+    return is_statement and not is_known
+
+
+def spans_grid(function: Function, barrier: Node) -> bool:
+    """For one of `Sync.BLOCK`. What a callee or a macro does may reach further."""
+    if barrier.type != "call_expression" or re.fullmatch(_BLOCK, called_name(barrier)):
+        return False
+    group = receiver(barrier) or next(iter(arguments_of(barrier)), None)
+    return called_name(barrier) != "sync" or not group or group_of(function, group) != "block"
 
 
 def _of_assembly(code: str) -> Sync | None:

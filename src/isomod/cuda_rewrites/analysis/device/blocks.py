@@ -12,7 +12,7 @@ from isomod.cuda_rewrites.analysis.device.caches import nodes_in
 from isomod.cuda_rewrites.analysis.device.calls import space_of
 from isomod.cuda_rewrites.analysis.device.control import guards, refusals
 from isomod.cuda_rewrites.analysis.device.frames import Frame, parsed
-from isomod.cuda_rewrites.analysis.device.launches import launch_sizes
+from isomod.cuda_rewrites.analysis.device.launches import dynamic_size, launch_sizes
 from isomod.cuda_rewrites.analysis.device.syntax import LOOPS, called_name
 from isomod.cuda_rewrites.analysis.device.terms import Term, Thread, Triple, Varies
 from isomod.cuda_rewrites.analysis.device.values import extents, truth, value
@@ -25,6 +25,7 @@ _ENOUGH_SEEDS = 64
 _MOST_SEEDS = 800
 _MOST_THREADS = 1024
 _RANKS = (0, 1, 2, 3, 7, 8, 16, 33, 64, 100, 128, 256)
+_ARGUMENT = r"((?:[^(),]|\([^()]*\))+)"
 _ASSERTION = re.compile(r"\w*(assert|ASSERT)\w*|TORCH_CHECK")
 
 
@@ -36,21 +37,63 @@ class Launch:
         self.grid: list[Term] | None = None
         self.block: list[Term] | None = None
         self.limit: int | None = None
+        self.least_blocks: int | None = None
+        self.dynamic_bytes: Term | None = None
         for found in self.frames:
             if found.function and space_of(found.function) == Space.KERNEL:
                 head = found.function.unit.code[
                     found.function.start : found.function.body.start_byte
                 ]
-                if bound := re.search(r"__launch_bounds__\s*\(((?:[^(),]|\([^()]*\))+)", head):
-                    self.limit = value(found, parsed(found.file, bound[1])).constant
+                if bound := re.search(rf"__launch_bounds__\s*\({_ARGUMENT}(?:,{_ARGUMENT})?", head):
+                    trees = (parsed(found.file, code) if code else None for code in bound.groups())
+                    self.limit, self.least_blocks = (value(found, tree).constant for tree in trees)
                 if found.caller and found.call:
                     sizes = launch_sizes(found.call)
                     self.grid, self.block = (extents(found.caller, size) for size in sizes)
+                    given = dynamic_size(found.call)
+                    self.dynamic_bytes = value(found.caller, given) if given else terms.constant(0)
                 break
 
     @property
     def is_one_block(self) -> bool:
         return self.grid is not None and all(size.constant == 1 for size in self.grid)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the size of a block has to be made up."""
+        return self.block is None or any(size.constant is None for size in self.block)
+
+    @property
+    def can_happen(self) -> bool:
+        return all(promise.constant != 0 for promise in self._promises())
+
+    def allows(self, example: Thread) -> bool:
+        """Whether the values meet the assertions and the host's conditions that bear on sizes."""
+        sizes = terms.all_of([*(self.block or ()), *(self.grid or ())]).inputs.keys()
+        return all(
+            promise.at(example)
+            for promise in self._promises()
+            if not promise.varies & (Varies.THREAD | Varies.OPAQUE)
+            if promise.inputs.keys() & sizes or not promise.varies & Varies.INPUT
+        )
+
+    def example(
+        self, seed: int, samples: tuple[int, ...], count: int, *, has_rows: bool
+    ) -> Thread | None:
+        """The first thread of the last block along x. None if these values give no valid launch.
+
+        `count` and `has_rows` give the size of a block where no launch does.
+        """
+        probe = Thread(seed, samples=samples)
+        with suppress(*terms.UNDEFINED):
+            size = (count, 1, 1) if not has_rows else (32, count // 32, 1)
+            size = _sizes(self.block, probe) if self.block else size
+            grid = _sizes(self.grid, probe) if self.grid else (1, 1, 1)
+            example = Thread(seed, (0, 0, 0), (grid[0] - 1, 0, 0), size, grid, samples)
+            is_valid = min(*size, *grid) > 0 and math.prod(size) <= (self.limit or _MOST_THREADS)
+            is_whole = not self.is_open or math.prod(size) % 32 == 0
+            return example if is_valid and is_whole and self.allows(example) else None
+        return None
 
     def search(
         self,
@@ -101,8 +144,8 @@ class Launch:
                 yield from (terms.negated(value(frame.caller, c)) for c in refusals(frame.call))
 
     def _blocks(self, seed: int, varies: Varies) -> Iterator[list[Thread]]:
-        size = _sizes(self.block, seed) if self.block else self._likely_size(varies)
-        grid = _sizes(self.grid, seed) if self.grid else (4, 2, 2)
+        size = _sizes(self.block, Thread(seed)) if self.block else self._likely_size(varies)
+        grid = _sizes(self.grid, Thread(seed)) if self.grid else (4, 2, 2)
         count = math.prod(size)
         if min(*size, *grid) < 1 or count > (self.limit or _MOST_THREADS):
             return
@@ -124,8 +167,8 @@ class Launch:
         return (count // 8, 8, 1) if varies & Varies.Y and count % 8 == 0 else (count, 1, 1)
 
 
-def _sizes(extents: Sequence[Term], seed: int) -> Triple:
-    x, y, z = (extent.at(Thread(seed)) for extent in extents)
+def _sizes(extents: Sequence[Term], thread: Thread) -> Triple:
+    x, y, z = (extent.at(thread) for extent in extents)
     return x, y, z
 
 

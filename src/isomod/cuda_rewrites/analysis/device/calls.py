@@ -13,7 +13,7 @@ from isomod.cuda_rewrites.reading.file import CppFile
 from isomod.cuda_rewrites.reading.unit import Unit, ancestors
 
 # A name after a type, so that a file which only calls a function is seldom parsed for it.
-_DEFINED = r"[\w*&>:]\s*?\b(?<=[\s*&>:])(\w+)\s*(?:<[^;(){}]*>\s*)?(?=\()"
+_DEFINED = r"[\w*&>:)]\s*?\b(?<=[\s*&>:])(\w+)\s*(?:<[^;(){}]*>\s*)?(?=\()"
 
 
 @remembered

@@ -44,6 +44,11 @@ class Declaration:
         """In a block's shared memory. Code that is also built for CPUs says so with a macro."""
         return self.says("__shared__") or Hint.MARKS_SHARED_MEMORY.fits(self.spelling)
 
+    @property
+    def stars(self) -> int:
+        """1 for a pointer, and 2 for a pointer to one."""
+        return re.sub(r"\[.*\]|<.*>", "", self.spelling).count("*")
+
     def says(self, pattern: str) -> bool:
         return re.search(pattern, self.spelling) is not None
 

@@ -8,15 +8,14 @@ from dataclasses import dataclass, replace
 from tree_sitter import Node
 
 from isomod.cuda_rewrites.analysis.device import terms
-from isomod.cuda_rewrites.analysis.device.barriers import Sync, sync_of
+from isomod.cuda_rewrites.analysis.device.barriers import Sync, is_unseen, spans_grid, sync_of
 from isomod.cuda_rewrites.analysis.device.caches import nodes_in
 from isomod.cuda_rewrites.analysis.device.calls import callees
-from isomod.cuda_rewrites.analysis.device.control import guards
 from isomod.cuda_rewrites.analysis.device.frames import Frame
 from isomod.cuda_rewrites.analysis.device.memory import STORES, Memory, Store, place_of, store_at
-from isomod.cuda_rewrites.analysis.device.reach import arrivals, selection
+from isomod.cuda_rewrites.analysis.device.reach import arrivals
 from isomod.cuda_rewrites.analysis.device.signals import is_flag, is_signal_call
-from isomod.cuda_rewrites.analysis.device.syntax import LOOPS, called_name, contains, part, receiver
+from isomod.cuda_rewrites.analysis.device.syntax import LOOPS, called_name, part, receiver
 from isomod.cuda_rewrites.analysis.device.terms import Term
 from isomod.cuda_rewrites.analysis.device.values import value
 from isomod.cuda_rewrites.analysis.functions import Function
@@ -27,9 +26,7 @@ _DEEPEST_CALL = 2
 _DEEPEST_REPEAT = 4
 _WRITING_METHOD = re.compile(r"write|put|store")
 _WRITING_FUNCTION = re.compile(r"copy|memcpy|__st(cg|cs|wb|wt)")
-_HARMLESS = re.compile(
-    r"__\w+|atomic\w*|assert|printf|\w+Packets?|(relaxedW|w)ait|poll|flush|get|read|put|write|store"
-)
+_OF_A_CHANNEL = re.compile(r"(?i)signal|put|get|write|read|wait|flush|packet|store|sync")
 _JUMPS = ("return_statement", "break_statement", "continue_statement", "goto_statement")
 
 _Path = tuple[tuple[Frame, Node], ...]
@@ -41,6 +38,8 @@ class Step:
 
     path: _Path
     has_warp_barrier: bool = False
+    has_block_barrier: bool = False
+    has_fence: bool = False
 
     @property
     def node(self) -> Node:
@@ -79,8 +78,10 @@ def may_signal(frame: Frame, depth: int = _DEEPEST_CALL) -> bool:
 
 
 def _followed(function: Function, node: Node) -> Function | None:
-    is_plain_call = node.type == "call_expression" and receiver(node) is None
-    found = callees(function, node) if is_plain_call else []
+    """A channel's own `signal`, `put` and the like are known by their names."""
+    is_call = node.type == "call_expression"
+    is_channel = is_call and receiver(node) and _OF_A_CHANNEL.search(called_name(node))
+    found = callees(function, node) if is_call and not is_channel else []
     return found[0] if len(found) == 1 and not found[0].body.has_error else None
 
 
@@ -135,21 +136,27 @@ class _Walker:
             after = self.follow(inner, step.path, pending) or ()
             if not is_signal_call(node) or sync or len(self.pairs) > before:
                 return after
-        if sync in (Sync.BLOCK, Sync.SOME):
+        if sync == Sync.SOME or (sync == Sync.BLOCK and spans_grid(function, node)):
             return ()
+        if sync == Sync.BLOCK:
+            return tuple(dict.fromkeys(replace(w, has_block_barrier=True) for w in pending))
         if is_signal_call(node) or (store and is_flag(store)):
             self.pairs |= {(write, step): None for write in pending}
             return pending
         if sync == Sync.WARP:
             return tuple(replace(write, has_warp_barrier=True) for write in pending)
         if sync == Sync.FENCE:
-            return tuple(write for write in pending if not _is_fenced(write, step))
+            return tuple(dict.fromkeys(replace(write, has_fence=True) for write in pending))
         if store:
             is_spread = store.place.memory != Memory.PRIVATE and store.address.is_per_thread
-            return (*pending, step) if is_spread and step not in pending else pending
+            return _with(pending, step) if is_spread else pending
         if _is_write(frame, node):
-            return pending if step in pending else (*pending, step)
-        return () if _is_unseen(function, node) else pending
+            return _with(pending, step)
+        return () if is_unseen(function, node) else pending
+
+
+def _with(pending: tuple[Step, ...], write: Step) -> tuple[Step, ...]:
+    return (*(other for other in pending if other.path != write.path), write)
 
 
 def _joined(before: _Pending, arms: list[_Pending]) -> _Pending:
@@ -159,7 +166,13 @@ def _joined(before: _Pending, arms: list[_Pending]) -> _Pending:
     kept: dict[object, Step] = {}
     for write in (write for arm in live for write in arm):
         if write.path not in earlier or all(any(w.path == write.path for w in arm) for arm in live):
-            kept[write.path] = write if write.has_warp_barrier else kept.get(write.path, write)
+            other = kept.get(write.path, write)
+            kept[write.path] = Step(
+                write.path,
+                write.has_warp_barrier or other.has_warp_barrier,
+                write.has_block_barrier or other.has_block_barrier,
+                write.has_fence or other.has_fence,
+            )
     return tuple(kept.values()) if live else None
 
 
@@ -174,22 +187,3 @@ def _is_write(frame: Frame, node: Node) -> bool:
             place_of(frame, given[0], True).memory != Memory.PRIVATE
         )
     return bool(is_writing) and any(value(frame, argument).is_per_thread for argument in given)
-
-
-def _is_fenced(write: Step, fence: Step) -> bool:
-    """Whether the threads that write also run the fence."""
-    places = [node for _, node in write.path]
-    return not any(
-        selection(frame, [guard]).is_per_thread and not any(contains(guard.arm, p) for p in places)
-        for frame, node in fence.path
-        for guard in guards(node)
-    )
-
-
-def _is_unseen(function: Function, node: Node) -> bool:
-    """A statement that calls a function whose text is not at hand, and which may be a barrier."""
-    if node.type != "call_expression" or _HARMLESS.fullmatch(called_name(node)):
-        return False
-    is_statement = node.parent is not None and node.parent.type == "expression_statement"
-    is_known = called_name(node) in function.unit.file.macros or callees(function, node)
-    return is_statement and not is_known

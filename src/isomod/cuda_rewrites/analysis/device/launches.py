@@ -1,20 +1,24 @@
 """The ways in which a function comes to run: its callers, and the launches above them."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 
 from tree_sitter import Node
 
-from isomod.cuda_rewrites.analysis.device.caches import remembered, users_of
-from isomod.cuda_rewrites.analysis.device.calls import can_call, space_of
+from isomod.cuda_rewrites.analysis.device.caches import nodes_in, remembered, users_of
+from isomod.cuda_rewrites.analysis.device.calls import can_call, definitions_named, space_of
 from isomod.cuda_rewrites.analysis.device.frames import Frame, alone
-from isomod.cuda_rewrites.analysis.device.syntax import bare, called_name, contains, last_name
+from isomod.cuda_rewrites.analysis.device.syntax import bare, called_name, contains, last_name, text
+from isomod.cuda_rewrites.analysis.device.terms import Term
+from isomod.cuda_rewrites.analysis.device.values import value
 from isomod.cuda_rewrites.analysis.functions import Function, Space, function_at
 from isomod.cuda_rewrites.analysis.variables import arguments_of
 from isomod.cuda_rewrites.reading.file import CppFile
 from isomod.cuda_rewrites.reading.unit import Unit
 
 _LAUNCH_MACRO = "hipLaunchKernelGGL"
+_ALLOCATES = re.compile(r"(cuda|hip)Malloc(Managed|Async)?")
 _MOST_FRAMES = 8
 _MOST_CALLERS = 3
 
@@ -31,6 +35,48 @@ def launch_sizes(call: Node) -> list[Node]:
         return arguments_of(call)[1:3]
     chevrons = (child for child in call.children if child.type == "kernel_call_syntax")
     return next((found.named_children[:2] for found in chevrons), [])
+
+
+def dynamic_size(launch: Node) -> Node | None:
+    """The bytes of dynamic shared memory, if the launch gives any."""
+    if called_name(launch) == _LAUNCH_MACRO:
+        return next(iter(arguments_of(launch)[3:]), None)
+    chevrons = (child for child in launch.children if child.type == "kernel_call_syntax")
+    return next((size for found in chevrons for size in found.named_children[2:3]), None)
+
+
+@remembered
+def launches_in(unit: Unit) -> list[Frame]:
+    """The kernel's frame for each launch whose kernel is found, once for each chain of callers."""
+    frames: list[Frame] = []
+    for name, calls in _calls_by_name(unit.file).items():
+        for call in (c for home, c in calls.values() if home is unit and launch_sizes(c)):
+            kernels = [f for f in definitions_named(unit.file, name) if space_of(f) == Space.KERNEL]
+            caller = function_at(unit, call.start_byte)
+            is_one = len({kernel.declarator.start_byte for kernel in kernels}) == 1
+            if is_one and caller and len(launch_sizes(call)) == 2 and not call.has_error:
+                frames += (_entered(frame, kernels[0], call) for frame in _frames(caller, 1))
+    return frames
+
+
+def allocated_bytes(frame: Frame, pointer: Node) -> Term | None:
+    """What the only `cudaMalloc` of a variable asked for, in this function or in its caller."""
+    variable = frame.variable(bare(pointer))
+    if variable is None or any(change.type != "call_expression" for change in variable.changes):
+        return None
+    if variable.is_parameter:
+        given = frame.bound.get(variable.name)
+        return allocated_bytes(frame.caller, given) if frame.caller and given else None
+    calls = nodes_in(frame.function, "call_expression") if frame.function else []
+    given_lists = (arguments_of(c) for c in calls if _ALLOCATES.fullmatch(called_name(c)))
+    sizes = [g[1] for g in given_lists if g[1:] and text(bare(g[0])) == f"&{variable.name}"]
+    return value(frame, sizes[0]) if len(sizes) == 1 else None
+
+
+def _entered(frame: Frame, function: Function, call: Node) -> Frame:
+    if called_name(call) == _LAUNCH_MACRO:
+        return frame.entering(function, call, _kernel(call), arguments_of(call)[5:])
+    return frame.entering(function, call)
 
 
 def _frames(function: Function, depth: int) -> list[Frame]:
@@ -57,10 +103,7 @@ def _called(function: Function, file: CppFile, depth: int) -> Iterator[Frame]:
             continue
         if is_macro or can_call(caller, call, function):
             for frame in _frames(caller, 1 if is_kernel else max(depth - 1, 0)):
-                if is_macro:
-                    yield frame.entering(function, call, _kernel(call), arguments_of(call)[5:])
-                else:
-                    yield frame.entering(function, call)
+                yield _entered(frame, function, call)
 
 
 def _kernel(launch: Node) -> Node | None:

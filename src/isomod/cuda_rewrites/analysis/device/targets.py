@@ -9,7 +9,7 @@ from isomod.cuda_rewrites.analysis.device.conditions import is_amd, number_of
 from isomod.cuda_rewrites.reading.file import CppFile
 from isomod.cuda_rewrites.reading.project import CppProject
 
-_SCRIPTS = ("CMakeLists.txt", "Makefile", "setup.py")
+BUILD_SCRIPTS = ("CMakeLists.txt", "Makefile", "setup.py")
 _LIST = (
     r"(?i:(?:cuda|gpu)_arch)\w*\b[\"',:?= ]*"
     r"((?:[\s;\"']*\d{1,2}\.?\d[af]?(?:-real|-virtual|\+PTX)?)+)"
@@ -53,7 +53,7 @@ def targets_of(file: CppFile) -> list[Target]:
     if file.project.architectures or file.path.suffix == ".hip":
         return []
     for folder in (parent for parent in file.path.parents if parent.is_relative_to(root)):
-        for script in (folder / name for name in _SCRIPTS):
+        for script in (folder / name for name in BUILD_SCRIPTS):
             if numbers := _numbers_in(file.project, script):
                 source = f"the oldest that {script.relative_to(root).as_posix()} names"
                 return [Target(f"sm_{min(numbers)}", source)]

@@ -6,6 +6,7 @@ rule tries many seeds, and so reports only what it has an example of.
 
 from __future__ import annotations
 
+import math
 import operator
 import zlib
 from collections.abc import Callable, Iterable, Mapping
@@ -27,6 +28,12 @@ class Thread(NamedTuple):
     block: Triple = (0, 0, 0)
     block_size: Triple = (1, 1, 1)
     grid_size: Triple = (1, 1, 1)
+    samples: tuple[int, ...] = _SAMPLES
+    # Whether a size that the code leaves to its compiler is that of a block, or of one row of it.
+    has_wide_constants: bool = False
+
+    def sample(self, *keys: int) -> int:
+        return self.samples[hash((self.seed, *keys)) % len(self.samples)]
 
     @property
     def rank(self) -> int:
@@ -81,7 +88,7 @@ def unknown(name: str, place: int = 0, varies: Varies = Varies.INPUT) -> Term:
     salt = zlib.crc32(f"{name} {place}".encode())
 
     def at(thread: Thread) -> int:
-        return _SAMPLES[hash((thread.seed, salt)) % len(_SAMPLES)]
+        return thread.sample(salt)
 
     return Term(at, varies, {name: at})
 
@@ -132,10 +139,7 @@ def all_of(terms: Iterable[Term]) -> Term:
 
 def loaded(name: str, *keys: Term) -> Term:
     """A value of which nothing is known but that equal keys give equal values."""
-    term = derived(
-        lambda thread: _SAMPLES[hash((thread.seed, *[k.at(thread) for k in keys])) % len(_SAMPLES)],
-        keys,
-    )
+    term = derived(lambda thread: thread.sample(*[key.at(thread) for key in keys]), keys)
     if term.is_per_thread:
         return Term(term.at, term.varies & ~Varies.BLOCK | Varies.DATA)
     return Term(term.at, term.varies | Varies.INPUT, {name: term.at})
@@ -203,4 +207,8 @@ BUILT_INS = {
 }
 RANK = Term(lambda thread: thread.rank, Varies.X)
 LANE = Term(lambda thread: thread.rank % 32, Varies.X)
+OPEN_SIZE = Term(
+    lambda thread: math.prod(thread.block_size[: 3 if thread.has_wide_constants else 1]),
+    Varies.SIZE,
+)
 BLOCK_THREADS = applied(lambda x, y, z: x * y * z, *(BUILT_INS[f"blockDim.{a}"] for a in "xyz"))

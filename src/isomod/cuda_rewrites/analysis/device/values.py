@@ -198,7 +198,7 @@ def _unseen_constant(frame: Frame, name: str) -> Term:
         return terms.BUILT_INS["warpSize"]
     user = next((found.function for found in frame.chain() if found.function), None)
     is_host = user is None or space_of(user) == Space.HOST
-    return terms.unknown(name) if is_host else terms.BUILT_INS["blockDim.x"]
+    return terms.unknown(name) if is_host else terms.OPEN_SIZE
 
 
 def _held(frame: Frame, variable: Declaration, use: Node) -> Term:
