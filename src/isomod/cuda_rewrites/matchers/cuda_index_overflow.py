@@ -88,6 +88,8 @@ def _widened_late(function: Function) -> Iterator[CppMatch[None]]:
             continue
         if loops_over_grid and _OF_THE_LAUNCH.fullmatch(text(product)):
             continue
+        if not _grows_with_the_data(alone(function), product):
+            continue
         if all(largest(frame, product) > LARGEST_INT for frame in frames_of(function)):
             left = text(part(product, "left")).split("*")[0].strip("() ")
             yield CppMatch(
@@ -98,6 +100,16 @@ def _widened_late(function: Function) -> Iterator[CppMatch[None]]:
                 trigger="a product of 2^31 or more, or 2^32 if it is unsigned",
                 advice=f"widen a factor first, as in `int64_t({left}) * ...`",
             )
+
+
+def _grows_with_the_data(frame: Frame, product: Node) -> bool:
+    """A thread's place times a stride stays within a block's share, and so does rounding down."""
+    left, right = (bare(side) for side in (product.children[0], product.children[-1]))
+    if operator(left) == "/" and text(bare(left.children[-1])) == text(right):
+        return False
+    kinds = [value(frame, side).varies for side in (left, right)]
+    is_within_block = any(k & Varies.THREAD and not k & (Varies.BLOCK | Varies.DATA) for k in kinds)
+    return not is_within_block
 
 
 def _is_widened(function: Function, node: Node) -> bool:

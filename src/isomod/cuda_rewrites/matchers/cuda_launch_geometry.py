@@ -43,11 +43,12 @@ from typing import NamedTuple
 
 from isomod.cuda_rewrites.analysis.device import terms
 from isomod.cuda_rewrites.analysis.device.blocks import Launch, circumstances
+from isomod.cuda_rewrites.analysis.device.declarations import declared
 from isomod.cuda_rewrites.analysis.device.frames import Frame
 from isomod.cuda_rewrites.analysis.device.launches import launches_in
 from isomod.cuda_rewrites.analysis.device.simulation.ledger import Fault
 from isomod.cuda_rewrites.analysis.device.simulation.runs import ROUND, is_agreed, runs_of
-from isomod.cuda_rewrites.analysis.device.terms import Thread, Varies
+from isomod.cuda_rewrites.analysis.device.terms import Term, Thread, Varies
 from isomod.cuda_rewrites.analysis.functions import Function
 from isomod.cuda_rewrites.matchers import CppMatch, Fixes, Severity
 from isomod.cuda_rewrites.reading.unit import Unit, is_damaged
@@ -76,7 +77,11 @@ def find(unit: Unit) -> Iterator[CppMatch[None]]:
         assert kernel and frame.call
         if not launch.can_happen:
             continue
-        checks = _threads(launch), _rows(launch, kernel), _shared_bytes(launch, frame, kernel)
+        checks = (
+            _threads(launch),
+            _rows(launch, frame, kernel),
+            _shared_bytes(launch, frame, kernel),
+        )
         if problem := next((found for check in checks for found in check), None):
             message, trigger, advice, severity = problem
             start = frame.call.start_byte
@@ -97,13 +102,15 @@ def _threads(launch: Launch) -> Iterator[_Problem]:
         )
 
 
-def _rows(launch: Launch, kernel: Function) -> Iterator[_Problem]:
+def _rows(launch: Launch, frame: Frame, kernel: Function) -> Iterator[_Problem]:
     for axis, size in zip("yz", (launch.grid or [])[1:], strict=False):
         clamp = f"clamp it to {_MOST_ROWS} and loop over the rest, or put that extent in `grid.x`"
         if (size.constant or 0) > _MOST_ROWS:
             message = f"`grid.{axis}` is {size.constant}, and at most {_MOST_ROWS} is allowed"
             yield _Problem(f"{message}, {_FAILS}", "every time that this line runs", clamp)
         elif re.search(rf"\+= ?[^;)]*gridDim\.{axis}", kernel.unit.text(kernel.body)):
+            if not _comes_from_parameters(frame, size):
+                continue
             large = Thread(0, samples=(2**26,))
             with suppress(*terms.UNDEFINED):
                 if (
@@ -118,6 +125,13 @@ def _rows(launch: Launch, kernel: Function) -> Iterator[_Problem]:
                         clamp,
                         Severity.WARNING,
                     )
+
+
+def _comes_from_parameters(frame: Frame, size: Term) -> bool:
+    """And not from a constant or a property of the device, which may be what clamps it."""
+    hosts = [found.function for found in list(frame.chain())[1:] if found.function]
+    given = (found for host in hosts for node in host.parameters for found in declared(node))
+    return size.inputs.keys() <= {parameter.name for parameter in given}
 
 
 def _shared_bytes(launch: Launch, frame: Frame, kernel: Function) -> Iterator[_Problem]:

@@ -100,13 +100,14 @@ def is_agreed(event: Event, runs: Sequence[Run]) -> bool:
 def runs_of(kernel: Function, frame: Frame, pools: Pools) -> list[Run]:
     """Made-up values often have a kernel return at once, and it is then made to stay."""
     runs = _Examples(kernel, frame, stays=False).runs(pools)
-    if not any(run.ledger.touched for run in runs) and all(run.is_open for run in runs):
-        return _Examples(kernel, frame, stays=True).runs(pools)
+    if all(run.is_open and not run.ledger.chances for run in runs) and pools is ROUND:
+        has_refusals = "return;" in kernel.unit.text(kernel.body)
+        return _Examples(kernel, frame, stays=True).runs(pools) if has_refusals else runs
     return runs
 
 
 class _Examples:
-    """One in which a fixed shared array is overrun is not one that the author meant."""
+    """One that does not fit the kernel's shared arrays is not one that the author meant."""
 
     def __init__(self, kernel: Function, frame: Frame, *, stays: bool) -> None:
         self._kernel, self._frame, self._stays = kernel, frame, stays
@@ -120,19 +121,19 @@ class _Examples:
         runs: list[Run] = []
         for seed, samples in enumerate(pools):
             run = self._run(seed, samples, len(runs))
-            while run and not runs and _overruns(run) and self._try_another_shape(run):
+            while run and not runs and _is_misshapen(run) and self._try_another_shape(run):
                 run = self._run(seed, samples, 0)
-            if run and not _overruns(run):
+            if run and not _is_misshapen(run):
                 runs.append(replace(run, is_open=run.is_open or self._is_size_open))
                 if len(runs) == _MOST_RUNS or not runs[-1].is_open:
                     break
         return runs
 
-    def _try_another_shape(self, overrun: Run) -> bool:
+    def _try_another_shape(self, misshapen: Run) -> bool:
         if self._has_rows and not self._has_wide_constants:
             self._has_wide_constants = True
         elif self._launch.block is None and self._counts[1:]:
-            self._counts, self._is_size_open = self._counts[1:], overrun.is_open
+            self._counts, self._is_size_open = self._counts[1:], misshapen.is_open
         else:
             return False
         return True
@@ -165,9 +166,14 @@ def _likely_counts(kernel: Function) -> list[int]:
     return [n for n in (1024, 512) if re.search(rf"__shared__[^;]*\[{n}\]", code)] + [256, 128, 64]
 
 
-def _overruns(run: Run) -> bool:
-    outside = (event for event in run.ledger.events.values() if event.fault is Fault.OUTSIDE)
-    return any(event.buffer.is_shared and not event.buffer.is_dynamic for event in outside)
+def _is_misshapen(run: Run) -> bool:
+    """Whether it overruns a fixed array, or the passes of one store overwrite each other."""
+    for event in run.ledger.events.values():
+        if event.fault is Fault.OUTSIDE and event.buffer.is_shared and not event.buffer.is_dynamic:
+            return True
+        if event.fault is Fault.RACE and event.earlier and event.earlier[:2] == event.access[:2]:
+            return True
+    return False
 
 
 def _argument(block: Block, frame: Frame, parameter: Declaration) -> Lanes:

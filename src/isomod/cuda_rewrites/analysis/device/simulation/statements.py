@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from tree_sitter import Node
 
+from isomod.cuda_rewrites.analysis.device.control import enclosing
 from isomod.cuda_rewrites.analysis.device.declarations import Declaration, declared
 from isomod.cuda_rewrites.analysis.device.frames import Frame
 from isomod.cuda_rewrites.analysis.device.simulation.expressions import Expressions
@@ -32,7 +33,7 @@ from isomod.cuda_rewrites.analysis.device.simulation.machine import (
     retyped,
 )
 from isomod.cuda_rewrites.analysis.device.syntax import LOOPS, only, part, text
-from isomod.cuda_rewrites.analysis.device.terms import Thread
+from isomod.cuda_rewrites.analysis.device.terms import OPEN_SIZE, Thread
 from isomod.cuda_rewrites.reading.unit import walk
 
 _PASSES = 3
@@ -58,7 +59,7 @@ class Statements(Expressions, ABC):
         self.stays = False
         self.exits: dict[str, Exit] = {}
         self._dynamic = Buffer("the dynamic shared memory", True, dynamic_bytes, is_dynamic=True)
-        self._statics: dict[Node, Place] = {}
+        self._statics: dict[tuple[Node, str], Place] = {}
         self._deciding = Unknown.UNIFORM
 
     def new_exit(self) -> Exit:
@@ -112,15 +113,20 @@ class Statements(Expressions, ABC):
                 return Variable(retyped(held, element, tuple(filter(None, extents))))
             return Variable(held if _SCALAR.fullmatch(element) else Unknown.OPAQUE)
         is_float = is_floating(element) and not is_pointer
+        if isinstance(held, Unknown) and "constexpr" in spelling and _SCALAR.fullmatch(element):
+            self.is_open = True
+            held = int(self.guess()) if element == "bool" else self.sampled(OPEN_SIZE)
         if given and given.type.endswith("_list") and not is_float:
             held = Unknown.OPAQUE
         return Variable(spread(held) if is_float else held, is_float)
 
     def shared(self, declaration: Declaration) -> Place:
-        """Each call of a function gets the same one, and all dynamic arrays are one."""
-        if declaration.declarator not in self._statics:
-            self._statics[declaration.declarator] = self._allocated(declaration)
-        return self._statics[declaration.declarator]
+        """Each instance of a template has its own, and all dynamic arrays are one."""
+        is_local = enclosing(declaration.node, "function_definition") is not None
+        key = declaration.declarator, text(part(self.frame.call, "function")) * is_local
+        if key not in self._statics:
+            self._statics[key] = self._allocated(declaration)
+        return self._statics[key]
 
     def clobber(self, node: Node) -> None:
         """Forgets each variable that some code which is not run may assign."""
