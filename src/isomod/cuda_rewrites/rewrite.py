@@ -39,13 +39,17 @@ class Probe:
 
 @dataclass(frozen=True, kw_only=True)
 class CppRewrite:
-    """A change of one file. Without a `probe`, only the user's command can compare values."""
+    """A change of one file. Without a `probe`, only the user's command can compare values.
+
+    One rule's rewrites with the same `style_of`, a function's offset, are made all or none.
+    """
 
     path: Path
     edits: tuple[Edit, ...]
     canaries: tuple[Canary, ...]
     explanation: str
     probe: Probe | None = None
+    style_of: int | None = None
     assumptions: tuple[str, ...] = ()
     measure_next: str = "build for any target or configuration that the evidence does not name"
     unsafe: str | None = None

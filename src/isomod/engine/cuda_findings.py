@@ -96,7 +96,8 @@ class _Keys:
     @functools.cached_property
     def _common(self) -> str:
         project, names = self._project, [rule.name for rule in self._rules]
-        options = project.settings.arch, project.settings.defines, project.builds
+        settings = project.settings
+        options = settings.arch, settings.defines, settings.select is None, project.builds
         return digest(ascii((own_code(), project.root, names, options)).encode())
 
     @functools.cached_property

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from isomod.cuda_rewrites.analysis.leftovers import raw_uses
 from isomod.cuda_rewrites.matchers import CppMatch
 from isomod.cuda_rewrites.reading.project import CppProject
 from isomod.cuda_rewrites.rewrite import CppRewrite
@@ -15,12 +16,14 @@ from isomod.engine.proposals import Proposal
 from isomod.engine.rounds import Rounds
 from isomod.engine.rules import Rule, codemod_of, stage_of
 from isomod.engine.whole_runs import Contents, Launcher
-from isomod.project.patch import preview
+from isomod.project.patch import display_path, preview
 from isomod.project.replacements import replacements
 from isomod.project.revision import Revision
 from isomod.project.source import Source
-from isomod.results import FileError, Finding
+from isomod.results import FileError, Finding, Fix
 from isomod.verify.outcome.finished import Finished, Mode
+
+_REPORTED = "whose finding says why"
 
 
 class CppFixer(Rounds[CppProject, CppMatch[object], CppRewrite]):
@@ -57,6 +60,40 @@ class CppFixer(Rounds[CppProject, CppMatch[object], CppRewrite]):
         diff = preview(project.source(rewrite.path), sources[rewrite.path])
         replaced = replacements(project.sources_read, project.overlay, sources)
         return [Proposal(found, rewrite, diff, replaced)]
+
+    def _held_with_others(
+        self, proposals: Sequence[Proposal[CppRewrite]], fixes: Sequence[Fix]
+    ) -> dict[int, str]:
+        groups = [(one.finding.rule, one.rewrite.path, one.rewrite.style_of) for one in proposals]
+        lines = {
+            g: p.finding.line
+            for g, p, f in zip(groups, proposals, fixes, strict=True)
+            if not f.accepted
+        }
+        return {
+            number: f"the one on line {lines[group]} is not, and the function would mix two styles"
+            for number, group in enumerate(groups)
+            if fixes[number].accepted and group[-1] is not None and group in lines
+        }
+
+    def run(self, rules: Sequence[Rule]) -> None:
+        super().run(rules)
+        for path in self._revision.sources:
+            self.notices += self._what_stays_raw(path)
+
+    def _what_stays_raw(self, path: Path) -> list[str]:
+        """By the lines of the file as it was read."""
+        source, lines = self._original.source(path), dict[str, list[int]]()
+        held = {f.line for f in self.findings if f.path == path and not (f.fix and f.fix.accepted)}
+        for start, _, reason in raw_uses(self._current.file(path)):
+            line = source.position(self._revision.backward(path, start))[0]
+            lines.setdefault(_REPORTED if line in held else reason, []).append(line)
+        reasons = (
+            f"{len(found)} {reason} ({'line' + 's' * (len(set(found)) > 1)} "
+            f"{', '.join(map(str, dict.fromkeys(found)))})"
+            for reason, found in lines.items()
+        )
+        return [f"what stays raw in {display_path(path)}: {'; '.join(reasons)}"] if lines else []
 
     def _verifier(self, proposals: Sequence[Proposal[CppRewrite]]) -> CppVerifier:
         rewrites = [proposal.rewrite for proposal in proposals]

@@ -134,6 +134,12 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
         """Of those that were timed, by position, with the reason if one is not worth writing."""
         return {}
 
+    def _held_with_others(
+        self, proposals: Sequence[Proposal[RewriteT]], fixes: Sequence[Fix]
+    ) -> dict[int, str]:
+        """The accepted rewrites that make no sense without one that is not, by position."""
+        return {}
+
     def _advance(self, revision: Revision) -> None:
         self._revision = self._revision.then(revision)
         self._current = self._current.revised(revision.sources)
@@ -247,6 +253,8 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
         """Holds back rewrites until those that are left pass as a set, and each of them pays."""
         rewrites, accepted = [proposal.rewrite for proposal in proposals], None
         while accepted != (accepted := [n for n, fix in enumerate(fixes) if fix.accepted]):
+            for number, why in self._held_with_others(proposals, fixes).items():
+                fixes[number] = replace(fixes[number], held_back=why)
             dropped = self._dropped(verifier, rewrites, fixes)
             for number, failure in dropped.items():
                 proposal = proposals[number]

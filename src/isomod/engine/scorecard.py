@@ -17,7 +17,7 @@ from isomod.results import Finding, Grade, Report, Score, Severity
 
 _BLOCKING = ("purity", "randomness", "static", "benchmarks")
 _BEYOND_REVIEW = (
-    "which stream or rank owns a buffer, indices that depend on data, races within a warp, or "
+    "which stream or rank owns a buffer, most indices that depend on data, races within a warp, or "
     "sizes that the code does not show"
 )
 # What a file must hold for a language's rules, and then a category's, to have a subject.

@@ -14,7 +14,6 @@ from isomod.report.text import clipped, printable
 from isomod.report.upgrade import blocker_lines
 from isomod.results import Finding, Grade, Report, Score, Severity, Verdict
 
-_GROUPED = "removed-api"
 _PLACES_NAMED = 20
 _LABEL_WIDTH = 14
 _LONGEST_SOURCE = 200
@@ -53,12 +52,13 @@ def print_report(console: Console, report: Report, *, with_diffs: bool, is_previ
 
 
 def _alike(findings: Sequence[Finding]) -> list[list[Finding]]:
-    """The uses of one outdated API make one entry, if they met the same fate."""
+    """The uses of one API, or of one raw type in a file, make one entry if they fare alike."""
     groups: dict[object, list[Finding]] = {}
     for number, found in enumerate(findings):
         fate = found.fix and (found.fix.verification.verdict, found.fix.held_back)
         key = (found.message, found.severity, found.declined, fate)
-        groups.setdefault(key if found.rule == _GROUPED else number, []).append(found)
+        keys = {"removed-api": key, "cuda-raw-type": (*key, found.path)}
+        groups.setdefault(keys.get(found.rule, number), []).append(found)
     return list(groups.values())
 
 

@@ -67,7 +67,7 @@ def raw_names(unit: Unit, header: Header) -> Iterator[RawName]:
         function = function_at(unit, start)
         around = in_macro or (function and (function.start, function.node.end_byte))
         # Inline assembly is written for one vendor's format.
-        if around and _is_beside_assembly(file, start, around):
+        if around and is_beside_assembly(file, start, around):
             continue
         if in_macro and _is_spelling_used(file.code[slice(*in_macro)], word[1], header):
             continue
@@ -75,7 +75,7 @@ def raw_names(unit: Unit, header: Header) -> Iterator[RawName]:
             yield RawName(unit, start, word[1], header.aliases[word[1]])
 
 
-def _is_beside_assembly(file: CppFile, start: int, around: Range) -> bool:
+def is_beside_assembly(file: CppFile, start: int, around: Range) -> bool:
     """Not in the portable arm of an `#if`, which is never compiled together with it."""
     own = file.branches_at(start)
     others = (file.branches_at(found.start()) for found in _ASSEMBLY.finditer(file.code, *around))

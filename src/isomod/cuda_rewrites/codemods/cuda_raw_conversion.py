@@ -42,7 +42,7 @@ def rewrite(match: CppMatch[Conversion]) -> CppRewrite:
     explanation = (
         "`to` converts each lane with the same rounding, and only the device runs this code"
     )
-    return editor.finish(explanation, [Canary(Sign.VALUE, ((start, end),))], probe)
+    return editor.finish(explanation, [Canary(Sign.VALUE, ((start, end),))], probe, found.function)
 
 
 def _vector_around(raw: str, header: Header) -> Vector:

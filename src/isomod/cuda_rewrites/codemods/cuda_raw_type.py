@@ -4,21 +4,47 @@ import re
 
 from isomod.cuda_rewrites.analysis.conversions import conversion_at
 from isomod.cuda_rewrites.analysis.functions import function_at, functions
+from isomod.cuda_rewrites.analysis.header import INCLUDE_NAME
+from isomod.cuda_rewrites.analysis.leftovers import Leftovers
 from isomod.cuda_rewrites.analysis.raw_types import PackedVariable, RawName, lane_index
 from isomod.cuda_rewrites.analysis.variables import callee_name, is_only_read
 from isomod.cuda_rewrites.editing.editor import CppEditor
 from isomod.cuda_rewrites.matchers import CppMatch
 from isomod.cuda_rewrites.reading.unit import ancestors, range_of
 from isomod.cuda_rewrites.rewrite import Canary, CppRewrite, Sign
-from isomod.rewrite import Declined
+from isomod.rewrite import Declined, Edit, Span
 
 # After the others, whose sites its own may cover.
 STAGE = 2
 
 
-def rewrite(match: CppMatch[RawName | PackedVariable]) -> CppRewrite:
+def rewrite(match: CppMatch[RawName | PackedVariable | Leftovers]) -> CppRewrite:
     editor, site = CppEditor(match.unit), match.subject
+    if isinstance(site, Leftovers):
+        return _tidy(editor, site)
     return _rename(editor, site) if isinstance(site, RawName) else _to_vector(editor, site)
+
+
+def _tidy(editor: CppEditor, spare: Leftovers) -> CppRewrite:
+    file, edits, above = editor.unit.file, list[Edit](), 0
+    for start, end in spare.ranges:
+        first, last = file.source.line_start(file.line_of(start)), file.line_of(end - 1)
+        following = file.source.line_start(last + 1)
+        if (file.source.text[first:start] + file.source.text[end:following]).strip():
+            raise Declined("its line holds a comment or other code too")
+        if any(start <= at < end for at, _ in file.comments):
+            raise Declined("the fix would lose a comment")
+        above = above if edits and edits[-1].span.end == first else first
+        is_apart = above == 0 or not file.source.line(file.line_of(above) - 1).strip()
+        if (
+            is_apart
+            and following < len(file.source.text)
+            and not file.source.line(last + 1).strip()
+        ):
+            following = file.source.line_start(last + 2)
+        edits.append(Edit(Span(file.path, first, following), ""))
+    explanation = f"<{INCLUDE_NAME}> includes the same headers, and no name of theirs is left"
+    return CppRewrite(path=file.path, edits=tuple(edits), canaries=(), explanation=explanation)
 
 
 def _rename(editor: CppEditor, name: RawName) -> CppRewrite:
@@ -78,4 +104,4 @@ def _to_vector(editor: CppEditor, packed: PackedVariable) -> CppRewrite:
         f"`{vector.qualified}` holds the same `{variable.type_name}`, and only its lanes and its "
         "storage are used, never its operators"
     )
-    return editor.finish(explanation, canaries)
+    return editor.finish(explanation, canaries, style_of=variable.function)

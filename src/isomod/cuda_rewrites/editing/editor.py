@@ -4,6 +4,7 @@ import re
 
 from tree_sitter import Node
 
+from isomod.cuda_rewrites.analysis.functions import Function
 from isomod.cuda_rewrites.analysis.header import INCLUDE_NAME, NAMESPACE, Header, header_for
 from isomod.cuda_rewrites.analysis.types import portable_name
 from isomod.cuda_rewrites.analysis.variables import callee_name
@@ -70,8 +71,13 @@ class CppEditor:
         return "", ""
 
     def finish(
-        self, explanation: str, canaries: list[Canary], probe: Probe | None = None
+        self,
+        explanation: str,
+        canaries: list[Canary],
+        probe: Probe | None = None,
+        style_of: Function | None = None,
     ) -> CppRewrite:
+        """`style_of` is the function that would be left in two styles if only some such changed."""
         file = self.unit.file
         if not file.path.is_relative_to(file.project.root):
             raise Declined("the file is a link to outside the project")
@@ -89,5 +95,6 @@ class CppEditor:
             canaries=tuple(canaries),
             explanation=explanation,
             probe=probe,
+            style_of=style_of.body.start_byte if style_of else None,
             assumptions=() if is_known else (f"this file's build finds <{INCLUDE_NAME}>",),
         )

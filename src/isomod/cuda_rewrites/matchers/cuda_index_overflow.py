@@ -2,7 +2,8 @@
 
 The kernel then touches the wrong memory, and only for inputs of over 2 GiB. The rule finds a 32-bit
 product that is widened afterwards, and a 64-bit stride or size that is narrowed to `int` and then
-multiplied by a block's index.
+multiplied by a block's index. Whether the numbers can get that large is seldom in the code, so the
+rule is off unless it is selected.
 
 Before:
 
@@ -56,6 +57,7 @@ from isomod.cuda_rewrites.reading.unit import Unit, ancestors, is_damaged, walk
 CATEGORY = "cuda-device"
 FIXES = Fixes.NEVER
 SEVERITY = Severity.WARNING
+IS_DEFAULT = False
 WORDS = r"__global__|__device__|<<<"
 
 _IMPACT = "so the kernel touches the wrong memory for large inputs"

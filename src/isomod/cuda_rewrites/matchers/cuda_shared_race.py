@@ -37,8 +37,8 @@ void run(const float* in, float* out) { mirror<<<1, 128>>>(in, out, 9); }
 ```
 
 Not reported: races within one warp, volatile memory, places that several threads write in one
-statement, indices that depend on data, races that need particular arguments, and accesses with a
-call between them whose text is not at hand.
+statement, races that need particular arguments, and accesses with a call between them whose text
+is not at hand. An index that depends on data counts only against writes that fill the array.
 """
 
 from collections.abc import Iterator

@@ -74,6 +74,7 @@ from isomod.cuda_rewrites.reading.unit import Unit, ancestors, is_damaged
 
 CATEGORY = "cuda-device"
 FIXES = Fixes.NEVER
+IS_DEFAULT = False
 SEVERITY = Severity.WARNING
 WORDS = r"[tT]hreadIdx|[bB]lockDim|__shfl|(?i:(warp|wave|wavefront)_?size|per_?warp)"
 

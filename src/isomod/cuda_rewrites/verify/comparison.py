@@ -1,15 +1,24 @@
 """Compares versions of a project with its original, through every file that compiles them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from isomod.cuda_rewrites.reading.file import CppFile
 from isomod.cuda_rewrites.reading.project import CppProject
+from isomod.cuda_rewrites.rewrite import CppRewrite
 from isomod.cuda_rewrites.verify.canaries import Placed, marked_sources
 from isomod.cuda_rewrites.verify.compiler import Compiler, Output
-from isomod.cuda_rewrites.verify.jobs import Job, files_that_compile, listed
+from isomod.cuda_rewrites.verify.jobs import (
+    Job,
+    configurations,
+    files_that_compile,
+    jobs_by_vendor,
+    listed,
+)
 from isomod.cuda_rewrites.verify.machine_code import differing
 from isomod.cuda_rewrites.verify.originals import Original, compile_original
+from isomod.cuda_rewrites.verify.selectors import Selector, selectors
 from isomod.cuda_rewrites.verify.variants import with_lines_kept
 from isomod.rewrite import Edit
 
@@ -33,8 +42,13 @@ class Mismatch:
 
 class Comparison:
     def __init__(
-        self, project: CppProject, compiler: Compiler, progress: Callable[[str], None]
+        self,
+        project: CppProject,
+        compiler: Compiler,
+        progress: Callable[[str], None],
+        rewrites: Sequence[CppRewrite],
     ) -> None:
+        self._rewrites = rewrites
         self._project = project
         self._compiler = compiler
         self._progress = progress
@@ -46,10 +60,23 @@ class Comparison:
             files = files_that_compile(self._project, path)
             for file in files:
                 if file.path not in self._originals:
-                    original = compile_original(file, self._compiler, self._progress)
+                    original = compile_original(
+                        file, self._selectors(file), self._compiler, self._progress
+                    )
                     self._originals[file.path] = original
             self._compiled_in[path] = [self._originals[file.path] for file in files]
         return self._compiled_in[path]
+
+    def _selectors(self, file: CppFile) -> list[Selector]:
+        """For the sites in the file, and in what it includes."""
+        builds = (build for guesses in configurations(file) for build in guesses)
+        jobs = (job for build in builds for group in jobs_by_vendor(file, build) for job in group)
+        targets = list(dict.fromkeys(job.arch for job in jobs if job.arch.startswith("sm_")))
+        found = []
+        for other in file.closure if targets else ():
+            canaries = (c for one in self._rewrites if one.path == other.path for c in one.canaries)
+            found += selectors(other, (c.places[0][0] for c in canaries if c.places), targets)
+        return list(dict.fromkeys(found))
 
     def outputs(self, paths: Iterable[Path]) -> dict[Job, Output]:
         originals = (original for path in dict.fromkeys(paths) for original in self.originals(path))

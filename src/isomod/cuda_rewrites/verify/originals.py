@@ -1,11 +1,13 @@
 """The original's machine code, for each target that it compiles for."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from isomod.cuda_rewrites.reading.file import CppFile
 from isomod.cuda_rewrites.verify.compiler import Compiler, Output
 from isomod.cuda_rewrites.verify.jobs import HOST, Job, configurations, jobs_by_vendor, listed
+from isomod.cuda_rewrites.verify.selectors import Selector
 
 
 @dataclass
@@ -17,7 +19,7 @@ class Original:
 
 
 def compile_original(
-    file: CppFile, compiler: Compiler, progress: Callable[[str], None]
+    file: CppFile, extra: Sequence[Selector], compiler: Compiler, progress: Callable[[str], None]
 ) -> Original:
     name = file.path.relative_to(compiler.root)
     progress(f"compiling {name}")
@@ -43,6 +45,16 @@ def compile_original(
                     f"{name} does not compile for {listed(failed)}: "
                     f"{next(iter(failed.values())).error}"
                 )
+    usual = [job for job in original.outputs if job.arch.startswith("sm_")][-1:]
+    for job, (arch, macros) in itertools.product(usual, extra):
+        build = replace(job.build, macros=(*job.build.macros, *macros))
+        selected = replace(job, arch=arch or job.arch, build=build, with_host=bool(macros))
+        (output,) = compiler.compile([selected], file.project.overlay).values()
+        if output.error:
+            how = " ".join([selected.arch, *macros])
+            original.gaps.append(f"the original {name} does not compile for {how}: {output.error}")
+        else:
+            original.outputs[selected] = output
     return original
 
 

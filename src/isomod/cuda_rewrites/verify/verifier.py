@@ -35,7 +35,7 @@ class CppVerifier:
         self._rewrites = rewrites
         self._compiler = compiler
         self._progress = progress
-        self._comparison = Comparison(project, compiler, progress)
+        self._comparison = Comparison(project, compiler, progress, rewrites)
         self._kernels = Kernels(compiler, progress)
         self._results: dict[int, Verification] = {}
         self._reached_for: dict[int, set[str]] = {}
@@ -149,12 +149,13 @@ class CppVerifier:
         tools = dict.fromkeys(tool.name for job in jobs if (tool := self._compiler.tool_for(job)))
         files = list(dict.fromkeys(job.path.name for job in jobs))
         named = ", ".join(files) if len(files) <= _GAPS_SHOWN else f"{len(files)} files"
-        reach = listed(self._reached_for[number]) or "one target or another"
+        reach = listed(self._reached_for.get(number, ())) or "one target or another"
+        shown = [f"a canary showed that the site is compiled for {reach}"]
         return Verification(
             verdict=Verdict.IDENTICAL,
             evidence=Evidence.MACHINE_CODE,
             source=f"{named}, compiled for {self._targets(number)} by {' and '.join(tools)}",
-            notes=(f"a canary showed that the site is compiled for {reach}", *self._gaps(number)),
+            notes=(*shown * bool(self._rewrites[number].canaries), *self._gaps(number)),
         )
 
     def _judge(self, number: int, mismatches: list[Mismatch]) -> Verification:

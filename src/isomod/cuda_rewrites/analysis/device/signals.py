@@ -71,9 +71,13 @@ def _is_cleared(store: Store) -> bool:
 
 
 def follows_fence(function: Function, node: Node) -> bool:
-    """Whether the statement before it is a fence."""
+    """Whether the statement before it, or before the `if` that it opens, is a fence."""
     statement = enclosing(node, "expression_statement", "declaration")
     before = statement.prev_named_sibling if statement else None
+    if before is None and statement and (branch := enclosing(statement, "if_statement")):
+        before = branch.prev_named_sibling
+    while before and before.type == "declaration":
+        before = before.prev_named_sibling
     step = before.children[0] if before and before.type == "expression_statement" else None
     is_step = step and step.type in ("call_expression", "gnu_asm_expression")
     return bool(step and is_step and sync_of(function, step) == Sync.FENCE)

@@ -110,6 +110,10 @@ class Expressions(Machine, ABC):
             case "call_expression" if found := re.match(r"\w+_cast ?<(.*)& ?> ?\(", text(node)):
                 given = part(node, "arguments")
                 whole = self.place(given.named_children[0] if given else None)
+                if isinstance(whole, Variable) and isinstance(whole.value, Pointer):
+                    # The array of dynamic shared memory, which is held as its address.
+                    is_array = whole.value.buffer.is_dynamic and "*" not in found[1]
+                    whole = Memory(whole.value) if is_array else whole
                 is_memory = isinstance(whole, Memory)
                 return (
                     _behind(self.cast(self._address(whole), f"{found[1]}*")) if is_memory else whole

@@ -41,7 +41,7 @@ class Pointer:
     """`offset` is in bytes, and `extents` are the inner dimensions of an array that it steps over.
 
     Offsets compare only within one `view`. That is empty where they are real bytes, and else names
-    the unknown type or the field by which they were counted.
+    the unknown type or the field by which they were counted. With `is_anywhere`, data decides it.
     """
 
     buffer: Buffer
@@ -50,6 +50,7 @@ class Pointer:
     size: int
     extents: tuple[int, ...] = ()
     view: str = ""
+    is_anywhere: bool = False
 
     @property
     def stride(self) -> int:
@@ -67,7 +68,9 @@ def spread(*values: Lanes) -> Unknown:
     """What is known of a value that is computed from these in some way."""
     found = Unknown.UNIFORM
     for value in values:
-        held = value.offset if isinstance(value, Pointer) else value
+        held = value
+        if isinstance(value, Pointer):
+            held = Unknown.DATA if value.is_anywhere else value.offset
         if isinstance(held, Unknown):
             found = max(found, held)
         elif isinstance(held, np.ndarray) and (held != held[0]).any():
@@ -115,6 +118,12 @@ def combined(symbol: str, left: Lanes, right: Lanes) -> Lanes:
         offset = combined(symbol, left.offset, combined("*", right, left.stride))
         if not isinstance(offset, Unknown | Pointer):
             return replace(left, offset=offset)
+    if isinstance(left, Pointer) and symbol == "+" and right is Unknown.DATA:
+        if left.buffer.is_shared and not left.extents and not np.any(left.offset):
+            return replace(left, is_anywhere=True)
+    if symbol in "+|" and {spread(left), spread(right)} == {Unknown.DATA, Unknown.OPAQUE}:
+        # The data may only pick a place within the thread's own part.
+        return Unknown.OPAQUE
     if not (is_number(left) and is_number(right)) or symbol not in _OPERATIONS:
         return spread(left, right)
     if symbol in "/%" and not np.all(np.asarray(right)):

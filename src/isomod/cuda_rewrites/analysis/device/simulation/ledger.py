@@ -63,6 +63,8 @@ class _Cells:
     # Several threads wrote these at once, so each may be reading back what it wrote itself.
     common: set[int] = field(default_factory=set)
     nodes: dict[Node, Use] = field(default_factory=dict)
+    # An access at a place that data decides, by the last thread that makes it.
+    anywhere: Access | None = None
 
 
 class _Copy(NamedTuple):
@@ -99,6 +101,9 @@ class Ledger:
             return
         offsets = np.broadcast_to(pointer.offset, mask.shape)[ranks]
         self.touched.add(node)
+        if pointer.is_anywhere:
+            self._enter_anywhere(pointer, ranks, node, use)
+            return
         if not pointer.view or pointer.view == pointer.element:
             self._check_place(pointer, ranks, offsets, node, use)
         if not pointer.buffer.is_shared or "volatile" in pointer.buffer.spelling:
@@ -195,6 +200,25 @@ class Ledger:
                 known.reads[cell] = Access(node, use, rank)
             elif first.rank // WARP != rank // WARP and cell not in known.other_reads:
                 known.other_reads[cell] = Access(node, use, rank)
+        if (
+            use is Use.WRITE
+            and known.anywhere
+            and (write := _filling(known, pointer, known.anywhere))
+        ):
+            self._note_pair(pointer, write, known.anywhere)
+
+    def _enter_anywhere(self, pointer: Pointer, ranks: np.ndarray, node: Node, use: Use) -> None:
+        known = self._cells.setdefault((pointer.buffer, pointer.view), _Cells())
+        access = Access(node, use, int(ranks[-1]))
+        if write := _filling(known, pointer, access):
+            self._note_pair(pointer, access, write)
+        elif use is not Use.WRITE:
+            known.anywhere = access
+
+    def _note_pair(self, pointer: Pointer, access: Access, earlier: Access) -> None:
+        self.chances.add((earlier.node, access.node))
+        self._note(Event(Fault.RACE, pointer.buffer, access, earlier))
+        self.barrier()
 
     def _note(self, event: Event) -> None:
         self.events.setdefault(event.key, event)
@@ -202,6 +226,18 @@ class Ledger:
 
 def _clash(one: Use, other: Use) -> bool:
     return one is Use.WRITE or one is not other
+
+
+def _filling(known: _Cells, pointer: Pointer, other: Access) -> Access | None:
+    """A write by another warp, if writes cover so much of an array that any data can meet one."""
+    own = [write for cell, write in known.writes.items() if cell not in known.common]
+    writes = [write for write in own if write.use is Use.WRITE]
+    size = pointer.buffer.size
+    is_filled = (
+        size and "volatile" not in pointer.buffer.spelling and 2 * _WORD * len(writes) > size
+    )
+    apart = (write for write in writes if write.rank // WARP != other.rank // WARP)
+    return next(apart, None) if is_filled else None
 
 
 def _first_race(

@@ -106,6 +106,16 @@ def runs_of(kernel: Function, frame: Frame, pools: Pools) -> list[Run]:
     return runs
 
 
+def overruns_in(kernel: Function, frame: Frame) -> Iterator[tuple[Event, Thread]]:
+    """Of a fixed shared array, in every example of a launch whose block is given."""
+    examples = _Examples(kernel, frame, stays=False)
+    runs = [] if Launch(frame).is_open else examples.unsifted(ROUND[:_MOST_RUNS])
+    for run in runs[:1]:
+        for event in run.ledger.events.values():
+            if _is_overrun(event) and event.offset > 0 and is_agreed(event, runs):
+                yield event, run.example
+
+
 class _Examples:
     """One that does not fit the kernel's shared arrays is not one that the author meant."""
 
@@ -121,7 +131,7 @@ class _Examples:
         runs: list[Run] = []
         for seed, samples in enumerate(pools):
             run = self._run(seed, samples, len(runs))
-            while run and not runs and _is_misshapen(run) and self._try_another_shape(run):
+            while run and not runs and _is_misshapen(run) and self._try_another_shape():
                 run = self._run(seed, samples, 0)
             if run and not _is_misshapen(run):
                 runs.append(replace(run, is_open=run.is_open or self._is_size_open))
@@ -129,11 +139,15 @@ class _Examples:
                     break
         return runs
 
-    def _try_another_shape(self, misshapen: Run) -> bool:
+    def unsifted(self, pools: Pools) -> list[Run]:
+        runs = (self._run(seed, samples, seed) for seed, samples in enumerate(pools))
+        return list(filter(None, runs))
+
+    def _try_another_shape(self) -> bool:
         if self._has_rows and not self._has_wide_constants:
             self._has_wide_constants = True
         elif self._launch.block is None and self._counts[1:]:
-            self._counts, self._is_size_open = self._counts[1:], misshapen.is_open
+            self._counts, self._is_size_open = self._counts[1:], False
         else:
             return False
         return True
@@ -166,10 +180,14 @@ def _likely_counts(kernel: Function) -> list[int]:
     return [n for n in (1024, 512) if re.search(rf"__shared__[^;]*\[{n}\]", code)] + [256, 128, 64]
 
 
+def _is_overrun(event: Event) -> bool:
+    return event.fault is Fault.OUTSIDE and event.buffer.is_shared and not event.buffer.is_dynamic
+
+
 def _is_misshapen(run: Run) -> bool:
     """Whether it overruns a fixed array, or the passes of one store overwrite each other."""
     for event in run.ledger.events.values():
-        if event.fault is Fault.OUTSIDE and event.buffer.is_shared and not event.buffer.is_dynamic:
+        if _is_overrun(event):
             return True
         if event.fault is Fault.RACE and event.earlier and event.earlier[:2] == event.access[:2]:
             return True
