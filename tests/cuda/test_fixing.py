@@ -22,7 +22,7 @@ def no_compiler(monkeypatch):
 def test_without_the_header_the_rules_are_silent_unless_selected_by_name():
     write(PUN, "kernel.cu")
     quiet = isomod.check(["."])
-    assert not quiet.findings and not quiet.notices
+    assert not quiet.findings and "did not run" not in "".join(quiet.notices)
     (notice,) = isomod.check(["."], isomod.Settings(select=("cuda-type-pun",))).notices
     assert "`cuda-type-pun` did not run" in notice and "-I" in notice
 

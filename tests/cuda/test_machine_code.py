@@ -39,7 +39,7 @@ def test_a_wrong_edit_that_is_not_compiled_is_unverified():
         #define NEVER_EXPANDED unsigned
         __global__ void kernel(int* out) {
           int dead = out[1] + 15;
-        #if __CUDA_ARCH__ < 800
+        #if __CUDA_ARCH__ < 500
           out[2] = out[1] + 16;
         #endif
           out[0] = out[1] * 2;

@@ -87,7 +87,8 @@ COPY = "__pipeline_memcpy_async(&tile[{}], data, 4);\n__pipeline_commit();\n"
 TWO = "__shared__ float next[128];\n" + COPY.format("t") + COPY.format("t").replace("tile", "next")
 PTX = (
     'asm("cp.async.ca.shared.global [%0], [%1], 4;" ::'
-    '"r"(unsigned(__cvta_generic_to_shared(tile + t))), "l"(data));\nasm("cp.async.commit_group;");\n'
+    '"r"(unsigned(__cvta_generic_to_shared(tile + t))), "l"(data));\n'
+    'asm("cp.async.commit_group;");\n'
 )
 
 

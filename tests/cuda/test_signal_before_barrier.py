@@ -23,6 +23,7 @@ def sender(body, **around):
     channel_write=sender("link->write(threadIdx.x, n);\n" + SIGNAL + HERE),
     barrier_too_early=sender("__syncthreads();\n" + WRITE + SIGNAL + HERE),
     barrier_too_late=sender(WRITE + SIGNAL + HERE + "__syncthreads();"),
+    fence_in_every_writer=sender(WRITE + "__threadfence_system();\n" + SIGNAL + HERE),
     warp_barrier_only=sender(WRITE + "__syncwarp();\n" + SIGNAL + HERE),
     fence_in_the_sender_only=sender(
         WRITE + "if (threadIdx.x == 0) {\n__threadfence_system();\nlink->signal();" + HERE + "}"
@@ -63,7 +64,6 @@ def test_a_signal_that_can_overtake_writes_is_reported(code):
         "for (int k = 0; k < 9; ++k) {\n" + SIGNAL + WRITE + "__syncthreads();\n}"
     ),
     counted_barrier=sender(WRITE + 'asm volatile("bar.sync 1, 256;");\n' + SIGNAL),
-    fence_in_every_writer=sender(WRITE + "__threadfence_system();\n" + SIGNAL),
     unseen_function=sender(WRITE + "rendezvous();\n" + SIGNAL),
     signal_first=sender(SIGNAL + WRITE),
     own_writes=sender("if (threadIdx.x == 0) { data[threadIdx.x] = 1; link->signal(); }"),

@@ -52,7 +52,7 @@ def test_a_loop_variable_is_kept_only_for_a_reader():
 def test_a_helper_gets_a_cell_of_its_own():
     cells = [IMPORTS, "md:Text", DATA, "ys = jax.pmap(f)(xs)"]
     after = fixed("pmap-to-shard-map", *cells)
-    assert after[1].startswith("def shard_map_rows(")
+    assert after[1].startswith("def map_rows(")
     assert after[2:4] == cells[1:3]
     assert_same(run_cells(cells)["ys"], run_cells(after)["ys"])
     saved = json.loads(PATH.read_bytes())["cells"]

@@ -73,7 +73,7 @@ def _spelled_out(
             yield word
             continue
         value = value if has_value else next(rest, "")
-        items = [item.replace("\\,", ",") for item in re.split(r"(?<!\\),", value)]
+        items = [item.replace("\\,", ",") for item in re.split(r"(?<!\\),(?![^(]*\))", value)]
         for item in items if is_nvcc and name not in _SINGLE else [value]:
             if name in _FILES and depth:
                 inner = shlex.split((folder / item).read_text(encoding="utf-8"))
