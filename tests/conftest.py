@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import jax
 import pytest
@@ -6,6 +7,7 @@ import pytest
 # Compiling is most of the tests' time, and this release does it far faster with its older emitters.
 if jax.__version__.startswith("0.10."):
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+os.environ["PYTHONPATH"] = str(Path(__file__).with_name("quick_start"))
 # Through the config and not the environment, which the verifier's children would inherit.
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_platforms", "cpu")
@@ -24,3 +26,10 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_PLATFORMS", os.environ.get("JAX_PLATFORMS", "cpu"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return root
+
+
+@pytest.fixture(autouse=True)
+def _without_stored_verdicts(request, monkeypatch):
+    """Listing what a run reads is a third of a short run's time, so only some tests pay for it."""
+    if not request.node.get_closest_marker("stores_verdicts"):
+        monkeypatch.setattr("isomod.engine.fixing.Fixer._memory", None)

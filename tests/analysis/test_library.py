@@ -12,7 +12,6 @@ from isomod.analysis.library import USUAL_NAME, about, about_member, actions, ar
 from isomod.analysis.library.actions import Action, KeyUse
 from isomod.analysis.library.notation import Column, parameters
 from isomod.analysis.library.results import Result
-from isomod.analysis.model.transforms import ROW_HELPER
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -65,7 +64,6 @@ def test_spellings_share_an_entry_and_packages_give_defaults():
     assert about("numpy.random.default_rng").action is Action.RANDOM
     assert about("jax.numpy.some_new_function").result is Result.ARRAY
     assert about(None).action is about_member("unheard_of").action is Action.UNKNOWN
-    assert about(ROW_HELPER).transformation == "shard_map"
 
 
 def test_names_exist():

@@ -9,6 +9,8 @@ from support import named, write
 import isomod
 from isomod.engine import memory
 
+pytestmark = pytest.mark.stores_verdicts
+
 SITE = """
 def total_{0}(rows):
     result = 0.0

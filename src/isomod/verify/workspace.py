@@ -75,7 +75,8 @@ class Workspace:
 
     def add_runtime(self, config: Mapping[str, object]) -> None:
         runtime = self.support / RUNTIME_PACKAGE
-        shutil.copytree(Path(__file__).with_name("runtime"), runtime, copy_function=shutil.copyfile)
+        # With the files' times, without which their bytecode would be compiled again in each run.
+        shutil.copytree(Path(__file__).with_name("runtime"), runtime)
         places = {"root": str(self.seen_at(self.root)), "output": str(self.output)}
         places["compiled"] = str(self._compiled)
         (runtime / "config.json").write_text(json.dumps({**config, **places}), encoding="utf-8")

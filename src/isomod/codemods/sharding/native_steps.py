@@ -107,7 +107,8 @@ def _replace_by_wrapper(
     used = {node.id for node in walk_tree(target) if isinstance(node, ast.Name)}
     imported = {alias.asname or alias.name.partition(".")[0] for alias in module.nodes(ast.alias)}
     taken, count = used | imported | {"jax"}, len(code.arguments)
-    wanted = [*parameter_names(step.use), *["argument"] * count][:count]
+    if len(wanted := parameter_names(step.use)[:count]) < count:
+        raise Declined("it would need a wrapper, and its function's parameters have no names")
     parameters, results = Names(taken), Names(taken)
     names = [parameters.new(name, f"{name}_") for name in wanted]
     call, preamble = _direct_call(module, target, names), ""
