@@ -26,7 +26,7 @@ def check(
     """Reports findings. Never runs the project's code.
 
     Without `settings`, those of the first path's project apply. With several `jobs`, the process
-    forks to check that many projects at once. Raises `IsomodError`.
+    forks into that many workers. Raises `IsomodError`.
     """
     settings = settings or load_settings(*paths[:1])
     errors: list[FileError] = []

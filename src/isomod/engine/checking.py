@@ -25,9 +25,11 @@ def matches(
     rules: Sequence[Rule],
     errors: list[FileError],
     least_share: float = _NOTICEABLE_SHARE,
+    paths: Sequence[Path] | None = None,
 ) -> Iterator[tuple[Rule, Match[object]]]:
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), PYTHON_FRAMES))
-    for path in codebase.checked:
+    """In `paths`, or else in all files under review."""
+    allow_deep_code()
+    for path in codebase.checked if paths is None else paths:
         try:
             module = codebase.module(path)
         except UnreadableSource as error:
@@ -53,6 +55,10 @@ def matches(
                 and not _is_in_magic(match)
             ):
                 yield rule, match
+
+
+def allow_deep_code() -> None:
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), PYTHON_FRAMES))
 
 
 def _is_wanted(rule: Rule, match: Match[object], least_share: float) -> bool:

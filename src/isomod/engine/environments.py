@@ -27,10 +27,10 @@ def upgrade_notices(projects: Sequence[Codebase]) -> Iterator[str]:
         is_wanted = any(rule.name == _UPGRADES for rule in selected_rules(project.settings))
         if is_wanted and parse_version(found.target) < parse_version(found.jax):
             newer = structs.replace(project.settings, target_jax=found.jax, select=(_UPGRADES,))
-            (checked,) = findings_by_project(
+            made = findings_by_project(
                 Targets([Codebase(project.root, project.checked, newer)], []), newer
             )
-            if number := len(checked.findings):
+            if number := sum(len(checked.findings) for checked in made):
                 yield (
                     f"{display_path(found.pinned_in)} pins JAX {found.target}; --target-jax "
                     f"{found.jax} would find {number} {'uses' if number > 1 else 'use'} of removed "

@@ -30,6 +30,10 @@ def is_tool_folder(folder: Path) -> bool:
     return os.access(folder / "pyvenv.cfg", os.F_OK) or os.access(folder / "conda-meta", os.F_OK)
 
 
+def is_test_file(path: Path) -> bool:
+    return path.stem.startswith("test_") or path.stem.endswith("_test") or path.stem == "conftest"
+
+
 def source_files(
     path: Path,
     root: Path,

@@ -7,7 +7,6 @@ from pathlib import Path
 import msgspec
 
 from isomod.project.cache import digest
-from isomod.project.discovery import PYTHON_SUFFIXES, source_files
 from isomod.project.environment import Version, target_jax, target_libraries
 from isomod.project.settings import Settings
 from isomod.project.source import UnreadableSource, read_content
@@ -18,7 +17,6 @@ class Footprint(msgspec.Struct):
 
     contents: dict[str, str] = {}
     presences: dict[str, bool] = {}
-    listing: list[str] | None = None
     jax: Version | None = None
     libraries: dict[str, Version] | None = None
 
@@ -38,11 +36,6 @@ class Footprint(msgspec.Struct):
             self.presences[name] = os.path.isfile(name)  # noqa: PTH113
         return self.presences[name]
 
-    def python_files(self, root: Path) -> list[Path]:
-        found = list(source_files(root, root, PYTHON_SUFFIXES))
-        self.listing = list(map(str, found))
-        return found
-
     def target_jax(self, root: Path, settings: Settings) -> Version:
         self.jax = target_jax(root, settings)
         return self.jax
@@ -50,6 +43,12 @@ class Footprint(msgspec.Struct):
     def target_libraries(self, root: Path, settings: Settings) -> dict[str, Version]:
         self.libraries = target_libraries(root, settings)
         return self.libraries
+
+    def include(self, other: "Footprint") -> None:
+        self.contents |= other.contents
+        self.presences |= other.presences
+        self.jax = self.jax or other.jax
+        self.libraries = other.libraries if self.libraries is None else self.libraries
 
     def still_holds(self, root: Path, settings: Settings) -> bool:
         again = Footprint()
@@ -60,8 +59,6 @@ class Footprint(msgspec.Struct):
                 return False
         for name in self.presences:
             again.is_file(Path(name))
-        if self.listing is not None:
-            again.python_files(root)
         if self.jax is not None:
             again.target_jax(root, settings)
         if self.libraries is not None:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, TypeVarTuple, cast
 
 from isomod.analysis.model.module import Module
 from isomod.analysis.observed.records import Faults, Observation
+from isomod.project.discovery import PYTHON_SUFFIXES, source_files
 from isomod.project.environment import Version
 from isomod.project.footprint import Footprint
 from isomod.project.settings import Settings
@@ -19,7 +20,10 @@ Arguments = TypeVarTuple("Arguments")
 
 
 class Codebase:
-    """`checked` are the files under review. `overlay` holds edits that are not on disk yet."""
+    """`checked` are the files under review. `overlay` holds edits that are not on disk yet.
+
+    With `part`, a question about the whole project is asked of those files alone.
+    """
 
     def __init__(
         self,
@@ -27,7 +31,9 @@ class Codebase:
         checked: Sequence[Path] = (),
         settings: Settings | None = None,
         overlay: Mapping[Path, Source] | None = None,
+        part: Sequence[Path] | None = None,
     ) -> None:
+        self.part = part
         self.settings = settings or Settings()
         self.root = root
         self.checked = checked
@@ -39,6 +45,7 @@ class Codebase:
         self.faults = Faults()
         self._modules: dict[Path, Module | UnreadableSource] = {}
         self._matching: dict[str, list[Path]] = {}
+        self._naming: dict[tuple[str, str], list[Path]] = {}
         self._imports: dict[tuple[Path, str], Path | None] = {}
 
     def revised(self, sources: Mapping[Path, Source]) -> "Codebase":
@@ -99,7 +106,7 @@ class Codebase:
     @cached_property
     def files(self) -> list[Path]:
         """Every Python file and notebook of the project, under review or not."""
-        found = self.footprint.python_files(self.root)
+        found = self.part or source_files(self.root, self.root, PYTHON_SUFFIXES)
         return sorted({*found, *self.checked, *self.overlay})
 
     def modules_matching(self, pattern: str) -> Iterator[Module]:
@@ -120,8 +127,13 @@ class Codebase:
 
     def modules_naming(self, name: str, pattern: str = "") -> Iterator[Module]:
         """Those that hold a name as a whole word, and match the pattern. Needs no search."""
-        found = (s.path for s in self.sources_naming(name) if re.search(pattern, s.text))
-        return filter(None, map(self.readable, found))
+        return filter(None, map(self.readable, self.files_naming(name, pattern)))
+
+    def files_naming(self, name: str, pattern: str = "") -> list[Path]:
+        if (name, pattern) not in self._naming:
+            found = (s.path for s in self.sources_naming(name) if re.search(pattern, s.text))
+            self._naming[name, pattern] = list(found)
+        return self._naming[name, pattern]
 
     def sources_naming(self, name: str) -> list[Source]:
         return self._by_word.get(name, [])

@@ -14,9 +14,9 @@ from isomod.analysis.model.transforms import transforms
 
 def free_reads(module: Module, nodes: Sequence[ast.AST]) -> list[ast.Name]:
     """Reads of variables that belong to a scope around the nodes, closures' reads included."""
-    inner = set(walk_all(nodes))
+    inner = dict.fromkeys(walk_all(nodes))
     found = []
-    for node in walk_all(nodes):
+    for node in inner:
         if isinstance(node, ast.Name) and _is_read(module, node):
             owner = module.owner(node)
             if owner is None or owner.node not in inner:
@@ -26,12 +26,11 @@ def free_reads(module: Module, nodes: Sequence[ast.AST]) -> list[ast.Name]:
 
 def written_names(module: Module, nodes: Sequence[ast.AST]) -> set[str]:
     """Variables of the surrounding scopes that the nodes bind or delete when they run."""
-    inner = set(walk_all(nodes))
     names = set()
     for node in walk_executed(nodes):
         if name := bound_name(node):
             owner = module.scope(node).owner(name)
-            if owner is None or owner.node not in inner:
+            if owner is None or not any(module.contains(n, owner.node) for n in nodes):
                 names.add(name)
     return names
 

@@ -21,6 +21,7 @@ from isomod.analysis.model.syntax import (
     body_of,
     positional_parameters,
 )
+from isomod.project.discovery import is_test_file
 from isomod.project.notebooks.notebook import Section
 from isomod.project.source import Source
 from isomod.rewrite import Span
@@ -52,8 +53,7 @@ class Module:
 
     @cached_property
     def is_test(self) -> bool:
-        stem = self.path.stem
-        return stem.startswith("test_") or stem.endswith("_test") or stem == "conftest"
+        return is_test_file(self.path)
 
     def nodes(self, kind: type[NodeT]) -> list[NodeT]:
         """Every node of exactly this type, in source order."""
@@ -63,7 +63,8 @@ class Module:
         return self.scopes.parents.get(node)
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
-        while (parent := self.parent(node)) is not None:
+        parents = self.scopes.parents
+        while (parent := parents.get(node)) is not None:
             yield parent
             node = parent
 
@@ -113,7 +114,9 @@ class Module:
         return loops
 
     def owner(self, name: ast.Name) -> Scope | None:
-        return self.scopes.evaluated_in[name].owner(name.id)
+        scope = self.scopes.evaluated_in[name]
+        is_own = name.id in scope.bindings and not scope.declared
+        return scope if is_own else scope.owner(name.id)
 
     def bindings(self, name: ast.Name) -> list[ast.AST]:
         """In a notebook, a name that a later cell binds afresh is another variable."""
@@ -134,13 +137,13 @@ class Module:
         """Every read of one variable, also from nested scopes."""
         if name not in self._reads:
             self._reads[name] = {}
-            for node in self._names.get(name, []):
+            for node in self.names.get(name, []):
                 if isinstance(node.ctx, ast.Load) or isinstance(self.parent(node), ast.AugAssign):
                     self._reads[name].setdefault(self.owner(node), []).append(node)
         return list(self._reads[name].get(scope, ()))
 
     @cached_property
-    def _names(self) -> dict[str, list[ast.Name]]:
+    def names(self) -> dict[str, list[ast.Name]]:
         by_id: dict[str, list[ast.Name]] = {}
         for node in self.nodes(ast.Name):
             by_id.setdefault(node.id, []).append(node)
@@ -195,7 +198,7 @@ class Function:
         """The `self` or `cls` parameter of a method."""
         if self.owner_class is None or isinstance(self.node, ast.Lambda):
             return None
-        if any(ast.unparse(found) == "staticmethod" for found in self.node.decorator_list):
+        if any(getattr(found, "id", "") == "staticmethod" for found in self.node.decorator_list):
             return None
         return next(iter(positional_parameters(self.node)), None)
 

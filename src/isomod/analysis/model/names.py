@@ -121,14 +121,28 @@ def base_classes(cls: Class) -> list[Referent | None]:
 
 
 def subclasses(cls: Class) -> list[Class]:
-    found = [cls]
+    found, seen = [cls], {cls}
     for current in found:
-        for module in cls.module.codebase.modules_naming(current.node.name):
-            for node in module.nodes(ast.ClassDef):
-                candidate = Class(module, node)
-                if candidate not in found and current in base_classes(candidate):
-                    found.append(candidate)
+        for heir in _direct_subclasses(current):
+            if heir not in seen:
+                seen.add(heir)
+                found.append(heir)
     return found[1:]
+
+
+@remembered
+def _direct_subclasses(cls: Class) -> list[Class]:
+    naming = cls.module.codebase.modules_naming(cls.node.name)
+    return [heir for module in naming for heir in _classes_by_base(module).get(cls, ())]
+
+
+@remembered
+def _classes_by_base(module: Module) -> dict[Referent | None, list[Class]]:
+    found: dict[Referent | None, list[Class]] = {}
+    for node in module.nodes(ast.ClassDef):
+        for base in base_classes(cls := Class(module, node)):
+            found.setdefault(base, []).append(cls)
+    return found
 
 
 def overriding(cls: Class, name: str) -> list[Class]:

@@ -60,12 +60,12 @@ def _imported(home: Module, name: str, meant: Referent | None) -> Iterator[Refer
     for module in _mentioning(home, name):
         if module is home:
             continue
-        spellings = {name, *(a.asname for a in module.nodes(ast.alias) if a.name == name)}
+        renamed = (a.asname for a in module.nodes(ast.alias) if a.name == name and a.asname)
         nodes: list[ast.expr] = [
             node
-            for node in module.nodes(ast.Name)
-            if node.id in spellings
-            and all(isinstance(found, ast.alias) for found in module.bindings(node))
+            for spelling in dict.fromkeys([name, *renamed])
+            for node in module.names.get(spelling, ())
+            if all(isinstance(found, ast.alias) for found in module.bindings(node))
         ]
         nodes += _attributes(module).get(name, ())
         for node in nodes:

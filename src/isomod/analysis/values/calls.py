@@ -111,7 +111,8 @@ def _inherited(frame: Frame, name: str) -> Value:
 
 
 def _call_library(frame: Frame, name: str, given: Arguments, site: ast.expr) -> Value:
-    first, others = given.get(0), replace(given, positional=given.positional[1:])
+    first = given.get(0)
+    others = Arguments(given.positional[1:], given.keywords, given.rest, given.is_open)
     if about(name).tracing:
         inner = first or given.get(None, "fun") or given.get(None, "f")
         if inner is None:

@@ -4,6 +4,7 @@ import ast
 import re
 from dataclasses import replace
 
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.names import qualified_name
 from isomod.analysis.origins.declared_kinds import Kind, annotated_kind
 from isomod.analysis.values.domain import (
@@ -63,6 +64,7 @@ def decorators_of(lineage: tuple[Cls, ...], name: str) -> set[str]:
     return set()
 
 
+@remembered
 def declared_fields(cls: Cls) -> dict[str, tuple[Cls, ast.AnnAssign]]:
     return {
         node.target.id: (owner, node)

@@ -1,4 +1,7 @@
-"""The abstract values. Each one describes what a variable holds on at least one path."""
+"""The abstract values. Each one describes what a variable holds on at least one path.
+
+None is ever changed. They are not `frozen`, which would make them three times as slow to build.
+"""
 
 from __future__ import annotations
 
@@ -41,11 +44,13 @@ class Opaque(Enum):
     OUTER = "unknown, and older than any trace"
     HOST = "a Python or NumPy value"
 
+    __hash__ = object.__hash__  # That of an enum is written in Python.
+
 
 UNKNOWN, OUTER, HOST = Opaque.UNKNOWN, Opaque.OUTER, Opaque.HOST
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Data:
     """An array, a tracer or a pytree of them. `is_result` says that compiled code returned it.
 
@@ -58,12 +63,12 @@ class Data:
     doubt: Doubt | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Const:
     value: Hashable
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Container:
     """`keys` is None where the entries cannot be told apart, and one value stands for them all.
 
@@ -76,24 +81,24 @@ class Container:
     depth: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Library:
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Made:
     """What a library function or class returned, such as a layer or a random generator."""
 
     by: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Namespace:
     module: Module
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Closure:
     """One that is not `is_certain` was picked where another path holds another function."""
 
@@ -113,11 +118,15 @@ class Cls:
     learned: dict[str, Value] = field(default_factory=dict)
 
     @property
+    def module(self) -> Module:
+        return self.frame.module
+
+    @property
     def lineage(self) -> tuple[Cls, ...]:
         return (self, *self.ancestors)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Object:
     """`level` is set where it has passed into a transformation as a pytree."""
 
@@ -127,7 +136,7 @@ class Object:
     level: Level | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Arguments:
     """`rest` stands for further positional arguments, and `is_open` for further keywords."""
 
@@ -156,7 +165,7 @@ class Arguments:
 ANY_ARGUMENTS = Arguments(rest=OUTER, is_open=True)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Bound:
     """A partial application or a bound method."""
 
@@ -164,7 +173,7 @@ class Bound:
     given: Arguments
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Transformed:
     by: str
     inner: Value

@@ -57,7 +57,7 @@ class Program:
     call = staticmethod(calls.call)
     statements = Statements
 
-    def __init__(self, codebase: Codebase) -> None:
+    def __init__(self) -> None:
         self.seen: dict[ast.AST, list[Record]] = defaultdict(list)
         self.traced: set[ast.AST] = set()
         self.imports: dict[ast.alias, Value] = {}
@@ -73,8 +73,6 @@ class Program:
         self._closures: dict[Module, deque[Closure]] = defaultdict(deque)
         self._wrappers: dict[Module, deque[tuple[Transformed, Cls | None]]] = defaultdict(deque)
         self._called: set[Hashable] = set()
-        modules = filter(None, map(codebase.readable, codebase.checked))
-        self.cover([module for module in modules if not module.is_test])
 
     def cover(self, modules: list[Module]) -> None:
         """Runs all the code of these modules. A wrapper that nothing calls is called last."""
@@ -196,12 +194,14 @@ class Program:
 
 
 @remembered
-def _program(codebase: Codebase) -> Program:
-    return Program(codebase)
+def program_of(codebase: Codebase) -> Program:
+    program, modules = Program(), filter(None, map(codebase.readable, codebase.checked))
+    program.cover([module for module in modules if not module.is_test])
+    return program
 
 
 def program_for(module: Module) -> Program:
-    program = _program(module.codebase)
+    program = program_of(module.codebase)
     if module not in program.covered:
         program.cover([module])
     return program

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from isomod.analysis.library import about
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.values.domain import Bound, Closure, Object, Transformed, Value
 from isomod.analysis.values.program import program_for
@@ -51,10 +52,14 @@ class Runnable:
 def runnables(module: Module, node: ast.AST) -> list[Runnable]:
     """Plain library functions and classes are left out."""
     seen = program_for(module).seen.get(node, ())
-    values = [record[0] for record in seen if isinstance(record[0], _MAY_RUN)]
-    if not values:
-        return []
-    found = filter(None, map(_runnable, values))
+    return _runnables(module, node, len(seen)) if seen else []
+
+
+@remembered
+def _runnables(module: Module, node: ast.AST, count: int) -> list[Runnable]:
+    """By the first `count` runs of the node. A module that is asked about later may add some."""
+    values = (record[0] for record in program_for(module).seen[node][:count])
+    found = filter(None, (_runnable(value) for value in values if isinstance(value, _MAY_RUN)))
     return list({(r.program, r.compiler is None): r for r in found}.values())
 
 

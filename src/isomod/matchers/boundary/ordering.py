@@ -4,6 +4,7 @@ import ast
 import re
 
 from isomod.analysis.model.certainty import Certainty
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Class
 from isomod.analysis.model.reaching import reaching_bindings
@@ -46,12 +47,16 @@ def _drops(function: Function, cached: Cached) -> bool:
     site, home = cached.trace.site, cached.trace.module
     holders = walk_all(getattr(home.statement(site), "targets", []))
     names = {last_name(node) for node in holders} - {None, "self"}
-    return function != home.function(site) and any(
-        last_name(getattr(node, "value", node) if isinstance(node, ast.Subscript) else node)
-        in names
+    return function != home.function(site) and not names.isdisjoint(_names_changed(function))
+
+
+@remembered
+def _names_changed(function: Function) -> set[str | None]:
+    return {
+        last_name(node.value if isinstance(node, ast.Subscript) else node)
         for node in walk_executed(function.body)
         if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
-    )
+    }
 
 
 def _is_open_setter(change: Change) -> bool:

@@ -49,14 +49,23 @@ class Cached:
         """Whether running a piece of code makes it anew, there or in a function that it calls."""
         if module.contains(node, self.origin):
             return True
-        home, reached = self.module.function(self.origin), set[Function]()
-        pending = [(module, body_of(node) if isinstance(node, FunctionNode) else [node])]
-        for holder, code in pending:
-            edges = (edge for call in walk_executed(code) for edge in callees(holder, call))
-            for function in {edge.function for edge in edges if not edge.trace} - reached:
-                reached.add(function)
-                pending.append((function.module, function.body))
-        return home in reached
+        return self.module.function(self.origin) in _reached_eagerly(module, node)
+
+
+@remembered
+def _reached_eagerly(module: Module, node: ast.AST) -> set[Function]:
+    pending = list(_called_eagerly(module, node))
+    reached = set(pending)
+    for caller in pending:
+        pending += (new := _called_eagerly(caller.module, caller.node) - reached)
+        reached |= new
+    return reached
+
+
+@remembered
+def _called_eagerly(module: Module, node: ast.AST) -> set[Function]:
+    code = walk_executed(body_of(node) if isinstance(node, FunctionNode) else [node])
+    return {edge.function for call in code for edge in callees(module, call) if not edge.trace}
 
 
 def cached_traces(trace: Trace) -> Iterator[Cached]:

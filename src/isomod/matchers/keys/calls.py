@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from isomod.analysis.library import about
 from isomod.analysis.library.actions import words
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import (
     Class,
@@ -148,12 +149,17 @@ def calls_of(function: Function) -> list[tuple[Module, ast.Call, Callee]]:
     """The project's calls of a function by its own name, or by that of its class."""
     owner = function.owner_class
     name = owner.name if owner and function.name == "__init__" else function.name
-    return [
-        (module, call, callee)
-        for module in function.module.codebase.modules_naming(name)
-        for call in module.nodes(ast.Call)
-        if (callee := callee_of(module, call.func)) and callee.function == function
-    ]
+    naming = function.module.codebase.modules_naming(name)
+    return [found for module in naming for found in _calls_by_function(module).get(function, ())]
+
+
+@remembered
+def _calls_by_function(module: Module) -> dict[Function, list[tuple[Module, ast.Call, Callee]]]:
+    found: dict[Function, list[tuple[Module, ast.Call, Callee]]] = {}
+    for call in module.nodes(ast.Call):
+        if callee := callee_of(module, call.func):
+            found.setdefault(callee.function, []).append((module, call, callee))
+    return found
 
 
 def field_names(module: Module, node: ast.expr) -> list[str]:

@@ -21,12 +21,13 @@ def flax_uses(module: Module) -> Iterator[Use]:
     text = module.source.text
     if "flax" not in text and not module.codebase.faults.failures:
         return
+    has_nnx = "nnx" in text
     for call in module.nodes(ast.Call):
         if isinstance(call.func, ast.Attribute) and not library_name(module, call.func.value):
             yield from _frozen_dict_methods(module, call, call.func)
-        if "nnx" in text and not has_star_arguments(call):
+        if has_nnx and not has_star_arguments(call):
             yield from _optimizers(module, call)
-    for node in module.nodes(ast.ClassDef) if "nnx" in text else ():
+    for node in module.nodes(ast.ClassDef) if has_nnx else ():
         yield from _containers(Class(module, node))
 
 
@@ -45,15 +46,15 @@ def _frozen_dict_methods(module: Module, call: ast.Call, method: ast.Attribute) 
             module, call, r"dict\.copy\(\) takes no"
         )
         is_telling = method.attr != "copy" or getattr(given[0], "arg", "") == "add_or_replace"
-        is_never_frozen = is_telling and not module.codebase.files_matching(
-            r"\bfreeze\(|FrozenDict\("
+        is_never_frozen = is_telling and not any(
+            module.codebase.files_naming(maker, rf"{maker}\(") for maker in ("freeze", "FrozenDict")
         )
         if has_failed or is_never_frozen or _is_initialised(module, method.value):
             yield from changed(module, f"FrozenDict.{method.attr}", method)
 
 
 def _is_flax(module: Module) -> bool:
-    return bool(module.codebase.files_matching(r"\bflax\b"))
+    return bool(module.codebase.files_naming("flax"))
 
 
 def _is_initialised(module: Module, variables: ast.expr) -> bool:

@@ -53,7 +53,7 @@ def _is_of_array(module: Module, node: ast.Attribute) -> bool:
         return False
     if node.attr in _ONLY_OF_ARRAYS:
         own = rf"def {node.attr}\b|\b{node.attr}\s*(:|=[^=])"
-        return not module.codebase.files_matching(own)
+        return not module.codebase.files_naming(node.attr, own)
     # A use such as `.shape` would fit a PyTorch tensor too, which has some of these names.
     known = kind_of(module, node.value)
     bindings = module.bindings(node.value) if isinstance(node.value, ast.Name) else []

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from isomod.analysis.effects.calls import Effect, is_fresh, own_effects, reach_of
 from isomod.analysis.hints import Hint
 from isomod.analysis.library.actions import Action
+from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.dataflow import written_names
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.names import Class, base_classes, lineage, qualified_name
@@ -28,7 +29,7 @@ def require_plain_flow(module: Module, loop: AnyLoop) -> None:
         raise LookAlike("there is no place for a function here")
     if any(isinstance(node, _JUMPS) for node in walk_executed([loop])):
         raise LookAlike("a pass may end early")
-    if "pallas" in module.source.text and _is_in_kernel(module, loop):
+    if _mentions_pallas(module) and _is_in_kernel(module, loop):
         raise LookAlike("a Pallas kernel unrolls its loads and stores on purpose")
     built = (transforms(module).get(node) for node in walk_tree(loop))
     if any(transform and transform.kind == "jit" for transform in built):
@@ -46,6 +47,11 @@ def require_plain_flow(module: Module, loop: AnyLoop) -> None:
         outside = [r for r in module.reads(frame, name) if not module.contains(loop, r)]
         if name in frame.declared or any(module.frame(read) is not frame for read in outside):
             raise LookAlike(f"another function reads `{name}`")
+
+
+@remembered
+def _mentions_pallas(module: Module) -> bool:
+    return "pallas" in module.source.text
 
 
 def _is_in_kernel(module: Module, loop: AnyLoop) -> bool:

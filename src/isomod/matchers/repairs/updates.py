@@ -135,7 +135,7 @@ def _is_immutable(module: Module, array: ast.expr) -> bool:
 @remembered
 def _is_near_refs(module: Module) -> bool:
     """Whether this module, or one that imports it, makes refs."""
-    makers = module.codebase.modules_matching(rf"\b({'|'.join(sorted(_MAKES_REFS))})\b")
+    makers = (m for name in sorted(_MAKES_REFS) for m in module.codebase.modules_naming(name))
     users = (maker for maker in makers if module.path.stem in _library_words(maker))
     return any(_MAKES_REFS & _library_words(maker) for maker in (module, *users))
 

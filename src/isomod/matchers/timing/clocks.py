@@ -37,7 +37,11 @@ def presses_stopwatch(module: Module, call: ast.Call) -> bool:
 
 @remembered
 def _stopwatch_names(codebase: Codebase) -> set[str]:
-    timing = codebase.modules_matching(r"(import|from) [\w, ]*\b(time|timeit|datetime)\b")
+    timing = (
+        module
+        for clock in ("time", "timeit", "datetime")
+        for module in codebase.modules_naming(clock, rf"(import|from) [\w, ]*\b{clock}\b")
+    )
     return {method.name for module in timing for method in _stopwatch_methods(module)}
 
 
@@ -50,6 +54,8 @@ def _stopwatch_methods(module: Module) -> set[Def]:
 
 def timed_callable(module: Module, call: ast.Call) -> ast.expr | None:
     """`f` in `timeit.timeit(f)`, `timeit.repeat(f)` and `timeit.Timer(f).timeit()`."""
+    if "timeit" not in module.source.words:
+        return None
     if qualified_name(module, call.func) in ("timeit.timeit", "timeit.repeat"):
         return argument(call, 0, "stmt")
     if isinstance(call.func, ast.Attribute) and call.func.attr in ("timeit", "repeat", "autorange"):

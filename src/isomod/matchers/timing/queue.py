@@ -60,12 +60,12 @@ class Held:
 
 
 def joined(values: Iterable[Held]) -> Held:
-    found = list(values)
-    return Held(
-        max((value.stamp for value in found), default=0),
-        any(value.is_on_device for value in found),
-        any(value.is_lost for value in found),
-    )
+    stamp, is_on_device, is_lost = 0, False, False
+    for value in values:
+        stamp = max(stamp, value.stamp)
+        is_on_device |= value.is_on_device
+        is_lost |= value.is_lost
+    return Held(stamp, is_on_device, is_lost)
 
 
 @dataclass(frozen=True)

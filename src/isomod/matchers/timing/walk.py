@@ -177,7 +177,7 @@ class Walk(StatementWalk):
             module, callee.value, receiver
         ):
             does = Work.PASS_ON
-        if callee.attr == "apply" and _HAS_MODELS.search(module.source.text):
+        if callee.attr == "apply" and _has_models(module):
             does = Work.HEAVY
         if does is Work.COLLECT:
             self.assign(callee.value, Held(inputs.stamp, is_lost=inputs.is_lost))
@@ -247,6 +247,11 @@ class Walk(StatementWalk):
             self.variables[function.scope, parameter.arg] = held
             self._given.pop(parameter, None)
             self._given.update({parameter: origin} if origin else {})
+
+
+@remembered
+def _has_models(module: Module) -> bool:
+    return bool(_HAS_MODELS.search(module.source.text))
 
 
 def _calls_back(callee: Runnable) -> bool:

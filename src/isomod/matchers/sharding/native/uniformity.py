@@ -404,4 +404,4 @@ def _head(body: ast.AST) -> str:
 @remembered
 def _holds_mutable_models(codebase: Codebase) -> bool:
     """Calling an NNX module may store statistics of the batch in it."""
-    return bool(codebase.files_matching(r"\bnnx\b"))
+    return bool(codebase.files_naming("nnx"))
