@@ -33,7 +33,9 @@ def compiler_for(**settings):
 def verifier_for(*rewrites, progress=lambda _: None, **settings):
     compiler = compiler_for(**settings)
     project = CppProject(compiler.root, [rewrite.path for rewrite in rewrites], compiler.settings)
-    return CppVerifier(project, rewrites, compiler, progress)
+    return CppVerifier(
+        project, rewrites, compiler, progress, [found.path.name for found in rewrites]
+    )
 
 
 def verify(*rewrites, **settings):

@@ -63,7 +63,8 @@ def verifier_for(*rewrites, progress=lambda _: None, old_python=None, **settings
     environment = RunEnvironment.choose(rewrites, interpreter(), old_python)
     checks = STEP_CHECK, KEY_CHECK, REFERENCE_CHECK
     draw = functools.partial(render, project)
-    return Verifier(Runner(project, environment, folder), draw, rewrites, checks, progress)
+    places = [f"site {number}" for number in range(len(rewrites))]
+    return Verifier(Runner(project, environment, folder), draw, rewrites, checks, progress, places)
 
 
 def verify(rewrite, **settings):

@@ -62,7 +62,7 @@ class Observed:
 def _site(codebase, rule, match):
     found = finding(rule, match, match.module.source, 0)
     try:
-        forms = forms_of(codebase, rule, match, found, []) if rule.fixes != "never" else []
+        forms = forms_of(codebase, rule, match, found, {}) if rule.fixes != "never" else []
     except Declined as reason:
         return Site(found.message, [], str(reason))
     sources = (render(codebase, [form.rewrite]).sources for form in forms)

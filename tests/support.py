@@ -67,7 +67,7 @@ def rewrite_project(rule, seen=None, form=None, **settings):
             found = finding(found_rule, match, match.module.source, 0)
             try:
                 if form is None:
-                    made.append(forms_of(codebase, found_rule, match, found, [])[0].rewrite)
+                    made.append(forms_of(codebase, found_rule, match, found, {})[0].rewrite)
                 else:
                     made.append(propose(codebase, found_rule, match, found, {}, form).rewrite)
             except Declined as reason:

@@ -103,11 +103,13 @@ def fix(
         runs = Outcomes(settings.run, progress or _quiet)
         shared = scope, folder, progress or _quiet, confirm, runs
         fixers: list[UpgradingFixer | CppFixer] = []
+        owners: list[UpgradingFixer | CppFixer] = []
         fixers += [UpgradingFixer(project, *shared) for project in projects.python]
         fixers += [CppFixer(project, *shared) for project in projects.cuda]
         for fixer in fixers:
             fixer.run(rules if isinstance(fixer, UpgradingFixer) else cuda_rules)
             findings += fixer.findings
+            owners += [fixer] * len(fixer.findings)
             errors += fixer.errors
             changes += fixer.changes
         outcomes = runs.final(lambda: fixers[0].launcher() if fixers else None)
@@ -115,7 +117,7 @@ def fix(
     findings = adding_up_to(changes, findings)
     if write:
         write_all(changes)
-        findings = [_as_written(found) for found in findings]
+        findings = [owner.as_written(found) for owner, found in zip(owners, findings, strict=True)]
     report = graded(_report(findings, errors, projects, settings), projects, settings, scope)
     return replace(
         report,
@@ -128,12 +130,6 @@ def fix(
 
 def _quiet(_: str) -> None:
     return None
-
-
-def _as_written(found: Finding) -> Finding:
-    return (
-        replace(found, fix=replace(found.fix, applied=found.fix.accepted)) if found.fix else found
-    )
 
 
 def _report(

@@ -177,13 +177,17 @@ class Verification:
 
 @dataclass(frozen=True, kw_only=True)
 class Blocker:
-    """An error that is left, at a line of the rewritten code, and how many `tests` it fails."""
+    """An error that is left, at a line of the rewritten code, and how many `tests` it fails.
+
+    `line_before` is where that line is in the file as it was read.
+    """
 
     path: Path | None
     line: int | None
     error: str
     advice: str | None = None
     tests: int = 0
+    line_before: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -263,6 +267,8 @@ class Finding:
 
     In a notebook, `cell` counts cells of every kind from 1, `line` counts within that cell, and
     `json_line` is the line of the `.ipynb` file that holds it.
+
+    Once `fix` has written, `as_written` is the same finding with the lines of the new files.
     """
 
     rule: str
@@ -284,6 +290,7 @@ class Finding:
     cell: int | None = None
     json_line: int | None = None
     cost: Loss | None = None
+    as_written: "Finding | None" = None
 
     @property
     def file_line(self) -> int:

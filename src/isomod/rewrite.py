@@ -1,8 +1,12 @@
 """What a codemod hands to the verifier: edits, what to observe, and what it assumed."""
 
+import ast
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+
+# New names, by their file and the function or module that they belong to.
+Reservations = dict[tuple[Path, ast.AST], frozenset[str]]
 
 
 class Declined(Exception):
@@ -20,6 +24,9 @@ class Span:
     path: Path
     start: int
     end: int
+
+    def holds(self, inner: "Span") -> bool:
+        return self.start <= inner.start and inner.end <= self.end
 
 
 @dataclass(frozen=True)

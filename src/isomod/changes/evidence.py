@@ -37,7 +37,8 @@ class ChangeSearch(Search[Site]):
         judge: Judge,
         progress: Callable[[str], None],
     ) -> None:
-        super().__init__(runners[0], progress)
+        names = {site: f"`{site.new.name}`" for site in judge.probes.sites.values()}
+        super().__init__(runners[0], names, progress)
         self._pairing, self._runners, self._old_files = pairing, runners, old_files
         self._programs, self._judge, self._probes = programs, judge, judge.probes
         self._numbers = {site: number for number, site in self._probes.sites.items()}
@@ -61,6 +62,7 @@ class ChangeSearch(Search[Site]):
                     )
                 while self._needs(claim, site) and (trial := next(self._trials[site], None)):
                     self._try(trial, [site])
+                self._searched.add(site)
 
     def failures(self) -> Iterator[str]:
         for trial in self._commands():
@@ -166,7 +168,7 @@ class ChangeSearch(Search[Site]):
         wanted, before = {self._numbers[site] for site in subjects}, original.run
         judged, latest = {}, before
         if any(record.owner in wanted for record in before.records):
-            self._progress(f"running the new version with {trial.label}")
+            self._tell(f"running the new version with {trial.label}", subjects)
             moved = self._programs.in_new_terms(trial)
             runs = original.against(functools.partial(self._run, moved, self._probes, True))
             self._facts |= dict.fromkeys(runs.after.facts - set(self._facts), trial)

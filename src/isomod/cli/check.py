@@ -9,7 +9,7 @@ from isomod.cli import options
 from isomod.cli.options import Format
 from isomod.errors import IsomodError
 
-# Each job holds a whole project in memory.
+# Each job holds a part of a project in memory.
 _MOST_JOBS = 8
 
 
@@ -41,7 +41,7 @@ def check(
     from isomod.cli.formats import formatted
     from isomod.cli.paths import paths_and_settings
     from isomod.cli.recording import recorded
-    from isomod.report.terminal import print_report, print_scorecard
+    from isomod.report.terminal import print_concise, print_report, print_scorecard
 
     paths, settings = paths_and_settings(context, paths, force_exclude=force_exclude)
     # All that a check makes lives to its end, so collecting would only cost time.
@@ -53,12 +53,14 @@ def check(
         raise IsomodError("a baseline records every finding, so it cannot be written with --since")
     else:
         report = recorded(paths, settings, write_baseline, jobs)
-    if output_format is not Format.TEXT:
-        print(formatted(report, output_format, with_scorecard=scorecard))
-    else:
+    if output_format is Format.TEXT:
         print_report(Console(), report, with_diffs=False, is_preview=False)
-        if scorecard:
-            print_scorecard(Console(), report.scorecard)
+    elif output_format is Format.CONCISE:
+        print_concise(Console(), report, is_preview=False)
+    else:
+        print(formatted(report, output_format, with_scorecard=scorecard))
+    if scorecard and output_format in (Format.TEXT, Format.CONCISE):
+        print_scorecard(Console(), report.scorecard)
     is_done = report.clean or (write_baseline is not None and not report.errors)
     raise typer.Exit(0 if is_done else 1)
 

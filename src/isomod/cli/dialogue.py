@@ -1,11 +1,13 @@
 """Progress and questions during `fix`. Both go to stderr, which leaves stdout to the report."""
 
+import time
 from typing import Self
 
 from rich.console import Console
 from rich.prompt import Prompt
 from rich.text import Text
 
+from isomod.project.units import clock
 from isomod.report.terminal import print_finding
 from isomod.report.text import printable
 from isomod.results import Alert, Finding
@@ -14,7 +16,9 @@ from isomod.results import Alert, Finding
 class Dialogue:
     def __init__(self) -> None:
         self.console = Console(stderr=True)
-        self._spinner = self.console.status("")
+        self._began = time.monotonic()
+        self._doing = ""
+        self._spinner = self.console.status(self)
         self._standing_answer: bool | None = None
         self._alerts: set[str] = set()
 
@@ -24,16 +28,21 @@ class Dialogue:
     def __exit__(self, *_: object) -> None:
         self._spinner.stop()
 
+    def __rich__(self) -> Text:
+        """Asked at each turn of the spinner, so the clock runs on during a long step."""
+        return Text(f"{clock(time.monotonic() - self._began)} {printable(self._doing)}")
+
     def progress(self, message: str) -> None:
         if isinstance(message, Alert):
             if message not in self._alerts:
                 self._alerts.add(message)
                 self.console.print(Text(f"isomod: {printable(message)}", "red"), soft_wrap=True)
-        elif self.console.is_terminal:
-            self._spinner.update(Text(message))
+            return
+        self._doing = message
+        if self.console.is_terminal:
             self._spinner.start()
         else:
-            self.console.print(Text(f"isomod: {message}"), soft_wrap=True)
+            self.console.print(Text("isomod: ") + self.__rich__(), soft_wrap=True)
 
     def confirm(self, finding: Finding) -> bool:
         if self._standing_answer is not None:

@@ -47,7 +47,7 @@ def fix(
     from isomod.cli.dialogue import Dialogue
     from isomod.cli.formats import formatted
     from isomod.cli.paths import paths_and_settings
-    from isomod.report.terminal import print_report
+    from isomod.report.terminal import print_concise, print_report
 
     paths, settings = paths_and_settings(context, paths, force_exclude=force_exclude)
     with Dialogue() as dialogue:
@@ -55,7 +55,9 @@ def fix(
         report = own_codemod.chosen_fix(context)(
             paths, settings, write=not diff, progress=dialogue.progress, confirm=confirm
         )
-    if output_format is not Format.TEXT:
+    if output_format is Format.CONCISE:
+        print_concise(Console(), report, is_preview=diff)
+    elif output_format is not Format.TEXT:
         print(formatted(report, output_format, is_preview=diff))
     elif diff and not sys.stdout.isatty():
         sys.stdout.buffer.write(report.patch)

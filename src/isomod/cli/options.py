@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 class Format(StrEnum):
     TEXT = "text"
+    CONCISE = "concise"
     JSON = "json"
     SARIF = "sarif"
     GITHUB = "github"

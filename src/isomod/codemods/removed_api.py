@@ -2,7 +2,7 @@
 
 import ast
 
-from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.codemods.editing.editor import Editor
 from isomod.codemods.legacy.patterns import pattern_for, spans_devices
 from isomod.codemods.legacy.sites import modernise
@@ -34,6 +34,7 @@ def rewrite(match: Match[Site], editor: Editor) -> Rewrite:
     )
 
 
+@remembered
 def _verifying_jax(codebase: Codebase) -> Stack:
     """The JAX that will run the code, which neither `--target-jax` nor a pin changes."""
     installed = environment_of(codebase.root, codebase.settings).jax

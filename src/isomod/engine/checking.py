@@ -7,7 +7,7 @@ from pathlib import Path
 from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.module import Module
 from isomod.analysis.observed.costs import loss_at
-from isomod.engine.citations import in_cells
+from isomod.engine.citations import as_user_sees
 from isomod.engine.rules import Rule, expenses_of, matcher_of
 from isomod.errors import IsomodError
 from isomod.matchers import Match
@@ -86,11 +86,11 @@ def finding(rule: Rule, match: Match[object], source: Source, offset: int) -> Fi
         column=place.column,
         width=max(1, min(span.end - span.start, len(place.source_line) - place.column + 1)),
         json_line=place.json_line,
-        message=in_cells(module, message),
+        message=as_user_sees(module, message),
         source_line=place.source_line,
         severity=Severity.NOTE if match.excuse else match.severity or rule.severity,
-        traced_by=match.traced_by and in_cells(module, match.traced_by),
-        advice=advice and in_cells(module, advice),
+        traced_by=match.traced_by and as_user_sees(module, match.traced_by),
+        advice=advice and as_user_sees(module, advice),
         cost=loss_at(module, match.node, expenses_of(rule), match.costly),
     )
 

@@ -16,11 +16,12 @@ from isomod.engine.proposals import Proposal
 from isomod.engine.rounds import Rounds
 from isomod.engine.rules import Rule, codemod_of, stage_of
 from isomod.engine.whole_runs import Contents, Launcher
-from isomod.project.patch import display_path, preview
+from isomod.project.patch import display_path, place, preview
 from isomod.project.replacements import replacements
 from isomod.project.revision import Revision
 from isomod.project.source import Source
 from isomod.results import FileError, Finding, Fix
+from isomod.rewrite import Reservations
 from isomod.verify.outcome.finished import Finished, Mode
 
 _REPORTED = "whose finding says why"
@@ -53,7 +54,7 @@ class CppFixer(Rounds[CppProject, CppMatch[object], CppRewrite]):
         rule: Rule,
         match: CppMatch[object],
         found: Finding,
-        earlier: Sequence[Proposal[CppRewrite]],
+        earlier: Reservations,
     ) -> list[Proposal[CppRewrite]]:
         rewrite: CppRewrite = codemod_of(rule).rewrite(match)
         project, sources = self._current, self._render([rewrite]).sources
@@ -97,7 +98,8 @@ class CppFixer(Rounds[CppProject, CppMatch[object], CppRewrite]):
 
     def _verifier(self, proposals: Sequence[Proposal[CppRewrite]]) -> CppVerifier:
         rewrites = [proposal.rewrite for proposal in proposals]
-        return CppVerifier(self._current, rewrites, self._compiler, self._progress)
+        places = [place(proposal.finding) for proposal in proposals]
+        return CppVerifier(self._current, rewrites, self._compiler, self._progress, places)
 
     def launcher(self) -> Launcher:
         def run(command: str, contents: Contents, _: Mode) -> Finished:

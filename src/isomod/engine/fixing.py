@@ -9,7 +9,7 @@ from isomod.analysis.observed.moving import moved_facts
 from isomod.analysis.observed.records import Measurement, Observation
 from isomod.codemods.editing.render import render
 from isomod.engine.checking import finding, matches
-from isomod.engine.citations import in_cells
+from isomod.engine.citations import as_user_sees
 from isomod.engine.commands import launcher_of, settle_target
 from isomod.engine.forms import innermost_first, is_for_speed
 from isomod.engine.memory import Memory, circumstances
@@ -22,10 +22,11 @@ from isomod.engine.whole_runs import Launcher, contents_of
 from isomod.matchers import Match
 from isomod.project.environment import environment_of
 from isomod.project.environment_managers import default_environments
+from isomod.project.patch import place
 from isomod.project.revision import Revision
 from isomod.project.source import Source
-from isomod.results import FileError, Finding, Fixes, Payoff, Verification
-from isomod.rewrite import Declined, Rewrite
+from isomod.results import Alert, FileError, Finding, Fixes, Payoff, Verification
+from isomod.rewrite import Declined, Reservations, Rewrite
 from isomod.verify.interpreter import Interpreter, describe_interpreter, find_interpreter
 from isomod.verify.outcome.finished import Mode
 from isomod.verify.reads import Reads
@@ -51,10 +52,15 @@ class Fixer(Rounds[Codebase, Match[object], Rewrite]):
         # What was asked for and is absent is an error even if nothing needs to run.
         if settings.python or settings.before_python or settings.device or is_in_doubt:
             settle_target(self._original, self._interpreters[0])
-        self._prepare(rules)
-        if settings.run and any(map(_learns_from_runs, rules)):
-            self._current = self._current.observed(list(map(self._observation, settings.run)))
-        super().run(rules)
+        try:
+            self._prepare(rules)
+            if settings.run and any(map(_learns_from_runs, rules)):
+                self._current = self._current.observed(list(map(self._observation, settings.run)))
+            super().run(rules)
+        except KeyboardInterrupt:
+            if (memory := vars(self).get("_memory")) and memory.has_stored:
+                self._progress(Alert("stopped; the same command goes on from the verdicts so far"))
+            raise
 
     def _prepare(self, rules: Sequence[Rule]) -> None:
         """Called once the target is settled, and before anything has run."""
@@ -67,6 +73,7 @@ class Fixer(Rounds[Codebase, Match[object], Rewrite]):
         """Facts follow the text, and times are those of the run that has just passed."""
         before = self._current
         super()._advance(revision)
+        self._current.history = self._revision
         observations = []
         for old in before.observations:
             new = self._measure(old.measurement.command, Revision(), Mode.PLAIN)
@@ -121,12 +128,12 @@ class Fixer(Rounds[Codebase, Match[object], Rewrite]):
         return finding(rule, match, source, offset)
 
     def _forms(
-        self, rule: Rule, match: Match[object], found: Finding, earlier: Sequence[Proposal[Rewrite]]
+        self, rule: Rule, match: Match[object], found: Finding, earlier: Reservations
     ) -> list[Proposal[Rewrite]]:
         try:
             return forms_of(self._current, rule, match, found, earlier)
         except Declined as reason:
-            raise Declined(in_cells(match.module, str(reason)), reason.next_step) from reason
+            raise Declined(as_user_sees(match.module, str(reason)), reason.next_step) from reason
 
     def _verifier(self, proposals: Sequence[Proposal[Rewrite]]) -> BatchVerifier:
         rewrites = [proposal.rewrite for proposal in proposals]
@@ -141,7 +148,8 @@ class Fixer(Rounds[Codebase, Match[object], Rewrite]):
         self._has_virtual_devices |= environment.has_virtual_devices
         runner = Runner(self._current, environment, self._folder, memory.reads if memory else None)
         draw = functools.partial(render, self._current)
-        verifier = Verifier(runner, draw, rewrites, list(checks), self._progress)
+        places = [place(proposal.finding) for proposal in proposals]
+        verifier = Verifier(runner, draw, rewrites, list(checks), self._progress, places)
         texts = sorted((path, source.text) for path, source in self._current.overlay.items())
         key = texts, [rewrite.edits for rewrite in rewrites]
         return RememberingVerifier(verifier, memory, key) if memory else verifier

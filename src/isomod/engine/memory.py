@@ -16,6 +16,7 @@ from isomod.project.discovery import is_tool_folder
 from isomod.project.environment import prefix_of
 from isomod.project.site_packages import installed_packages
 from isomod.results import Outcome, Verification
+from isomod.verify.checkpoint import Checkpoint
 from isomod.verify.interpreter import Interpreter, child_environment
 from isomod.verify.reads import Reads, lasting_names
 
@@ -27,6 +28,7 @@ _PASSING_VARIABLES = frozenset({"_", "OLDPWD", "SHLVL", "COLUMNS", "LINES"})
 
 class Entry(msgspec.Struct, kw_only=True):
     verdicts: dict[int, Verification] = {}
+    checkpoint: Checkpoint | None = None
     outcome: Outcome | None = None
     observation: Observation | None = None
     made: float = 0.0
@@ -38,7 +40,8 @@ class Memory:
 
     def __init__(self, circumstances: object, reads: Reads) -> None:
         self._circumstances, self.reads = circumstances, reads
-        self._cache = Cache("verdicts-3", Entry, is_stored=True)
+        self.has_stored = False
+        self._cache = Cache("verdicts-4", Entry, is_stored=True)
 
     def get(self, key: object) -> Entry | None:
         known = self._cache.get((self._circumstances, key))
@@ -49,6 +52,7 @@ class Memory:
         if (stamps := self.reads.stamps) is not None:
             stamped = msgspec.structs.replace(entry, made=time.time(), stamps=dict(stamps))
             self._cache.put((self._circumstances, key), stamped)
+            self.has_stored = True
 
 
 def circumstances(codebase: Codebase, interpreters: Sequence[Interpreter]) -> object:

@@ -1,25 +1,24 @@
 """Asks the codemods for rewrites that can be made side by side."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 from isomod.analysis.model.blind_spots import unreadable_near
 from isomod.analysis.model.codebase import Codebase
 from isomod.analysis.observed.assumptions import observed_assumptions
-from isomod.codemods.editing.editor import Editor, Reservations
+from isomod.codemods.editing.editor import Editor
 from isomod.codemods.editing.render import render_checked
 from isomod.cuda_rewrites.rewrite import CppRewrite
-from isomod.engine.citations import in_cells
+from isomod.engine.citations import as_user_sees
 from isomod.engine.gate import Objection
 from isomod.engine.rules import Rule, codemod_of
 from isomod.matchers import Match
 from isomod.project.patch import display_path, preview
 from isomod.project.replacements import replacements
-from isomod.project.revision import conflict
 from isomod.results import Finding, Fix, Replacement, Verification
-from isomod.rewrite import Declined, Rewrite
+from isomod.rewrite import Declined, Reservations, Rewrite
 
 RewriteT = TypeVar("RewriteT", Rewrite, CppRewrite)
 
@@ -46,24 +45,19 @@ class Proposal(Generic[RewriteT]):
             replacements=self.replacements,
         )
 
-    def collides_with(self, other: "Proposal[RewriteT]") -> bool:
-        return any(conflict(a, b) for a in self.rewrite.edits for b in other.rewrite.edits)
-
 
 def forms_of(
     codebase: Codebase,
     rule: Rule,
     match: Match[object],
     found: Finding,
-    earlier: Sequence[Proposal[Rewrite]],
+    earlier: Reservations,
 ) -> list[Proposal[Rewrite]]:
     """A codemod's `rewrite`, then its `OTHER_FORMS`. If all decline, raises the first's reason."""
     forms: dict[str, Proposal[Rewrite]] = {}
     refusals = []
     for form in range(len(_writers(rule))):
-        reserved: Reservations = {}
-        for key, names in (pair for one in earlier for pair in one.reserved.items()):
-            reserved.setdefault(key, set()).update(names)
+        reserved = dict(earlier)
         try:
             proposal = propose(codebase, rule, match, found, reserved, form)
         except Declined as reason:
@@ -97,7 +91,7 @@ def propose(
         preview(codebase.source(path) if codebase.exists(path) else None, source)
         for path, source in sources.items()
     )
-    cite = functools.partial(in_cells, match.module)
+    cite = functools.partial(as_user_sees, match.module)
     assumed = (*rewrite.assumptions, *observed_assumptions(codebase, rewrite))
     explanation, assumptions = cite(rewrite.explanation), tuple(map(cite, assumed))
     rewrite = replace(rewrite, explanation=explanation, assumptions=assumptions)

@@ -10,6 +10,7 @@ from typing import Generic, Protocol, TypeVar
 from isomod.analysis.model.codebase import Codebase
 from isomod.cuda_rewrites.reading.project import CppProject
 from isomod.engine.checking import crash
+from isomod.engine.citations import after_writing
 from isomod.engine.forms import Sites, is_for_speed
 from isomod.engine.gate import Objection, lifted_by, objection
 from isomod.engine.outcomes import Candidates, Outcomes
@@ -30,7 +31,7 @@ from isomod.results import (
     Verdict,
     Verification,
 )
-from isomod.rewrite import Declined, Span
+from isomod.rewrite import Declined, Reservations, Span
 
 ProjectT = TypeVar("ProjectT", Codebase, CppProject)
 MatchT = TypeVar("MatchT")
@@ -82,6 +83,15 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
     def changes(self) -> list[Change]:
         return [self._change(path) for path in sorted(self._revision.sources)]
 
+    def as_written(self, found: Finding) -> Finding:
+        """One of `findings`, once the `changes` are on disk."""
+        if found.fix:
+            found = replace(found, fix=replace(found.fix, applied=found.fix.accepted))
+        if not self._revision.sources:
+            return found
+        moved = after_writing(found, self._revision, self._original.sources_read)
+        return found if moved == found else replace(found, as_written=moved)
+
     def run(self, rules: Sequence[Rule]) -> None:
         # The places of hidden findings are needed before a fix of an earlier stage moves them.
         for rule, match, path, start in self._matches(rules, []) if self._scope.hidden else ():
@@ -106,7 +116,7 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
 
     @abstractmethod
     def _forms(
-        self, rule: Rule, match: MatchT, found: Finding, earlier: Sequence[Proposal[RewriteT]]
+        self, rule: Rule, match: MatchT, found: Finding, earlier: Reservations
     ) -> list[Proposal[RewriteT]]:
         """The ways to fix one finding, plainest first. Raises `Declined` if there is none."""
 
@@ -181,7 +191,7 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
                 self._waiting.append(found)
                 continue
             try:
-                forms = self._forms(rule, match, found, sites.proposals)
+                forms = self._forms(rule, match, found, sites.reserved)
             except Declined as reason:
                 self._waiting.append(
                     replace(found, declined=str(reason), next_step=reason.next_step)

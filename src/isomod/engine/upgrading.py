@@ -8,7 +8,8 @@ from pathlib import Path
 from isomod.analysis.model.codebase import Codebase
 from isomod.analysis.model.module import Module
 from isomod.analysis.observed.questions import lines_of
-from isomod.analysis.observed.records import Failure
+from isomod.analysis.observed.records import Failure, Line
+from isomod.engine.citations import line_before
 from isomod.matchers.legacy.sites import Site, legacy_sites
 from isomod.matchers.legacy.stack import target_of
 from isomod.project.patch import display_path
@@ -69,12 +70,18 @@ def blockers(
         Blocker(
             path=first.line.path if first.line else None,
             line=first.line.number if first.line else None,
+            line_before=_line_before(codebase, first.line) if first.line else None,
             error=" ".join(first.error.split("\n\n")[0].split())[:_LONGEST_ERROR],
             advice=next(_advice(codebase, first, declined), None),
             tests=len({failure.test for failure in (first, *others)} - {None}),
         )
         for first, *others in list(groups.values())[:_MOST_BLOCKERS]
     )
+
+
+def _line_before(codebase: Codebase, line: Line) -> int:
+    read = codebase.sources_read.get(line.path)
+    return line_before(codebase.history, read, line.number) if read else line.number
 
 
 def _advice(

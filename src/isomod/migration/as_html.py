@@ -34,6 +34,7 @@ def html_report(report: BatchReport) -> str:
         tag("p", summary.headline(outcomes), class_="lead"),
         *_overview(outcomes),
         *(tag("section", *_repository(o), id=f"r{o.position}") for o in outcomes),
+        *_totals(outcomes),
     )
     head = tag("head", _HEAD, tag("title", title), tag("style", style))
     return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"
@@ -42,13 +43,24 @@ def html_report(report: BatchReport) -> str:
 def _overview(outcomes: Sequence[Outcome]) -> Iterator[Markup]:
     results = [
         (
-            tag("a", outcome.name, href=f"#r{outcome.position}"),
-            tag("span", summary.result_of(outcome), class_="failed" if outcome.failures else ""),
+            _link(outcome),
+            tag(
+                "div",
+                *(tag("p", *prose(line)) for line in summary.achievements(outcome)),
+                tag(
+                    "p",
+                    summary.result_of(outcome),
+                    class_="failed" if outcome.failures else "quiet",
+                ),
+            ),
             str(len(outcome.left)),
         )
         for outcome in outcomes
     ]
     yield _table(("Repository", "Result", "Left"), results)
+    if blocked := [(o, line) for o in outcomes for line in summary.blockers(o)]:
+        yield tag("h2", "Blockers")
+        yield from (tag("p", _link(o), ": ", *prose(line), class_="box red") for o, line in blocked)
     if steps := summary.next_steps(outcomes):
         rows = [
             (tag("span", *prose(found.step)), str(found.rewrites), ", ".join(found.repositories))
@@ -57,24 +69,22 @@ def _overview(outcomes: Sequence[Outcome]) -> Iterator[Markup]:
         yield tag("h2", "Next steps")
         yield _table(("Step", "Rewrites waiting", "Repositories"), rows)
         yield tag("p", summary.STEPS_CAVEAT, class_="quiet")
+
+
+def _link(outcome: Outcome) -> Markup:
+    return tag("a", outcome.name, href=f"#r{outcome.position}")
+
+
+def _totals(outcomes: Sequence[Outcome]) -> Iterator[Markup]:
     header, totals = summary.totals_table(outcomes)
     if totals:
-        yield tag("h2", "Totals by rule")
-        yield _table(header, totals)
+        yield tag("section", tag("h2", "Totals by rule"), _table(header, totals))
 
 
 def _repository(outcome: Outcome) -> Iterator[Markup]:
     yield tag("h2", outcome.name)
-    yield from (tag("p", *prose(line)) for line in outcome.outcomes)
     yield _facts({k: [tag("code", text)] for k, text in summary.whereabouts(outcome).items()})
-    for failure in outcome.failures:
-        yield tag("p", tag("b", "Failed: "), *prose(failure), class_="box red")
-    notes = [*outcome.speeds, *outcome.notes]
-    yield from (tag("p", *prose(note), class_="box") for note in notes)
-    if pairs := summary.scores(outcome):
-        rows = [(old.category, _score(old), _score(new)) for old, new in pairs]
-        yield tag("h3", "Scorecard")
-        yield _table(("Category", "Before", "After"), rows)
+    yield from (tag("p", *prose(note), class_="box") for note in outcome.notes)
     if outcome.commits:
         yield tag("h3", "Commits")
     for commit in outcome.commits:
@@ -88,6 +98,10 @@ def _repository(outcome: Outcome) -> Iterator[Markup]:
         yield tag("h3", "Errors")
         items = [tag("li", tag("code", e.path), ": ", *prose(e.message)) for e in outcome.errors]
         yield tag("ul", *items)
+    if pairs := summary.scores(outcome):
+        rows = [(old.category, _score(old), _score(new)) for old, new in pairs]
+        table = tag("article", _table(("Category", "Before", "After"), rows))
+        yield tag("details", tag("summary", "Scorecard"), table)
 
 
 def _group(label: Sequence[str], size: str, sites: Sequence[Site], **attributes: str) -> Markup:

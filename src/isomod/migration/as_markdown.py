@@ -14,12 +14,19 @@ def markdown_report(report: BatchReport) -> str:
     outcomes = report.repositories
     blocks = [f"# {summary.title(report)}", summary.headline(outcomes), *_overview(outcomes)]
     blocks += [block for outcome in outcomes for block in _repository(outcome)]
+    blocks += _totals(outcomes)
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _overview(outcomes: Sequence[Outcome]) -> Iterator[str]:
-    results = [(code(o.name), summary.result_of(o), str(len(o.left))) for o in outcomes]
+    def result(outcome: Outcome) -> str:
+        return "<br>".join([*map(prose, summary.achievements(outcome)), summary.result_of(outcome)])
+
+    results = [(code(o.name), result(o), str(len(o.left))) for o in outcomes]
     yield table(("Repository", "Result", "Left"), results)
+    if blocked := [(o, line) for o in outcomes for line in summary.blockers(o)]:
+        yield "## Blockers"
+        yield "\n".join(f"- {code(o.name)}: {prose(line)}" for o, line in blocked)
     if steps := summary.next_steps(outcomes):
         rows = [
             (prose(found.step), str(found.rewrites), ", ".join(map(code, found.repositories)))
@@ -28,6 +35,9 @@ def _overview(outcomes: Sequence[Outcome]) -> Iterator[str]:
         yield "## Next steps"
         yield table(("Step", "Rewrites waiting", "Repositories"), rows)
         yield summary.STEPS_CAVEAT
+
+
+def _totals(outcomes: Sequence[Outcome]) -> Iterator[str]:
     header, totals = summary.totals_table(outcomes)
     if totals:
         yield "## Totals by rule"
@@ -36,15 +46,9 @@ def _overview(outcomes: Sequence[Outcome]) -> Iterator[str]:
 
 def _repository(outcome: Outcome) -> Iterator[str]:
     yield f"## {code(outcome.name)}"
-    yield from map(prose, outcome.outcomes)
     facts = summary.whereabouts(outcome)
     yield "\n".join(f"- {label}: {code(text)}" for label, text in facts.items())
-    yield from (f"**Failed:** {prose(failure)}" for failure in outcome.failures)
-    yield from map(prose, outcome.speeds)
     yield from (f"**Note:** {prose(note)}" for note in outcome.notes)
-    if pairs := summary.scores(outcome):
-        rows = [(escaped(old.category), _score(old), _score(new)) for old, new in pairs]
-        yield table(("Category", "Before", "After"), rows)
     for commit in outcome.commits:
         yield f"### Commit {code(commit.hash[:12])}: {escaped(commit.rule)}"
         for site in commit.rewrites:
@@ -57,6 +61,10 @@ def _repository(outcome: Outcome) -> Iterator[str]:
     if outcome.errors:
         yield "### Errors"
         yield "\n".join(f"- {code(e.path)}: {prose(e.message)}" for e in outcome.errors)
+    if pairs := summary.scores(outcome):
+        rows = [(escaped(old.category), _score(old), _score(new)) for old, new in pairs]
+        yield "### Scorecard"
+        yield table(("Category", "Before", "After"), rows)
 
 
 def _score(score: Score) -> str:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from isomod.api import Rule
-from isomod.report.details import evidence_rows, place
+from isomod.project.patch import place
+from isomod.report.details import evidence_rows
 from isomod.report.text import count, printable
 from isomod.results import Evidence, Finding, Fix, Outcome, Verdict
 from isomod.verify.judge import STOPPED_NOTE

@@ -13,6 +13,7 @@ from isomod.migration.state import Progress
 from isomod.project.git import without_credentials
 from isomod.project.patch import display_path
 from isomod.report.details import finding_rows
+from isomod.report.ending import next_step_of
 from isomod.results import FileError, Finding, Fixes
 
 _RUN_AGAIN = "Merge the branch and migrate again"
@@ -49,18 +50,13 @@ class Recorder:
             source_line=found.source_line,
             fate=_fate(found),
             why=why and self.clean(why),
-            step=fix.next_step if fix else found.next_step or _newer_jax(found),
+            step=next_step_of(found),
             verdict=result.verdict if result else None,
             evidence=result.evidence if result else None,
             largest_error=result.largest_error if result else None,
             diff=fix.diff if fix else None,
             details={label: self.clean(text) for label, text in details.items() if text != why},
         )
-
-
-def _newer_jax(found: Finding) -> str | None:
-    needed = re.search(r"needs JAX (\d+(?:\.\d+)+)", found.declined or "")
-    return f"Move to JAX {needed[1]} or later" if needed else None
 
 
 def _fate(found: Finding) -> Fate:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from isomod.migration.records import BatchReport, Fate, Outcome, Site
 from isomod.report.text import count
+from isomod.report.upgrade import BLOCKER
 from isomod.results import Evidence, Score, Verdict
 
 FATE_HEADINGS = {
@@ -129,3 +130,13 @@ def headline(outcomes: Sequence[Outcome]) -> str:
         f"{count(rewrites, 'rewrite')} committed in {len(published)} of {len(outcomes)} {noun}, "
         f"{count(left, 'finding')} left{f', {failed} failed' if failed else ''}."
     )
+
+
+def achievements(outcome: Outcome) -> list[str]:
+    """How each command ends, and what it has gained."""
+    return [line for line in (*outcome.outcomes, *outcome.speeds) if not line.startswith(BLOCKER)]
+
+
+def blockers(outcome: Outcome) -> list[str]:
+    stopped = [f"Failed: {failure}" for failure in outcome.failures]
+    return stopped + [line for line in outcome.outcomes if line.startswith(BLOCKER)]

@@ -1,6 +1,7 @@
 """Progress on stderr, and the summary on stdout."""
 
 import threading
+import time
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +13,7 @@ from isomod.migration import summary
 from isomod.migration.manifest import Repository
 from isomod.migration.records import BatchReport, Outcome
 from isomod.project.patch import display_path
+from isomod.project.units import clock
 from isomod.report.text import count, printable
 
 _STEPS_SHOWN = 3
@@ -23,6 +25,7 @@ class ProgressDisplay:
     def __init__(self, total: int) -> None:
         self._total = total
         self._done = 0
+        self._began = time.monotonic()
         self._at_work: dict[int, str] = {}
         self._guard = threading.Lock()
         self._console = Console(stderr=True)
@@ -39,7 +42,7 @@ class ProgressDisplay:
             _print(self._console, "isomod: stopped; the same command resumes")
 
     def progress(self, repository: Repository, message: str) -> None:
-        line = _one_line(f"{repository.name}: {message}")
+        line = _one_line(f"{clock(time.monotonic() - self._began)} {repository.name}: {message}")
         with self._guard:
             self._at_work[repository.position] = line
             if not self._console.is_terminal:

@@ -110,7 +110,9 @@ class Turns:
             return Turn(rule=rule.name, failure=self.recorder.clean(failure_of(error)))
         sites = [self.recorder.site(found) for found in report.findings]
         outcomes = [
-            line for one in report.outcomes for line in (outcome_words(one), *blocker_lines(one))
+            line
+            for one in report.outcomes
+            for line in (outcome_words(one), *blocker_lines(one, is_preview=False))
         ]
         speeds = [speed_words(found) for found in report.outcomes]
         commit = None

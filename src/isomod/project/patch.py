@@ -2,19 +2,29 @@
 
 import difflib
 import io
+import itertools
+import operator
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import AnyStr
 
 from isomod.project.source import Source
-from isomod.results import Change
+from isomod.results import Change, Finding
 
 _NO_FINAL_NEWLINE = b"\n\\ No newline at end of file\n"
+# More than a diff shows around a change, which may slide along lines that repeat.
+_MARGIN = 30
 
 
 def display_path(path: Path) -> str:
     return Path(os.path.relpath(path)).as_posix()
+
+
+def place(finding: Finding) -> str:
+    cell = f"cell {finding.cell}:" if finding.cell else ""
+    return f"{display_path(finding.path)}:{cell}{finding.line}:{finding.column}"
 
 
 def preview(before: Source | None, after: Source) -> str:
@@ -43,14 +53,39 @@ def patch_of(changes: Iterable[Change]) -> bytes:
 def unified_diff(path: Path, before: bytes | None, after: bytes) -> bytes:
     """`before` is None for a new file."""
     name = os.fsencode(display_path(path))
+    skipped, old, new = differing_lines(
+        *(io.BytesIO(t).readlines() for t in (before or b"", after))
+    )
     lines = difflib.diff_bytes(
         difflib.unified_diff,
-        io.BytesIO(before or b"").readlines(),
-        io.BytesIO(after).readlines(),
+        old,
+        new,
         b"/dev/null" if before is None else _header(b"a/" + name),
         _header(b"b/" + name),
     )
-    return b"".join(line if line.endswith(b"\n") else line + _NO_FINAL_NEWLINE for line in lines)
+
+    def completed(line: bytes) -> bytes:
+        if line.startswith(b"@@"):
+            return re.sub(rb"(?<=[-+])\d+", lambda first: b"%d" % (int(first[0]) + skipped), line)
+        return line if line.endswith(b"\n") else line + _NO_FINAL_NEWLINE
+
+    return b"".join(map(completed, lines))
+
+
+def differing_lines(old: list[AnyStr], new: list[AnyStr]) -> tuple[int, list[AnyStr], list[AnyStr]]:
+    """Both without most of their common start and end, and how many lines of the start have gone.
+
+    difflib would search them all for each site.
+    """
+    start = max(_common_length(old, new) - _MARGIN, 0)
+    end = max(_common_length(old[start:][::-1], new[start:][::-1]) - _MARGIN, 0)
+    end = max(min(end, min(len(old), len(new)) - start - 2 * _MARGIN), 0)
+    return start, old[start : len(old) - end], new[start : len(new) - end]
+
+
+def _common_length(old: list[AnyStr], new: list[AnyStr]) -> int:
+    differing = itertools.compress(itertools.count(), map(operator.ne, old, new))
+    return next(differing, min(len(old), len(new)))
 
 
 def _header(name: bytes) -> bytes:

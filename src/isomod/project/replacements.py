@@ -1,17 +1,15 @@
 """A change to a file as replaced lines, for formats that carry fixes."""
 
 import difflib
+import io
 import itertools
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from isomod.project.patch import display_path
+from isomod.project.patch import differing_lines, display_path
 from isomod.project.source import Source, UnreadableSource, is_notebook
 from isomod.results import Change, Finding, Fix, Replacement
-
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
 def replacements(
@@ -93,13 +91,15 @@ def _applied(before: Source, parts: Sequence[Replacement]) -> str | None:
 
 
 def _between(before: Source, after: str) -> list[Replacement]:
-    old, new = _LINE.findall(before.text), _LINE.findall(after)
+    skipped, old, new = differing_lines(
+        *(io.StringIO(text, newline="").readlines() for text in (before.text, after))
+    )
     opcodes = difflib.SequenceMatcher(None, old, new).get_opcodes()
     return [
         Replacement(
             path=before.path,
-            start=before.position(before.line_start(first + 1)),
-            end=before.position(before.line_start(last + 1)),
+            start=before.position(before.line_start(skipped + first + 1)),
+            end=before.position(before.line_start(skipped + last + 1)),
             text="".join(new[new_first:new_last]),
         )
         for tag, first, last, new_first, new_last in opcodes

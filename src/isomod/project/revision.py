@@ -1,8 +1,11 @@
 """Texts after one or more rounds of edits, and how offsets moved."""
 
+import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
 from isomod.project.source import Source
@@ -40,10 +43,19 @@ class Revision:
     def forward(self, span: Span) -> Span:
         """What a span has become, with the text that was inserted at either end."""
         start, end = span.start, span.end
-        for edits in self.rounds:
-            start = _moved(start, edits.get(span.path, []), to_right=False)
-            end = _moved(end, edits.get(span.path, []), to_right=True)
+        for edits, shifts in zip(self.rounds, self._shifts, strict=True):
+            if own := edits.get(span.path):
+                start = _moved(start, own, shifts[span.path], to_right=False)
+                end = _moved(end, own, shifts[span.path], to_right=True)
         return Span(span.path, start, end)
+
+    @cached_property
+    def _shifts(self) -> list[dict[Path, list[int]]]:
+        """How far the text before each edit has moved."""
+        return [
+            {path: [0, *accumulate(map(_growth, own))] for path, own in edits.items()}
+            for edits in self.rounds
+        ]
 
     def backward(self, path: Path, offset: int) -> int:
         """Where an offset came from. New text comes from the start of what it replaced."""
@@ -63,9 +75,11 @@ def _growth(edit: Edit) -> int:
     return len(edit.text) - (edit.span.end - edit.span.start)
 
 
-def _moved(offset: int, edits: list[Edit], *, to_right: bool) -> int:
-    shift = 0
-    for edit in edits:
+def _moved(offset: int, edits: list[Edit], shifts: list[int], *, to_right: bool) -> int:
+    first = bisect.bisect_left(edits, offset, key=lambda edit: edit.span.end)
+    last = bisect.bisect(edits, offset, key=lambda edit: edit.span.start)
+    shift = shifts[first]
+    for edit in edits[first:last]:
         start, end = edit.span.start, edit.span.end
         if start < offset < end:
             return start + shift + (len(edit.text) if to_right else 0)

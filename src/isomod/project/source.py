@@ -96,7 +96,7 @@ class Source:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *(end.end() for end in _LINE_END.finditer(self.text))]
+        return [0, *map(re.Match.end, _LINE_END.finditer(self.text))]
 
     def line_start(self, line: int) -> int:
         """The offset of a line, or the end of the text for a line past the last."""

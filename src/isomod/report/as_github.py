@@ -26,7 +26,7 @@ def github_report(report: Report, *, with_scorecard: bool = False, is_preview: b
     lines += [
         annotation("notice" if found.passed else "error", line, title="isomod")
         for found in report.outcomes
-        for line in (outcome_words(found), *blocker_lines(found))
+        for line in (outcome_words(found), *blocker_lines(found, is_preview=is_preview))
     ]
     if with_scorecard:
         grades = "\n".join(f"{score.category}: {grade_words(score)}" for score in report.scorecard)

@@ -3,15 +3,8 @@
 import itertools
 from dataclasses import dataclass
 
-from isomod.project.patch import display_path
-from isomod.report.details import (
-    environment_words,
-    finding_rows,
-    is_fixed,
-    outcome_words,
-    place,
-    summary,
-)
+from isomod.project.patch import display_path, place
+from isomod.report.details import environment_words, finding_rows, is_fixed, outcome_words, summary
 from isomod.report.markdown_text import code, escaped, fenced, prose
 from isomod.report.scorecard import scorecard_markdown
 from isomod.report.text import clipped, count
@@ -68,7 +61,10 @@ def _items(report: Report, is_preview: bool) -> list[_Item]:
     """What went unchecked comes first, so that a long report cannot push it out."""
     fixed = [finding for finding in report.findings if is_fixed(finding)]
     left = [finding for finding in report.findings if not is_fixed(finding)]
-    outcomes = ([outcome_words(found), *blocker_lines(found)] for found in report.outcomes)
+    outcomes = (
+        [outcome_words(found), *blocker_lines(found, is_preview=is_preview)]
+        for found in report.outcomes
+    )
     return [
         *(_Item("Outcome", _prose(line)) for lines in outcomes for line in lines),
         *(_Item("Notices", _prose(notice)) for notice in report.notices),

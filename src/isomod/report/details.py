@@ -20,11 +20,6 @@ from isomod.results import (
 )
 
 
-def place(finding: Finding) -> str:
-    cell = f"cell {finding.cell}:" if finding.cell else ""
-    return f"{display_path(finding.path)}:{cell}{finding.line}:{finding.column}"
-
-
 def finding_rows(finding: Finding) -> dict[str, str]:
     """Labels and their texts, in reading order."""
     rows = {

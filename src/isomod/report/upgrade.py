@@ -4,6 +4,8 @@ from isomod.project.patch import display_path
 from isomod.report.text import count
 from isomod.results import Outcome
 
+BLOCKER = "Blocker"
+
 
 def tests_words(outcome: Outcome) -> str | None:
     """Such as "92 of 92 tests pass; 92 passed on JAX 0.2.28"."""
@@ -16,11 +18,12 @@ def tests_words(outcome: Outcome) -> str | None:
     return words if on_old is None else f"{words}; {on_old} passed on JAX {outcome.old_jax}"
 
 
-def blocker_lines(outcome: Outcome) -> list[str]:
+def blocker_lines(outcome: Outcome, *, is_preview: bool) -> list[str]:
     lines = []
     for number, blocker in enumerate(outcome.blockers, 1):
-        place = f"{display_path(blocker.path)}:{blocker.line}: " if blocker.path else ""
+        line = (is_preview and blocker.line_before) or blocker.line
+        place = f"{display_path(blocker.path)}:{line}: " if blocker.path else ""
         tests = f" ({count(blocker.tests, 'test')})" if blocker.tests else ""
         advice = f" To do: {blocker.advice}." if blocker.advice else ""
-        lines.append(f"Blocker {number}{tests}: {place}`{blocker.error}`.{advice}")
+        lines.append(f"{BLOCKER} {number}{tests}: {place}`{blocker.error}`.{advice}")
     return lines

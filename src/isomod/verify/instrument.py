@@ -1,11 +1,19 @@
 """Adds probes to a copy of a module's tree."""
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import Any
 
-from isomod.analysis.model.module import Module, span_of
-from isomod.analysis.model.syntax import Comprehension, Def, blocks_of, is_docstring, walk_executed
-from isomod.project.source import Source
+from isomod.analysis.model.module import Module
+from isomod.analysis.model.syntax import (
+    Comprehension,
+    Def,
+    blocks_of,
+    children_of,
+    is_docstring,
+    walk_executed,
+    walk_tree,
+)
 from isomod.rewrite import Span
 from isomod.verify.workspace import RUNTIME_PACKAGE
 
@@ -17,22 +25,11 @@ class Unobservable(Exception):
     """A region does not line up with the code."""
 
 
-def statements_in(source: Source, tree: ast.AST, span: Span) -> list[ast.stmt]:
+def statements_in(module: Module, span: Span) -> list[ast.stmt]:
     """The outermost statements of one block that lie inside a span."""
-    level = [tree]
-    while level:
-        for node in level:
-            for block in blocks_of(node):
-                if found := [s for s in block if _is_within(span_of(source, s), span)]:
-                    return found
-        level = [
-            child
-            for node in level
-            for child in ast.iter_child_nodes(node)
-            if isinstance(child, ast.ExceptHandler | ast.match_case)
-            or (isinstance(child, ast.stmt) and overlaps(span_of(source, child), span))
-        ]
-    return []
+    found = [node for node in module.outermost_in(span) if isinstance(node, ast.stmt)]
+    block = module.block(found[0]) if found else []
+    return [statement for statement in found if statement in block]
 
 
 def overlaps(one: Span, other: Span) -> bool:
@@ -45,27 +42,31 @@ class Instrumenter:
     def __init__(self, module: Module) -> None:
         self.source = module.source
         self.tree = module.source.parse()
-        self._pristine = module.tree
+        self._module = module
         self._twin = dict(zip(ast.walk(module.tree), ast.walk(self.tree), strict=True))
+        self._parents = {
+            child: node for node in walk_tree(self.tree) for child in children_of(node)
+        }
+        self._wrappers: set[ast.AST] = set()
         self._regions: list[tuple[str, list[ast.AST]]] = []
-        self._dropped: list[ast.AST] = []
+        self._dropped: set[ast.AST] = set()
         self._marks: list[tuple[str, ast.AST]] = []
         self._exchanges: dict[ast.AST, Callable[[ast.stmt], ast.stmt]] = {}
 
     def drop(self, statements: list[ast.stmt]) -> None:
         """Leaves statements out, with the probes inside them."""
         # A `pass` in a docstring's place would come before a `__future__` import.
-        self._dropped += [self._twin[node] for node in statements if not must_come_first(node)]
+        self._dropped |= {self._twin[node] for node in statements if not must_come_first(node)}
 
     def observe_statements(self, key: str, span: Span) -> None:
-        statements = statements_in(self.source, self._pristine, span)
+        statements = statements_in(self._module, span)
         if not statements:
             raise Unobservable("the observed statements cannot be found in the rewritten code")
         self._regions.append((key, [self._twin[statement] for statement in statements]))
 
     def observe_calls(self, key: str, span: Span) -> None:
         # A rewrite may have put statements above the function.
-        made = (s for s in statements_in(self.source, self._pristine, span) if isinstance(s, Def))
+        made = (s for s in statements_in(self._module, span) if isinstance(s, Def))
         node = self._twin[next(made, None) or self._outermost(span)]
         if isinstance(node, Def):
             self._decorate(node, f"(lambda function: {PROBES}.watched({key!r}, function))")
@@ -126,7 +127,7 @@ class Instrumenter:
                 self._insert_above(statement, f"{PROBES}.note({fact!r})")
         for number, (key, statements) in enumerate(self._regions):
             self._enclose(key, f"isomod_region_{number}_", statements)
-        for block in list(self._blocks()):
+        for block in [block for node in walk_tree(self.tree) for block in blocks_of(node)]:
             block[:] = [ast.Pass() if node in self._dropped else node for node in block]
             block[:] = [self._exchanges.get(node, lambda same: same)(node) for node in block]
         body = self.tree.body
@@ -138,32 +139,37 @@ class Instrumenter:
         return ast.fix_missing_locations(self.tree)
 
     def _outermost(self, span: Span) -> ast.AST:
-        for node in ast.walk(self._pristine):
+        for node in self._module.nodes_at(span):
             if isinstance(node, ast.stmt | ast.expr) and not isinstance(node, ast.Expr):
-                if _is_within(span_of(self.source, node), span):
+                if span.holds(self._module.span(node)):
                     return node
         raise Unobservable("the observed code cannot be found")
 
-    def _blocks(self) -> Iterator[list[ast.stmt]]:
-        return (block for node in ast.walk(self.tree) for block in blocks_of(node))
+    def _block_of(self, statement: ast.AST) -> list[Any]:
+        return next(block for block in blocks_of(self._parents[statement]) if statement in block)
 
     def _insert_above(self, statement: ast.AST, code: str) -> None:
-        block = next(block for block in self._blocks() if statement in block)
-        block.insert(list[ast.AST](block).index(statement), _statement(code))
+        block, probe = self._block_of(statement), _statement(code)
+        block.insert(block.index(statement), probe)
+
+    def _with_wrappers(self, statement: ast.AST) -> dict[ast.AST, ast.AST]:
+        """A statement, and the regions' `with` blocks around it, each by its parent."""
+        found = {self._parents[statement]: statement}
+        while (statement := self._parents[statement]) in self._wrappers:
+            found[self._parents[statement]] = statement
+        return found
 
     def _enclose(self, key: str, name: str, statements: list[ast.AST]) -> None:
-        # Earlier regions may have moved some of the statements into `with` blocks of their own.
-        def holds(block: list[ast.stmt], target: ast.AST) -> list[int]:
-            return [n for n, node in enumerate(block) if target in _unwrapped(node)]
-
-        block = [b for b in self._blocks() if holds(b, statements[0]) and holds(b, statements[-1])][
-            -1
-        ]
-        first, last = holds(block, statements[0])[0], holds(block, statements[-1])[0]
+        starts, ends = map(self._with_wrappers, (statements[0], statements[-1]))
+        holder = next(parent for parent in starts if parent in ends)
+        block = self._block_of(starts[holder])
+        first, last = block.index(starts[holder]), block.index(ends[holder])
         wrapper = _statement(f"with {PROBES}.Region({key!r}) as {name}: pass")
         assert isinstance(wrapper, ast.With)
         wrapper.body = block[first : last + 1]
         block[first : last + 1] = [wrapper]
+        self._wrappers.add(wrapper)
+        self._parents |= {wrapper: holder, **dict.fromkeys(wrapper.body, wrapper)}
         for node in list(walk_executed(wrapper.body)):
             if isinstance(node, ast.Return) and node.value is not None:
                 node.value = ast.Call(_expression(f"{name}.gives"), [node.value], [])
@@ -171,31 +177,22 @@ class Instrumenter:
     def _wrap(self, node: ast.expr, call: str) -> None:
         wrapper = _expression(call)
         assert isinstance(wrapper, ast.Call)
-        for parent in ast.walk(self.tree):
-            for name, value in ast.iter_fields(parent):
-                if value is node:
-                    setattr(parent, name, wrapper)
-                elif isinstance(value, list) and node in value:
-                    value[value.index(node)] = wrapper
+        parent = self._parents[node]
+        for name, value in ast.iter_fields(parent):
+            if value is node:
+                setattr(parent, name, wrapper)
+            elif isinstance(value, list) and node in value:
+                value[value.index(node)] = wrapper
         wrapper.args.append(node)
+        self._parents |= {wrapper: parent, node: wrapper}
 
     def _decorate(self, function: Def, decorator: str) -> None:
         outer = [node for node in function.decorator_list if ast.unparse(node) in _DESCRIPTORS]
         function.decorator_list.insert(len(outer), _expression(decorator))
 
 
-def _unwrapped(node: ast.stmt) -> list[ast.AST]:
-    if isinstance(node, ast.With) and PROBES in ast.unparse(node.items[0]):
-        return [node, *(found for child in node.body for found in _unwrapped(child))]
-    return [node]
-
-
 def must_come_first(node: ast.stmt) -> bool:
     return is_docstring(node) or (isinstance(node, ast.ImportFrom) and node.module == "__future__")
-
-
-def _is_within(inner: Span, outer: Span) -> bool:
-    return outer.start <= inner.start and inner.end <= outer.end
 
 
 def _statement(code: str) -> ast.stmt:

@@ -32,7 +32,7 @@ def failure_at_site(number: int, run: Run) -> str | None:
 
 
 def verify_patterns(
-    runner: Runner, rewrites: Numbered, progress: Callable[[str], None]
+    runner: Runner, rewrites: Numbered, announce: Callable[[list[int]], None]
 ) -> dict[int, Verification]:
     """Runs each distinct pattern once. Those that need the same files share a process."""
     patterns = {
@@ -43,7 +43,7 @@ def verify_patterns(
     results: dict[Pattern | None, Verification] = {}
     for files in dict.fromkeys(pattern.files for pattern in patterns):
         batch = {pattern: found for pattern, found in patterns.items() if pattern.files == files}
-        progress(f"running patterns in place of sites that cannot run ({len(batch)})")
+        announce([number for number, found in rewrites.items() if found.pattern in batch])
         for pattern, result in _compare(runner, batch).items():
             if not result.passed and len(batch) > 1:
                 result = _compare(runner, {pattern: batch[pattern]})[pattern]

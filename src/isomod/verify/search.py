@@ -3,11 +3,12 @@
 import functools
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
+from isomod.project.units import step_words
 from isomod.results import Alert, Evidence, Verdict, Verification
 from isomod.verify.accelerators import DETERMINISTIC_NOTE, ran_on_gpu, with_tf32_hint
 from isomod.verify.judge import Runs
@@ -50,10 +51,16 @@ class Original:
 
 
 class Search(ABC, Generic[SubjectT]):
-    """Keeps each subject's verdicts, and the reasons why trials gave none."""
+    """Keeps each subject's verdicts, and the reasons why trials gave none.
 
-    def __init__(self, runner: Runner, progress: Callable[[str], None]) -> None:
-        self._runner, self._progress = runner, progress
+    `names` are what the user calls the subjects. `_searched` holds those with no trial left.
+    """
+
+    def __init__(
+        self, runner: Runner, names: Mapping[SubjectT, str], progress: Callable[[str], None]
+    ) -> None:
+        self._runner, self._names, self._progress = runner, names, progress
+        self._searched: set[SubjectT] = set()
         self._settings, self._environment = runner.codebase.settings, runner.environment
         self._results: dict[SubjectT, list[Verification]] = defaultdict(list)
         self._obstacles: dict[SubjectT, list[str]] = defaultdict(list)
@@ -67,6 +74,12 @@ class Search(ABC, Generic[SubjectT]):
     def _compare(self, trial: Trial, subjects: Collection[SubjectT], original: Original) -> None:
         """Runs the other side, and notes a result or an obstacle for each subject."""
 
+    def _tell(self, doing: str, subjects: Collection[SubjectT]) -> None:
+        done = sum(bool(self._results[one]) or one in self._searched for one in self._names)
+        self._progress(
+            step_words(doing, [self._names[one] for one in subjects], done, len(self._names))
+        )
+
     def _commands(self) -> Iterator[Trial]:
         for command in self._settings.run:
             yield Trial(Evidence.COMMAND, f"`{command}`", command, Path.cwd())
@@ -75,9 +88,7 @@ class Search(ABC, Generic[SubjectT]):
         found = self._with_recipes(trial, subjects)
         if found is None:
             return
-        self._progress(f"running the original with {found.label}")
-        make = self._original_side(found, subjects)
-        original = Original(make, crosses_versions=self._environment.crosses_versions)
+        original = self._run_original(found, subjects)
         if error_of(original.run.exit) and found.action in self._settings.run:
             self._progress(Alert(f"on the original code, {found.label} {original.run.trouble}"))
         for subject in subjects if original.run.exit.ending is Ending.TIMED_OUT else ():
@@ -88,11 +99,16 @@ class Search(ABC, Generic[SubjectT]):
         if varying and ran_on_gpu(original.run) and not found.is_deterministic:
             self._attempt(replace(found, is_deterministic=True), varying)
 
+    def _run_original(self, trial: Trial, subjects: Collection[SubjectT]) -> Original:
+        self._tell(f"running the original with {trial.label}", subjects)
+        make = self._original_side(trial, subjects)
+        return Original(make, crosses_versions=self._environment.crosses_versions)
+
     def _with_recipes(self, trial: Trial, subjects: Collection[SubjectT]) -> Trial | None:
         """Finds made-up arguments in a run of their own, so that both sides make the same calls."""
         if not isinstance(trial.action, Program) or not trial.action.targets:
             return trial
-        self._progress("searching for arguments")
+        self._tell("searching for arguments", subjects)
         run = self._original_side(trial, subjects)()
         if found := run.messages.get("recipes"):
             program = replace(trial.action, targets=[], **found)

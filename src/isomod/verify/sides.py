@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from isomod.analysis.effects.calls import reach_of
 from isomod.analysis.effects.state import state_reads
-from isomod.analysis.model.codebase import Codebase
+from isomod.analysis.model.codebase import Codebase, remembered
 from isomod.analysis.model.dataflow import live_after, live_before, written_names
 from isomod.analysis.model.module import Module
-from isomod.analysis.model.syntax import Comprehension, blocks_of, is_docstring
+from isomod.analysis.model.syntax import Comprehension, blocks_of, is_docstring, walk_tree
 from isomod.project.revision import Revision
 from isomod.rewrite import Rewrite, Span, Statements
 from isomod.verify.instrument import Instrumenter, Unobservable, overlaps, statements_in
@@ -55,11 +55,9 @@ class Side:
     def node_at(self, old: Span, kind: type[_NodeT]) -> _NodeT:
         """The outermost node of a kind in what a span of the original has become."""
         module, span = self.codebase.module(old.path), self.revision.forward(old)
-        for node in ast.walk(module.tree):
-            if isinstance(node, kind):
-                place = module.span(node)
-                if span.start <= place.start and place.end <= span.end:
-                    return node
+        for node in module.nodes_at(span):
+            if isinstance(node, kind) and span.holds(module.span(node)):
+                return node
         raise Unobservable("the changed code cannot be found")
 
 
@@ -93,7 +91,7 @@ def instrumented_side(
 
 def _variables(module: Module, span: Span) -> dict[str, list[str]]:
     """The variables to record. They come from the original, so that both sides use the same."""
-    statements = statements_in(module.source, module.tree, span)
+    statements = statements_in(module, span)
     # What an earlier pass of an outer loop left in a variable is no input if it is overwritten.
     reads = live_before(module, statements)
     reads |= {
@@ -108,10 +106,9 @@ def _variables(module: Module, span: Span) -> dict[str, list[str]]:
 def _mark_changes(side: Side, other: Codebase, number: int, edited: Span) -> None:
     """Marks the statements at an edit that the other side does not have word for word."""
     module, span = side.codebase.module(edited.path), side.revision.forward(edited)
-    counterpart = other.module(edited.path).tree if other.exists(edited.path) else ast.Pass()
-    unchanged = {_header(node) for node in ast.walk(counterpart) if isinstance(node, ast.stmt)}
+    unchanged = _headers(other.module(edited.path)) if other.exists(edited.path) else set()
     touched = Span(span.path, span.start - (span.start == span.end), span.end)
-    for node in ast.walk(module.tree):
+    for node in module.nodes_at(touched):
         if isinstance(node, ast.stmt):
             is_future = isinstance(node, ast.ImportFrom) and node.module == "__future__"
             is_changed = overlaps(module.span(node), touched) and _header(node) not in unchanged
@@ -131,6 +128,11 @@ def _may_be_skipped(module: Module, node: ast.expr, edit: Span) -> bool:
     if not isinstance(parent, ast.Lambda | ast.IfExp | ast.BoolOp | Comprehension):
         return False
     return module.span(node).start <= edit.start and edit.end <= module.span(node).end
+
+
+@remembered
+def _headers(module: Module) -> set[str]:
+    return {_header(node) for node in walk_tree(module.tree) if isinstance(node, ast.stmt)}
 
 
 def _header(statement: ast.stmt) -> str:

@@ -9,6 +9,7 @@ from isomod.errors import IsomodError
 from isomod.project.revision import Revision
 from isomod.results import Evidence, Verdict, Verification
 from isomod.rewrite import Rewrite
+from isomod.verify.checkpoint import Checkpoint, Pass
 from isomod.verify.checks import Check, CheckContext
 from isomod.verify.coverage import Demands, shortfall
 from isomod.verify.inputs.entries import Entry, entry_of
@@ -40,22 +41,30 @@ class Verifier(Search[int]):
         rewrites: Sequence[Rewrite],
         checks: Sequence[Check],
         progress: Callable[[str], None],
+        places: Sequence[str],
     ) -> None:
-        super().__init__(runner, progress)
+        super().__init__(runner, dict(enumerate(places)), progress)
+        self._commands_tried = 0
+        self._has_tried_patterns = False
         self._render, self._checks = render, checks
         self._rewrites = dict(enumerate(rewrites))
         self._trial_of: dict[int, Trial] = {}
         self._originals: dict[Trial, Original] = {}
         self._passed_with: dict[Trial, set[frozenset[int]]] = {}
 
-    def verify_each(self) -> list[Verification]:
+    def verify_each(
+        self, keep: Callable[[Checkpoint], None] = lambda _: None
+    ) -> list[Verification]:
+        """`keep` is told how far the search has got, after each of its steps."""
         runnable = self._runnable()
-        for trial in self._commands() if runnable else ():
+        for trial in list(self._commands())[self._commands_tried :] if runnable else ():
             with self._contained(runnable):
                 self._attempt_by_kind(trial, runnable)
+            self._commands_tried += 1
+            keep(self._checkpoint())
         groups: dict[Entry, dict[int, Rewrite]] = {}
-        for number, rewrite in self._open(runnable).items():
-            with self._contained({number: rewrite}):
+        for number in sorted(self._open(runnable).keys() - self._searched):
+            with self._contained({number: (rewrite := runnable[number])}):
                 groups.setdefault(entry_of(self._runner.codebase, rewrite), {})[number] = rewrite
         for entry, group in groups.items():
             with self._contained(group):
@@ -66,10 +75,44 @@ class Verifier(Search[int]):
                     self._attempt_by_kind(trial, wanted)
                     if not self._open(group):
                         break
-        unreached = self._not_seen_failing(self._open(self._rewrites))
-        for number, result in verify_patterns(self._runner, unreached, self._progress).items():
-            self._note(number, result)
+            self._searched.update(group)
+            keep(self._checkpoint())
+        if not self._has_tried_patterns:
+            unreached = self._not_seen_failing(self._open(self._rewrites))
+            tell = functools.partial(self._tell, "running patterns in place of what cannot run")
+            for number, result in verify_patterns(self._runner, unreached, tell).items():
+                self._note(number, result)
+            self._has_tried_patterns = True
+            keep(self._checkpoint())
         return [self._result(number) for number in self._rewrites]
+
+    def resume(self, reached: Checkpoint) -> None:
+        """Takes up the search of an earlier process, for the same rewrites of the same code."""
+        self._commands_tried, self._searched = reached.commands_tried, set(reached.searched)
+        self._has_tried_patterns = reached.has_tried_patterns
+        self._results.update((n, list(found)) for n, found in reached.results.items())
+        self._obstacles.update((n, list(found)) for n, found in reached.obstacles.items())
+        self._steps.update((n, set(found)) for n, found in reached.steps.items())
+        for passed in reached.passes:
+            self._trial_of |= dict.fromkeys(passed.rewrites, passed.trial)
+            self._passed_with[passed.trial] = set(passed.sets)
+
+    def _checkpoint(self) -> Checkpoint:
+        by_trial: dict[Trial, list[int]] = {}
+        for number, trial in self._trial_of.items():
+            by_trial.setdefault(trial, []).append(number)
+        return Checkpoint(
+            commands_tried=self._commands_tried,
+            searched=set(self._searched),
+            has_tried_patterns=self._has_tried_patterns,
+            results={n: list(found) for n, found in self._results.items()},
+            obstacles={n: list(found) for n, found in self._obstacles.items()},
+            steps={n: set(map(str, found)) for n, found in self._steps.items()},
+            passes=[
+                Pass(trial, numbers, list(self._passed_with.get(trial, ())))
+                for trial, numbers in by_trial.items()
+            ],
+        )
 
     def verify_together(self, chosen: Sequence[int]) -> dict[int, Verification]:
         """Runs the set that will be written. Returns the rewrites that must leave it, and why."""
@@ -92,6 +135,10 @@ class Verifier(Search[int]):
         for trial in trials:
             if frozenset(chosen) not in self._passed_with.get(trial, ()):
                 observed = {n: self._rewrites[n] for n in chosen if self._trial_of.get(n) is trial}
+                if trial not in self._originals:
+                    # It passed before the search was resumed.
+                    own = [n for n, found in self._trial_of.items() if found is trial]
+                    self._originals[trial] = self._run_original(trial, own)
                 for result in self._judge(trial, observed, chosen, is_recheck=True).values():
                     if not result.passed:
                         return result
@@ -135,7 +182,7 @@ class Verifier(Search[int]):
             }
             if not doubted:
                 continue
-            self._progress(f"running the rewritten code alone with {trial.label}")
+            self._tell(f"running the rewritten code alone with {trial.label}", doubted)
             with self._contained(doubted):
                 run = self._run(trial, doubted, everything, Setup())
                 for number in doubted:
@@ -213,9 +260,8 @@ class Verifier(Search[int]):
     def _judge(
         self, trial: Trial, observed: Numbered, chosen: Sequence[int], *, is_recheck: bool = False
     ) -> dict[int, Verification]:
-        self._progress(
-            f"running {len(chosen)} of {len(self._rewrites)} rewrites with {trial.label}"
-        )
+        together = " as a set" * is_recheck
+        self._tell(f"running the rewritten code{together} with {trial.label}", observed)
         applied = [self._rewrites[number] for number in sorted(chosen)]
         setup, run = self._setup(observed), functools.partial(self._run, trial, observed)
         try:

@@ -12,6 +12,7 @@ from isomod.analysis.observed.records import Faults, Observation
 from isomod.project.discovery import PYTHON_SUFFIXES, source_files
 from isomod.project.environment import Version
 from isomod.project.footprint import Footprint
+from isomod.project.revision import Revision
 from isomod.project.settings import Settings
 from isomod.project.source import NOTEBOOK_SUFFIX, Source, UnreadableSource, is_notebook
 
@@ -43,6 +44,8 @@ class Codebase:
         self.sources_read: dict[Path, Source] = {}
         self.footprint = Footprint()
         self.faults = Faults()
+        # The edits of `fix` that have led from the files as they were read to `overlay`.
+        self.history = Revision()
         self._modules: dict[Path, Module | UnreadableSource] = {}
         self._matching: dict[str, list[Path]] = {}
         self._naming: dict[tuple[str, str], list[Path]] = {}
@@ -51,7 +54,7 @@ class Codebase:
     def revised(self, sources: Mapping[Path, Source]) -> "Codebase":
         """The same project with edits. Files keep the text that they had when first read."""
         revised = Codebase(self.root, self.checked, self.settings, {**self.overlay, **sources})
-        revised.sources_read = self.sources_read
+        revised.sources_read, revised.history = self.sources_read, self.history
         # A failure's place is one in the text that ran.
         revised.faults = Faults(self.faults.asked, self.faults.missing) if sources else self.faults
         return revised

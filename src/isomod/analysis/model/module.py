@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,10 +35,10 @@ NodeT = TypeVar("NodeT", bound=ast.AST)
 
 
 class Module:
-    def __init__(self, source: Source, codebase: Codebase) -> None:
+    def __init__(self, source: Source, codebase: Codebase, tree: ast.Module | None = None) -> None:
         self.source = source
         self.codebase = codebase
-        self.tree = source.parse()
+        self.tree = tree or source.parse()
         self.scopes = ScopeTree(self.tree)
         # Filled by `names.refers_to`, which is asked of each node many times.
         self.referents: dict[ast.AST, Referent | None] = {}
@@ -165,6 +166,38 @@ class Module:
 
     def span(self, node: Located) -> Span:
         return span_of(self.source, node)
+
+    def nodes_at(self, span: Span) -> Iterator[ast.AST]:
+        """The nodes that overlap or touch a span, in the order of `ast.walk`."""
+        found: list[ast.AST] = [self.tree]
+        for node in found:
+            yield node
+            for _, value in ast.iter_fields(node):
+                children = value if isinstance(value, list) else [value]
+                if children and isinstance(children[0], ast.stmt):
+                    first = bisect.bisect_left(children, span.start, key=lambda s: self.span(s).end)
+                    last = bisect.bisect(children, span.end, key=lambda s: self.span(s).start)
+                    children = children[first:last]
+                for child in children:
+                    own = self.span(child) if isinstance(child, ast.expr) else span
+                    if (
+                        isinstance(child, ast.AST)
+                        and own.start <= span.end
+                        and span.start <= own.end
+                    ):
+                        found.append(child)
+
+    def outermost_in(self, span: Span) -> list[ast.stmt | ast.expr]:
+        """The statements and expressions that lie inside a span, and in no other that does."""
+        inside: set[ast.AST | None] = set()
+        found = []
+        for node in self.nodes_at(span):
+            if self.parent(node) in inside:
+                inside.add(node)
+            elif isinstance(node, ast.stmt | ast.expr) and span.holds(self.span(node)):
+                inside.add(node)
+                found.append(node)
+        return found
 
     def code(self, node: Located) -> str:
         span = self.span(node)

@@ -1,11 +1,9 @@
 """The observed facts that a rewrite leans on."""
 
-import ast
-
 from isomod.analysis.effects.calls import reach_of
 from isomod.analysis.model.codebase import Codebase
 from isomod.analysis.observed.questions import assumed_about
-from isomod.rewrite import Rewrite, Span
+from isomod.rewrite import Rewrite
 
 _MOST_NAMED = 6
 
@@ -17,7 +15,7 @@ def observed_assumptions(codebase: Codebase, rewrite: Rewrite) -> tuple[str, ...
     spans = [region.span for region in rewrite.regions]
     spans += [edit.span for edit in rewrite.edits if not edit.support]
     reaches = (
-        reach_of(codebase.module(span.path), nodes_in(codebase, span))
+        reach_of(module := codebase.module(span.path), module.outermost_in(span))
         for span in spans
         if codebase.exists(span.path)
     )
@@ -26,16 +24,3 @@ def observed_assumptions(codebase: Codebase, rewrite: Rewrite) -> tuple[str, ...
         rest = f"{len(assumed) - _MOST_NAMED} more values and calls are of the same kinds"
         assumed = [*assumed[:_MOST_NAMED], rest]
     return (f"as in the run, {', '.join(assumed)}",) if assumed else ()
-
-
-def nodes_in(codebase: Codebase, span: Span) -> list[ast.AST]:
-    """The outermost ones."""
-    module, found = codebase.module(span.path), []
-    pending: list[ast.AST] = [module.tree]
-    for node in pending:
-        own = module.span(node) if isinstance(node, ast.stmt | ast.expr) else None
-        if own and span.start <= own.start and own.end <= span.end:
-            found.append(node)
-        elif not own or (own.start < span.end and span.start < own.end):
-            pending += ast.iter_child_nodes(node)
-    return found

@@ -5,7 +5,6 @@ import itertools
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-from pathlib import Path
 
 from isomod.analysis.model.module import Module
 from isomod.analysis.model.syntax import Def, Located, is_docstring
@@ -13,10 +12,7 @@ from isomod.codemods.editing import layout
 from isomod.codemods.editing.imports import existing_spelling, import_insertion
 from isomod.codemods.editing.names import Names
 from isomod.project.parsing import parse_expression
-from isomod.rewrite import Declined, Edit, Span, Statements
-
-# New names, by their file and the function or module that they belong to.
-Reservations = dict[tuple[Path, ast.AST], set[str]]
+from isomod.rewrite import Declined, Edit, Reservations, Span, Statements
 
 
 class Editor:
@@ -46,11 +42,13 @@ class Editor:
         module = self.module
         scope = module.frame(local_to) if local_to else module.scopes.top
         names = Names.local_to(module, scope) if local_to else Names(module.source.words)
+        around = {scope.node, *module.ancestors(scope.node)}
         for (path, other), taken in self.reserved.items():
-            is_visible = module.contains(other, scope.node) or module.contains(scope.node, other)
-            names.taken |= taken if path == module.path and is_visible else set()
+            if path == module.path and (other in around or module.contains(scope.node, other)):
+                names.taken |= taken
         name = names.new(*wanted)
-        self.reserved.setdefault((module.path, scope.node), set()).add(name)
+        key = module.path, scope.node
+        self.reserved[key] = self.reserved.get(key, frozenset()) | {name}
         return name
 
     def spell(self, dotted: str, at: ast.AST) -> str:

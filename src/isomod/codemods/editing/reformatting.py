@@ -29,8 +29,6 @@ def layout_edits(
         span = revision.forward(edit.span)
         first, last = (source.position(n)[0] for n in (span.start, max(span.start, span.end - 1)))
         changed.update(range(first, last + 1))
-    old_lines = (line.partition("  #")[0] for line in before.text.splitlines())
-    too_long = [line.strip() for line in old_lines if not style.fits(after, line)]
 
     def were_aligned(*tokens: Token) -> bool:
         starts = (revision.backward(after.path, t.span.start) for t in tokens if t.span)
@@ -39,6 +37,8 @@ def layout_edits(
 
     def may_stay(line: str) -> bool:
         """A small change to a line that its author left too long is no reason to wrap it."""
+        old_lines = (old.partition("  #")[0] for old in before.text.splitlines())
+        too_long = [old.strip() for old in old_lines if not style.fits(after, old)]
         return bool(get_close_matches(line.strip(), too_long, n=1, cutoff=0.8))
 
     busy = {source.position(edit.span.start)[0] for edit in pending}

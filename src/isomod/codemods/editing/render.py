@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from isomod.analysis.model.codebase import Codebase
 from isomod.codemods.editing import cells
+from isomod.codemods.editing.excerpt import excerpt_of, parsed_around
 from isomod.codemods.editing.reformatting import layout_edits
 from isomod.codemods.editing.unused_imports import orphan_removals
 from isomod.project.parsing import comments
@@ -22,10 +23,12 @@ def render(codebase: Codebase, rewrites: Sequence[Rewrite]) -> Revision:
     revised = codebase.revised(revision.sources)
     tidying = []
     for path in revision.sources:
-        after, removals = revised.module(path), []
         if codebase.exists(path):
-            removals = cells.safe_removals(after, orphan_removals(codebase.module(path), after))
-        tidying += removals
+            excerpt = excerpt_of(codebase.module(path), revised, revision)
+            after, removals = excerpt.after, orphan_removals(excerpt)
+        else:
+            after, removals = revised.module(path), []
+        tidying += (removals := cells.safe_removals(after, removals))
         tidying += layout_edits(codebase.source_or_empty(path), after, revision, removals)
     return revision.edited(tidying, revised.source)
 
@@ -37,7 +40,7 @@ def render_checked(codebase: Codebase, rewrite: Rewrite) -> Revision:
         revision = render(codebase, [rewrite])
         for source in revision.sources.values():
             source.encode()
-            _compile(source, codebase.source_or_empty(source.path))
+            _compile(codebase, source, revision)
     except (UnreadableSource, SyntaxError, UnicodeError) as error:
         raise Declined(f"the rewritten file would be invalid: {error}") from error
     for path, source in revision.sources.items():
@@ -48,14 +51,17 @@ def render_checked(codebase: Codebase, rewrite: Rewrite) -> Revision:
     return revision
 
 
-def _compile(source: Source, before: Source) -> None:
+def _compile(codebase: Codebase, source: Source, revision: Revision) -> None:
     """Each changed cell of a notebook is compiled on its own, as its kernel does it."""
+    path, before = source.path, codebase.source_or_empty(source.path)
     if source.notebook is None:
-        compile(source.parse(), source.path, "exec", dont_inherit=True)
+        is_new = not codebase.exists(path)
+        tree = source.parse() if is_new else parsed_around(codebase.module(path), revision)[0]
+        compile(tree, path, "exec", dont_inherit=True)
     for section in source.sections:
         if (code := source.text[section.start : section.end]) not in before.text:
-            tree = Source(source.path, code).parse()
-            compile(tree, source.path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+            tree = Source(path, code).parse()
+            compile(tree, path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
 
 
 def _lost_comments(before: Source, after: Source) -> Counter[str]:

@@ -8,14 +8,16 @@ from isomod.analysis.model.scopes import bound_name
 from isomod.codemods.editing import layout
 from isomod.codemods.editing.arguments import without_imported
 from isomod.codemods.editing.editor import Editor
+from isomod.codemods.editing.excerpt import Excerpt
 from isomod.codemods.editing.imports import Import
 from isomod.rewrite import Edit, Span
 
 _CLOSING_LINE = re.compile(r"(?<=\n)[ \t]*\)\Z")
 
 
-def orphan_removals(before: Module, after: Module) -> list[Edit]:
+def orphan_removals(excerpt: Excerpt) -> list[Edit]:
     """Removes the top-level imports that were used before the edits and no longer are."""
+    after = excerpt.after
     if after.path.name == "__init__.py":
         return []
     edits = []
@@ -25,7 +27,7 @@ def orphan_removals(before: Module, after: Module) -> list[Edit]:
         orphans = [
             position
             for position, alias in enumerate(statement.names)
-            if _is_orphaned(before, after, bound_name(alias) or "")
+            if _is_orphaned(excerpt, bound_name(alias) or "")
         ]
         if orphans:
             edits += _removal(after, statement, orphans)
@@ -63,12 +65,18 @@ def _removal(module: Module, statement: Import, positions: list[int]) -> list[Ed
     return list(editor.edits)
 
 
-def _is_orphaned(before: Module, after: Module, name: str) -> bool:
-    if not before.reads(before.scopes.top, name) or after.reads(after.scopes.top, name):
+def _is_orphaned(excerpt: Excerpt, name: str) -> bool:
+    before, after = excerpt.before, excerpt.after
+    reads = before.reads(before.scopes.top, name)
+    if not reads or after.reads(after.scopes.top, name) or any(map(excerpt.leaves_out, reads)):
         return False
     # `__all__`, quoted annotations and doctests use a name inside a string.
     used_in_string = re.compile(rf"^{name}($|[.\[])|\[{name}\b|>>>.*\b{name}\b")
-    strings = (node.value for node in after.nodes(ast.Constant) if isinstance(node.value, str))
+    constants = [
+        *after.nodes(ast.Constant),
+        *filter(excerpt.leaves_out, before.nodes(ast.Constant)),
+    ]
+    strings = (node.value for node in constants if isinstance(node.value, str))
     return not any(map(used_in_string.search, strings)) and not _is_imported_elsewhere(after, name)
 
 

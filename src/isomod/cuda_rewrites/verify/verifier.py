@@ -11,6 +11,7 @@ from isomod.cuda_rewrites.verify.compiler import Compiler
 from isomod.cuda_rewrites.verify.jobs import listed
 from isomod.cuda_rewrites.verify.kernels import Kernels
 from isomod.cuda_rewrites.verify.toolchain import NO_COMPILER
+from isomod.project.units import step_words
 from isomod.results import Evidence, Verdict, Verification
 from isomod.verify.next_steps import Step
 
@@ -30,7 +31,9 @@ class CppVerifier:
         rewrites: Sequence[CppRewrite],
         compiler: Compiler,
         progress: Callable[[str], None],
+        places: Sequence[str],
     ) -> None:
+        self._places = places
         self._project = project
         self._rewrites = rewrites
         self._compiler = compiler
@@ -63,6 +66,10 @@ class CppVerifier:
                 kept.append(number)
         return dropped
 
+    def _tell(self, doing: str, group: Sequence[int]) -> None:
+        sites = [self._places[number] for number in group]
+        self._progress(step_words(doing, sites, len(self._results), len(self._places)))
+
     def _failure_together(self, chosen: Sequence[int]) -> Mismatch | None:
         """What was shown identical must stay so, and the rest must at least compile."""
         same = [n for n in chosen if self._results[n].evidence is Evidence.MACHINE_CODE]
@@ -93,7 +100,7 @@ class CppVerifier:
     def _find_reached(self, group: list[int]) -> None:
         if not group:
             return
-        self._progress(f"compiling canaries for {len(group)} of {len(self._rewrites)} rewrites")
+        self._tell("compiling canaries", group)
         owned = [(number, canary) for number in group for canary in self._rewrites[number].canaries]
         placed = {at: (self._rewrites[n].path, canary) for at, (n, canary) in enumerate(owned)}
         reached, error = self._comparison.reach(placed)
@@ -125,7 +132,7 @@ class CppVerifier:
         """A mismatch is laid on the rewrites that its file reads, and these are split up."""
         if not group:
             return
-        self._progress(f"compiling {len(group)} of {len(self._rewrites)} rewrites")
+        self._tell("compiling the rewritten code", group)
         blamed = [
             (found, [number for number in group if self._rewrites[number].path in found.job.reads])
             for found in self._mismatches(group)
