@@ -28,7 +28,7 @@ def test_an_unchanged_project_is_not_analysed_again(monkeypatch):
     write(BRANCH, "helpers.py"), write(TRACES), write("def broken(:", "broken.py")
     first = isomod.check()
     assert first.findings and first.errors
-    monkeypatch.setattr(findings, "_of_python", None)
+    monkeypatch.setattr(findings, "_of_part", None)
     assert isomod.check() == first
 
 

@@ -90,3 +90,24 @@ def test_verdicts_depend_on(case, monkeypatch):
     assert now() == before
     case(monkeypatch)
     assert now() != before
+
+
+def test_a_stopped_search_goes_on_from_its_verdicts():
+    write("import jax\n" + SITE.format(1), "a.py"), write("import jax\n" + SITE.format(2), "b.py")
+    settings = isomod.Settings(**{**SETTINGS, "run": ("python a.py", "python b.py")})
+    said = []
+
+    def stop_at_the_second(message):
+        said.append(message)
+        if message == "running the original with `python b.py`, for b.py:6:19 (1 of 2 done)":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        isomod.fix(["."], settings, progress=stop_at_the_second)
+    assert "goes on from the verdicts so far" in said.pop()
+    said.clear()
+    first, second = (f.fix for f in isomod.fix(["."], settings, progress=said.append).findings)
+    assert said[0].endswith("for b.py:6:19 (1 of 2 done)")
+    assert first.applied and second.applied
+    assert "reused" in first.verification.notes[-1]
+    assert "reused" not in str(second.verification.notes)
