@@ -81,6 +81,10 @@ def test_a_barrier_that_some_threads_miss_is_reported(code):
         "__shared__ bool last;\nif (threadIdx.x == 0) last = data[0] > 0;\n__syncthreads();\n"
         "if (last) __syncthreads();"
     ),
+    shared_behind_a_reference=kernel(
+        "extern __shared__ int raw[];\nint& count = *raw;\nif (threadIdx.x == 0) count = n;\n"
+        "__syncthreads();\nif (count > 0) __syncthreads();"
+    ),
     shared_by_a_macro=kernel(
         "SHARED bool last;\nif (threadIdx.x == 0) last = false;\n"
         "__syncthreads();\nif (last) __syncthreads();"

@@ -96,8 +96,7 @@ def _matches_in(file: CppFile, rule: Rule) -> list[CppMatch[object]]:
     by_start: dict[int, CppMatch[object]] = {}
     for unit in file.units:
         for match in matcher_of(rule).find(unit):
-            if match.is_default or file.project.settings.select is not None:
-                by_start.setdefault(match.start, match)
+            by_start.setdefault(match.start, match)
     text = file.source.text
     silenced = silenced_by((file.line_of(start), text[start:end]) for start, end in file.comments)
     return [

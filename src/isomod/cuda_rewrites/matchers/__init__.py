@@ -20,7 +20,6 @@ class CppMatch(Generic[SubjectT_co]):
     """`start` is an offset into the file. `message` gives the impact, `trigger` the execution that
     has it, and `advice` a specific fix. `subject` is what the rule's codemod needs to know.
     `excuse` says which name suggests that the code is meant so, and makes the finding a note.
-    One that is not `is_default` is true but seldom worth a change, and needs its rule selected.
     Of the matches that rest on one `guess`, only a project's first is reported, with their number.
     """
 
@@ -33,5 +32,4 @@ class CppMatch(Generic[SubjectT_co]):
     trigger: str | None = None
     advice: str | None = None
     excuse: str | None = None
-    is_default: bool = True
     guess: str | None = None

@@ -8,7 +8,9 @@ macros and cooperative groups count too.
 Each finding has an example: the conditions are worked out for single threads, with the launch sizes
 and arguments that the code gives. A `return` from a kernel is a warning, since NVIDIA's GPUs stop
 waiting for threads that have exited. Their share of the work before the barrier is still missing.
-That is seldom needed, so the warning is given only where the rule is selected.
+
+The rule is off by default, since [most of its findings](cuda-review.md#measured) in projects that
+it had not seen were not worth a change.
 
 Before:
 
@@ -64,6 +66,7 @@ from isomod.cuda_rewrites.reading.unit import Unit, is_damaged
 
 CATEGORY = "cuda-device"
 FIXES = Fixes.NEVER
+IS_DEFAULT = False
 SEVERITY = Severity.ERROR
 WORDS = r"threadIdx|hipThreadIdx|thread_rank|__syncthreads|__global__"
 
@@ -187,7 +190,7 @@ def _match(
     condition = quoted(split.guard.condition)
     condition += f" (line {file.line_of(split.guard.condition.start_byte)})"
     impact = "so the block can hang, or go on before its threads have written their data"
-    severity, missing, is_default = SEVERITY, "does not", True
+    severity, missing = SEVERITY, "does not"
     if split.jump:
         word = split.jump.children[0].type
         message = f"some threads `{word}` under {condition} and miss the barrier in {name}"
@@ -197,7 +200,7 @@ def _match(
             "`if (active)`, and let every thread reach the barrier"
         )
         if word == "return" and _ends_thread(frame):
-            severity, is_default = Severity.WARNING, False
+            severity = Severity.WARNING
             impact = "so the block goes on without whatever they were to do for it"
     elif split.guard.statement.type in LOOPS:
         message = f"threads leave the loop on {condition} at different passes, but {name} is in it"
@@ -230,5 +233,4 @@ def _match(
         severity=severity,
         trigger=trigger,
         advice=advice,
-        is_default=is_default,
     )

@@ -208,6 +208,10 @@ def _held(frame: Frame, variable: Declaration, use: Node) -> Term:
         return terms.unknown(variable.name, place)
     if sum(change.type != "call_expression" for change in variable.changes) > _MOST_CHANGES:
         return terms.unknown(variable.name, place, Varies.OPAQUE)
+    if variable.says("&") and not variable.is_parameter:
+        # An assignment through a reference may be to memory that the whole block then reads.
+        if any(change.type != "call_expression" for change in variable.changes):
+            return terms.unknown(variable.name, place, Varies.OPAQUE)
     if variable.is_parameter and frame.caller and variable.name in frame.bound:
         held = value(frame.caller, frame.bound[variable.name])
     elif variable.initial and not variable.is_parameter:
