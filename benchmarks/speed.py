@@ -1,25 +1,37 @@
-"""Times `isomod check` against `ast.parse`, and other linters if they are on PATH.
+"""Times `isomod check` on one project, against `ast.parse` of the same files and against Ruff.
 
-Usage: python benchmarks/speed.py FOLDER... [--rounds N] [--scale] [--others TOOL...]
+Usage: python benchmarks/speed.py FOLDER [--rounds N] [--edits N] [--scale]
 
-The folders are copied, and never changed. Each figure is the median wall time of fresh processes,
-as a ratio to a baseline from the same run. `--scale` adds the slow runs on ten times the input.
+The folder is copied, and never changed. Each figure is the median of fresh processes. A shared
+machine's speed drifts, so each run is divided by a run of its baseline just before it.
+`--scale` adds the slow runs on ten times the input.
 """
 
 import argparse
+import ast
+import contextlib
 import os
+import random
+import re
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+import psutil
 
 from isomod.project.discovery import PYTHON_SUFFIXES, source_files
 
+Command = Sequence[object]
+
 ISOMOD = [sys.executable, "-m", "isomod"]
+COLD = [*ISOMOD, "check", "--no-cache"]
 # A notebook is decoded to get at its code, as `check` must do. Cells with magics do not parse.
 PARSE = """
 import ast, contextlib, json, pathlib, sys
@@ -33,138 +45,150 @@ for name in pathlib.Path(sys.argv[1]).read_text().splitlines():
             with contextlib.suppress(SyntaxError):
                 ast.parse(text)
 """
-SITE = """
-def total_{0}(rows, key):
-    result = jax.random.normal(key) + jax.random.uniform(key)
-    for row in rows:
-        result += jax.jit(lambda v: v.sum() * {0})(row)
-    return result
-"""
-OTHERS = {"ruff": ["check", "--no-cache", "--isolated"], "jaxlint": ["check"], "fixit": ["lint"]}
+SITES = {
+    "removed-api": "    return jax.tree_map(lambda v: v * {0}, rows)",
+    "jit-in-loop": "    return [jax.jit(lambda v: v * {0})(row) for row in rows]",
+}
 
 
-class Bench:
-    def __init__(self, folder: Path, rounds: int) -> None:
-        self.folder, self.rounds = folder, rounds
-        self.megabytes = 0.0
+class Cost(NamedTuple):
+    """Of a command with all its workers."""
 
-    def seconds(
-        self,
-        command: Sequence[object],
-        before: Callable[[], object] = lambda: None,
-        rounds: int | None = None,
-    ) -> float:
-        times = []
-        for _ in range(rounds or self.rounds):
-            before()
-            complaints = (self.folder / "stderr").open("wb")
-            start = time.perf_counter()
-            child = subprocess.Popen(
-                list(map(str, command)),
-                cwd=self.folder,
-                env={**os.environ, "XDG_CACHE_HOME": str(self.folder / "cache")},
-                stdout=subprocess.DEVNULL,
-                stderr=complaints,
-            )
-            _, status, usage = os.wait4(child.pid, 0)
-            times.append(time.perf_counter() - start)
-            complaints.close()
-            child.returncode = os.waitstatus_to_exitcode(status)
-            if command[0] == sys.executable and child.returncode not in (0, 1):
-                sys.exit(f"{command} ended with status {child.returncode}")
-            self.megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        return statistics.median(times)
-
-    def copy(self, given: Sequence[Path], name: str) -> dict[Path, list[Path]]:
-        projects = {}
-        for number, folder in enumerate(given):
-            copy = self.folder / name / str(number) / folder.name
-            (copy / ".git").mkdir(parents=True)
-            files = [
-                file for file in source_files(folder, folder, PYTHON_SUFFIXES) if file.is_file()
-            ]
-            projects[copy] = [copy / file.relative_to(folder) for file in files]
-            for file, target in zip(files, projects[copy], strict=True):
-                target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, target)
-        return projects
+    wall: float
+    cpu: float
 
 
-def show(measure: str, seconds: float, baseline: float, name: str) -> None:
-    print(f"| {measure} | {seconds:.2f} s | {seconds / baseline:.2f} x {name} |", flush=True)
-
-
-def edit(file: Path) -> None:
-    file.write_bytes(file.read_bytes() + b"\npass\n")
-
-
-def whole_projects(bench: Bench, projects: dict[Path, list[Path]], others: list[str]) -> None:
-    listing = bench.folder / "files.txt"
-    listing.write_text("\n".join(str(file) for files in projects.values() for file in files))
-    parse = bench.seconds([sys.executable, "-W", "ignore", "-c", PARSE, listing])
-    show("`ast.parse`, one process", parse, parse, "parse")
-    check = [*ISOMOD, "check", *projects]
-    cold = bench.seconds([*check, "--no-cache"])
-    show(f"Cold `check`; largest process {bench.megabytes:.0f} MB", cold, parse, "parse")
-    bench.seconds(check, rounds=1)
-    show("Warm, nothing changed", bench.seconds(check), parse, "parse")
-    by_size = sorted(projects.values(), key=len)
-    for size, files in {"median": by_size[len(by_size) // 2], "largest": by_size[-1]}.items():
-        for file in [file for file in files if file.suffix == ".py"][-1:]:
-            changed = bench.seconds(check, lambda file=file: edit(file))
-            show(f"Warm, one file changed in the {size} project", changed, parse, "parse")
-    for tool in filter(shutil.which, others):
-        seconds = bench.seconds([tool, *OTHERS[tool], *projects], rounds=1)
-        has_crashed = b"Traceback" in (bench.folder / "stderr").read_bytes()
-        show(tool + ", which printed a traceback" * has_crashed, seconds, parse, "parse")
-
-
-def start_up(bench: Bench) -> None:
-    rounds = bench.rounds * 5
-    imports = bench.seconds([sys.executable, "-c", "import typer, rich.console"], rounds=rounds)
-    show("`import typer, rich.console`", imports, imports, "imports")
-    show("`--help`", bench.seconds([*ISOMOD, "--help"], rounds=rounds), imports, "imports")
-    check = [*ISOMOD, "check", sites(bench, 1)]
-    cold = bench.seconds([*check, "--no-cache"], rounds=rounds)
-    show("One file, cold", cold, imports, "imports")
-    show("One file, warm", bench.seconds(check, rounds=rounds), imports, "imports")
-
-
-def sites(bench: Bench, count: int) -> Path:
-    file = bench.folder / f"sites_{count}" / "module.py"
-    (file.parent / ".git").mkdir(parents=True)
-    file.write_text("import jax\n" + "".join(map(SITE.format, range(count))))
-    return file
-
-
-def ten_times(bench: Bench, given: Sequence[Path]) -> None:
-    few, many = (
-        bench.seconds([*ISOMOD, "check", "--no-cache", sites(bench, n)]) for n in (200, 2000)
+def cost_of(command: Command, folder: Path, watch: Callable[[int], None] | None = None) -> Cost:
+    start = time.perf_counter()
+    child = subprocess.Popen(
+        list(map(str, command)), cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
-    show("One file, 4,000 sites", many, few, "400 sites")
-    copies = [project for number in range(10) for project in bench.copy(given, f"copy_{number}")]
-    # On both sides of the long run, since a shared machine's speed drifts.
-    one = [*ISOMOD, "check", "--no-cache", *copies[: len(given)]]
-    before = bench.seconds(one, rounds=1)
-    seconds = bench.seconds([*ISOMOD, "check", "--no-cache", *copies], rounds=1)
-    measure = f"Ten copies; largest process {bench.megabytes:.0f} MB"
-    show(measure, seconds, (before + bench.seconds(one, rounds=1)) / 2, "one copy")
+    if watch:
+        threading.Thread(target=watch, args=(child.pid,), daemon=True).start()
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode not in (0, 1):
+        sys.exit(f"{command} ended with status {child.returncode}")
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime)
+
+
+def show(measure: str, pairs: Iterable[tuple[Cost, Cost]]) -> None:
+    """Each pair is a baseline and the run after it."""
+    rows = [(run.wall, run.wall / base.wall, run.cpu / base.cpu) for base, run in pairs]
+    seconds, wall, cpu = map(statistics.median, zip(*rows, strict=True))
+    print(f"| {measure} | {seconds:.2f} s | {wall:.1f} | {cpu:.1f} |", flush=True)
+
+
+def copy(folder: Path, target: Path) -> list[Path]:
+    files = [file for file in source_files(folder, folder, PYTHON_SUFFIXES) if file.is_file()]
+    copies = [target / file.relative_to(folder) for file in files]
+    for file, copied in zip(files, copies, strict=True):
+        copied.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copied)
+    return copies
+
+
+def project_at(folder: Path) -> Path:
+    (folder / ".git").mkdir(parents=True)
+    return folder
+
+
+def edit_a_function(files: list[Path], chosen: random.Random) -> None:
+    while True:
+        file = chosen.choice([file for file in files if file.suffix == ".py"])
+        nodes = ast.walk(ast.parse(file.read_bytes()))
+        ends = [node.body[-1] for node in nodes if isinstance(node, ast.FunctionDef)]
+        lines = file.read_bytes().splitlines(keepends=True)
+        if simple := [end for end in ends if lines[end.lineno - 1].lstrip().startswith(b"return")]:
+            end = chosen.choice(simple)
+            lines.insert(end.lineno - 1, lines[end.lineno - 1][: end.col_offset] + b"added = 1\n")
+            file.write_bytes(b"".join(lines))
+            return
+
+
+def one_project(folder: Path, scratch: Path, rounds: int, edits: int) -> None:
+    project = project_at(scratch / "project")
+    files, listing, chosen = copy(folder, project), scratch / "files.txt", random.Random(0)
+    listing.write_text("\n".join(map(str, files)))
+    parse, check = [sys.executable, "-W", "ignore", "-c", PARSE, listing], [*ISOMOD, "check"]
+
+    def against_parse(command: Command) -> tuple[Cost, Cost]:
+        return cost_of(parse, project), cost_of(command, project)
+
+    def after_an_edit() -> tuple[Cost, Cost]:
+        edit_a_function(files, chosen)
+        return against_parse(check)
+
+    show("`ast.parse`, in one process", (against_parse(parse) for _ in range(rounds)))
+    ruff = [sys.executable, "-m", "ruff", "check", "--no-cache", "--isolated"]
+    show("Ruff, with its default rules", (against_parse(ruff) for _ in range(rounds)))
+    show("Cold `check`", (against_parse(COLD) for _ in range(rounds)))
+    cost_of(check, project)
+    show("Nothing changed", (against_parse(check) for _ in range(rounds)))
+    show("After an edit to one function", (after_an_edit() for _ in range(edits)))
+
+
+def multiplied(folder: Path, project: Path, times: int) -> Path:
+    """Each copy has its own names for the packages, and one module imports them all."""
+    packages = [found.parent.name for found in folder.glob("*/__init__.py")]
+    named, imports = re.compile(rf"\b({'|'.join(packages)})\b".encode()), []
+    for number in range(times):
+        own = project / f"copy_{number}"
+        for file in copy(folder, own):
+            file.write_bytes(named.sub(rb"\1_%d" % number, file.read_bytes()))
+        for name in packages:
+            (own / name).rename(project / f"{name}_{number}")
+            imports.append(f"import {name}_{number}\n")
+    (project / "everything.py").write_text("".join(imports))
+    return project_at(project)
+
+
+def ten_times_the_project(folder: Path, scratch: Path) -> None:
+    one, ten = (multiplied(folder, scratch / f"times_{times}", times) for times in (1, 10))
+    totals = [0]
+
+    def watch_memory(pid: int) -> None:
+        while psutil.pid_exists(pid):
+            with contextlib.suppress(psutil.Error):
+                family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+                # Forked workers share pages, which this counts once. Only Linux has it.
+                totals.append(sum(process.memory_full_info().pss for process in family))
+            time.sleep(1)
+
+    before, large, after = cost_of(COLD, one), cost_of(COLD, ten, watch_memory), cost_of(COLD, one)
+    measure = f"Ten times the project, with {max(totals) / 2**20:.0f} MB in all processes"
+    show(measure, [(before, large), (after, large)])
+
+
+def fix_of(rule: str, sites: int, scratch: Path) -> Cost:
+    project = project_at(scratch / f"{rule}_{sites}")
+    site = f"\n\ndef scaled_{{0}}(rows):\n{SITES[rule]}\n\n\nscaled_{{0}}(ROWS)\n"
+    code = "import jax\n\nROWS = jax.numpy.arange(6.0).reshape(2, 3)\n"
+    (project / "module.py").write_text(code + "".join(map(site.format, range(1, sites + 1))))
+    command = ["fix", "--no-cache", "--select", rule, "--allow-slower", "--run", "python module.py"]
+    cost = cost_of([*ISOMOD, *command], project)
+    if subprocess.run([*COLD, "--select", rule], cwd=project, capture_output=True).returncode:
+        sys.exit(f"`fix` left some of {sites} sites of {rule}")
+    return cost
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=lambda name: Path(name).resolve(strict=True))
+    parser.add_argument("folder", type=lambda name: Path(name).resolve(strict=True))
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--edits", type=int, default=9)
     parser.add_argument("--scale", action="store_true")
-    parser.add_argument("--others", nargs="*", choices=OTHERS, default=list(OTHERS))
     options = parser.parse_args()
-    print("| Measure | Time | Ratio |\n|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), options.rounds)
-        whole_projects(bench, bench.copy(options.folders, "projects"), options.others)
-        start_up(bench)
+    print("| Measure | Time | Ratio, wall | Ratio, CPU |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        os.environ["XDG_CACHE_HOME"] = str(scratch / "cache")
+        one_project(options.folder, scratch, options.rounds, options.edits)
         if options.scale:
-            ten_times(bench, options.folders)
+            ten_times_the_project(options.folder, scratch)
+            for rule, sites in {"removed-api": 100, "jit-in-loop": 20}.items():
+                pair = fix_of(rule, sites, scratch), fix_of(rule, 10 * sites, scratch)
+                show(f"`fix` of {10 * sites} sites of `{rule}`, against {sites}", [pair])
 
 
 if __name__ == "__main__":

@@ -1,15 +1,18 @@
-"""Prints the README's picture: one rewrite of a real `fix --diff` on the demo project, as SVG."""
+"""Prints the README's picture: a real `isomod fix` of the slow example, as SVG."""
 
 import io
 import os
-from dataclasses import replace
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 from rich.console import Console
+from rich.text import Text
 
-import isomod
-from isomod.report.terminal import print_report
-
+COMMAND = 'isomod fix --run "python train.py" --output-format concise'
 # Rich's own template loads its font from the network.
 TEMPLATE = """\
 <svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg" xml:space="preserve">
@@ -25,11 +28,18 @@ TEMPLATE = """\
 </g>
 </svg>"""
 
-os.chdir(Path(__file__).parents[1] / "examples" / "legacy")
-settings = isomod.load_settings(select=["jit-in-loop"], cache=False)
-report = isomod.fix(["regression.py"], settings, write=False)
-console = Console(record=True, width=138, force_terminal=True, file=io.StringIO())
-console.print("$ isomod fix --diff --select jit-in-loop regression.py", highlight=False)
-# The line about the environment holds a path of whichever machine draws the picture.
-print_report(console, replace(report, environments=()), with_diffs=True, is_preview=True)
+with tempfile.TemporaryDirectory() as folder:
+    shutil.copytree(Path(__file__).parents[1] / "examples" / "research", folder, dirs_exist_ok=True)
+    printed = subprocess.check_output(
+        [sys.executable, "-m", *shlex.split(COMMAND), "--no-cache"],
+        cwd=folder,
+        env={**os.environ, "FORCE_COLOR": "1"},
+        text=True,
+    )
+console = Console(record=True, width=118, force_terminal=True, file=io.StringIO())
+console.print(Text(f"$ {COMMAND}"))
+for line in printed.splitlines():
+    # The line about the environment holds a path of whichever machine draws the picture.
+    if "Python: " not in line:
+        console.print(Text.from_ansi(line))
 print(console.export_svg(title="isomod", code_format=TEMPLATE, unique_id="preview"))

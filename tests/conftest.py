@@ -7,6 +7,8 @@ import pytest
 # Compiling is most of the tests' time, and this release does it far faster with its older emitters.
 if jax.__version__.startswith("0.10."):
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+# Its threads spin while each child starts, and the other core has tests of its own.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ["PYTHONPATH"] = str(Path(__file__).with_name("quick_start"))
 # Through the config and not the environment, which the verifier's children would inherit.
 jax.config.update("jax_num_cpu_devices", 4)

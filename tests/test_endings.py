@@ -4,6 +4,7 @@ import io
 import re
 from pathlib import Path
 
+import pytest
 from rich.console import Console
 from support import run_isomod, write
 
@@ -51,6 +52,7 @@ def test_advice_is_given_once():
     assert text_of(isomod.check(), is_preview=False).count("What to do") == 1
 
 
+@pytest.mark.stores_verdicts
 def test_lines_are_those_of_the_file_that_the_user_is_left_with():
     write(MOVED)
     settings = isomod.Settings(select=("removed-api", "key-reuse"), **UNRUN)

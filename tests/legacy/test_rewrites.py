@@ -11,6 +11,7 @@ from support import decline_reason, findings, load, rewrite_project, rewritten, 
 from isomod.analysis.model.codebase import Codebase
 from isomod.codemods.editing.render import render
 from isomod.engine.checking import finding, matches
+from isomod.engine.forms import Sites
 from isomod.engine.proposals import propose
 from isomod.engine.rules import rule_named
 
@@ -20,12 +21,11 @@ RULE = "removed-api"
 def check(before, after, result):
     """All fixes must fit into one round, since each of them is needed for the module to run."""
     path = write(before).resolve()
-    codebase, proposals = Codebase(Path.cwd(), [path]), []
+    codebase, sites = Codebase(Path.cwd(), [path]), Sites()
     for rule, match in matches(codebase, [rule_named(RULE)], []):
         proposal = propose(codebase, rule, match, finding(rule, match, match.module.source, 0), {})
-        assert not any(map(proposal.collides_with, proposals))
-        proposals.append(proposal)
-    fixed = render(codebase, [found.rewrite for found in proposals]).sources[path].text
+        assert sites.add([proposal])
+    fixed = render(codebase, [found.rewrite for (found,) in sites.forms]).sources[path].text
     assert fixed == textwrap.dedent(after).lstrip("\n")
     assert not findings(fixed, RULE)
     np.testing.assert_equal(jax.device_get(load(fixed).result), result)

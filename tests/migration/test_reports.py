@@ -57,7 +57,7 @@ def test_hostile_text_stays_text_in_every_format():
     )
     output.write_reports(BatchReport(batch="b", repositories=[hostile]), Path())
     markdown = MarkdownIt("commonmark").enable("table").render(Path("report.md").read_text())
-    for text, links in [(Path("report.html").read_text(), ["#r0"]), (markdown, [])]:
+    for text, links in [(Path("report.html").read_text(), ["#r0"] * 2), (markdown, [])]:
         page = Page(text)
         assert not page.tags & {"script", "img", "link"}
         assert (page.links, text.count("<h1>")) == (links, 1)

@@ -9,7 +9,6 @@ from support import rewrite_project, write
 
 import isomod
 from isomod.codemods import jit_in_loop as codemod
-from isomod.engine.proposals import Proposal
 from isomod.matchers import jit_in_loop
 
 BEFORE = """\
@@ -174,7 +173,7 @@ def test_a_rejected_fix_is_not_offered_again_once_another_edit_has_covered_it(mo
         return honest(match, editor)
 
     monkeypatch.setattr(codemod, "rewrite", also_covering_the_first_site)
-    monkeypatch.setattr(Proposal, "collides_with", lambda *_: False)
+    monkeypatch.setattr("isomod.engine.forms.conflict", lambda *_: False)
     asked = []
     report = unverified_fix(confirm=lambda found: asked.append(found.line) or len(asked) > 1)
     assert asked == [3, 5]

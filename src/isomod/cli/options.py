@@ -50,7 +50,7 @@ WriteBaseline = Annotated[
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write the cache.")]
 CheckJobs = Annotated[
     int | None,
-    Option(min=1, metavar="N", help="Projects to check at once. By default, one per processor."),
+    Option(min=1, metavar="N", help="Processes to check with. By default, one per processor."),
 ]
 Diff = Annotated[
     bool, Option("--diff", help="Write nothing, and show the changes. Still runs your code.")

@@ -74,7 +74,9 @@ def graded(report: Report, projects: Targets, settings: Settings, scope: Scope) 
             Score(category="cuda-protocols", grade=Grade.NOT_CHECKED, note=_BEYOND_REVIEW)
         )
         is_clean = not any(found.rule.startswith("cuda-") for found in left)
+        off = [r.name for r in all_rules() if r.category == "cuda-device" and r not in selected]
         notice = f"the review of device code does not check {_BEYOND_REVIEW}"
+        notice += f". It ran without {', '.join(off)}" * bool(off)
         report = replace(report, notices=(*report.notices, *[notice] * is_clean))
     return replace(report, scorecard=tuple(scores))
 

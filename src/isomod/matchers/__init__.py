@@ -1,7 +1,8 @@
 """One module per JAX rule. The module's name is the rule's, and its docstring is the rule's page.
 
 A matcher declares `CATEGORY` and `FIXES`, and has `find(module)`, which yields `Match` objects. It
-may declare `SEVERITY` (else a warning), `ADVICE`, and `IS_DEFAULT = False`.
+may declare `SEVERITY` (else a warning), `ADVICE`, and `IS_DEFAULT = False`. With
+`NEEDS_NAMING = True`, selecting its category does not select it.
 """
 
 from dataclasses import KW_ONLY, dataclass

@@ -34,7 +34,8 @@ def parts_of(root: Path, files: list[Path], checked: Sequence[Path]) -> Iterator
     wanted = set(checked)
     # Whoever checks one folder need not wait for the imports of all to be read.
     for joined in _joined_by_imports(root, files) if len(_grouped(checked)) > 1 else [files]:
-        tests = set(filter(is_test_file, joined))
+        # A `conftest.py` may set JAX's options for the product.
+        tests = {path for path in joined if is_test_file(path) and path.stem != "conftest"}
         if tests & wanted:
             named = _test_names_in(path for path in joined if path not in tests)
             tests = {path for path in tests if os.fsencode(path.stem) not in named}

@@ -73,10 +73,6 @@ class Runs(Struct, frozen=True):
     was_eager: bool = False
     traced_from: tuple[tuple[Line, ...], ...] = ()
 
-    @property
-    def was_traced(self) -> bool:
-        return bool(self.traced_from)
-
 
 class Facts(Struct, frozen=True):
     """Those of one node. `body` is of a loop or a function.

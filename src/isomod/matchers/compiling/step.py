@@ -19,7 +19,6 @@ class Step:
     """A whole `function`, or `statements` of one block that become a function.
 
     That one is defined above `loop`, and captures all but its arguments, or else in the module.
-    `ahead` are the host's statements between them, which now run first.
     """
 
     module: Module
@@ -28,7 +27,6 @@ class Step:
     hazards: Hazards
     function: Function | None = None
     outputs: list[str] = field(default_factory=list)
-    ahead: list[ast.stmt] = field(default_factory=list)
     loop: Loop | None = None
 
     @property

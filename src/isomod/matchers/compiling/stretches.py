@@ -55,7 +55,6 @@ def _longest(module: Module, block: Sequence[ast.stmt]) -> Step | None:
     for end in range(len(members), 0, -1):
         with suppress(LookAlike):
             step = _step(module, members[:end])
-            step.ahead = [s for s in block[: block.index(members[end - 1])] if s not in members]
             return step if step.dispatches else None
     return None
 
