@@ -132,7 +132,7 @@ def find(module: Module) -> Iterator[Match[Elements | Together | None]]:
 
 def _fetchable_at_once(module: Module) -> Iterator[Match[Elements | Together]]:
     """Only a run can tell whether these matter, so they are not looked for without a reason."""
-    if not module.codebase.observations and module.codebase.settings.select is None:
+    if not module.codebase.wants_lesser_findings:
         return
     found: Elements | Together
     for found in elementwise(module):

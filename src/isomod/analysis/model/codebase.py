@@ -71,6 +71,11 @@ class Codebase:
         found.faults = faults
         return found
 
+    @property
+    def wants_lesser_findings(self) -> bool:
+        """Whether a match that is not `is_default` may be shown, and so is worth looking for."""
+        return bool(self.observations) or self.settings.select is not None
+
     @cached_property
     def target_jax(self) -> Version:
         """The JAX that rewritten code must work on."""

@@ -26,8 +26,7 @@ _MAX_CALLS = 4
 
 def repeated_steps(module: Module) -> Iterator[Step]:
     """Without a run or a selection, only those that may be worth a finding are looked for."""
-    codebase = module.codebase
-    is_thorough = bool(codebase.observations) or codebase.settings.select is not None
+    is_thorough = module.codebase.wants_lesser_findings
     if module.is_test or not (is_thorough or _WORTH_A_LOOK.search(module.source.text)):
         return
     found: list[Step] = []

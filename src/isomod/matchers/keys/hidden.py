@@ -10,6 +10,7 @@ from isomod.analysis.model.branches import branches_before
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.module import Function, Module
 from isomod.analysis.model.names import Class, Value, qualified_name, refers_to
+from isomod.analysis.model.scopes import Scope
 from isomod.analysis.model.syntax import (
     Def,
     FunctionNode,
@@ -52,16 +53,27 @@ def hidden_keys(function: Function) -> list[HiddenKey]:
     return _find(function) if is_outermost and not is_exempt else []
 
 
+@remembered
+def _scopes_by_outermost(module: Module) -> dict[ast.AST, list[Scope]]:
+    """Each function's own scope, and those of the functions in it."""
+    found: dict[ast.AST, list[Scope]] = {}
+    for node, scope in module.scopes.opened_by.items():
+        if isinstance(node, FunctionNode):
+            outermost = Function(module, node)
+            while holder := module.function(outermost.node):
+                outermost = holder
+            found.setdefault(outermost.node, []).append(scope)
+    return found
+
+
 def _find(function: Function) -> list[HiddenKey]:
     module = function.module
-    nodes = list(walk_all(function.body))
-    inside = set(nodes)
-    nested = sorted(
-        (node for node in nodes if isinstance(node, FunctionNode)),
-        key=lambda node: (node.lineno, node.col_offset),
-    )
+    scopes = _scopes_by_outermost(module)[function.node]
+    if not any(flow_of(module, scope).uses for scope in scopes):
+        return []
+    inside = set(walk_all(function.body))
     places: dict[str, dict[ast.expr, None]] = {}
-    for scope in (module.scopes.opened_by[node] for node in (function.node, *nested)):
+    for scope in scopes:
         for use in flow_of(module, scope).uses:
             # A helper that hands out subkeys of a global stream hides the key as a draw does.
             advances_global = getattr(use.argument, "id", None) in scope.declared

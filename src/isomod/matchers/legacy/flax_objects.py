@@ -14,6 +14,7 @@ from isomod.matchers.legacy.uses import Use, changed
 
 _OPTIMIZER = "flax.nnx.Optimizer"
 _CONTAINERS = {ast.List: "list", ast.ListComp: "list", ast.Dict: "dict", ast.DictComp: "dict"}
+_FROZEN_DICT_METHODS = ("pop", "copy", "unfreeze", "pretty_repr")
 _HOLD_NO_ARRAYS = ("flax.nnx.initializers", "flax.nnx.filterlib")
 
 
@@ -23,8 +24,9 @@ def flax_uses(module: Module) -> Iterator[Use]:
         return
     has_nnx = "nnx" in text
     for call in module.nodes(ast.Call):
-        if isinstance(call.func, ast.Attribute) and not library_name(module, call.func.value):
-            yield from _frozen_dict_methods(module, call, call.func)
+        if isinstance(call.func, ast.Attribute) and call.func.attr in _FROZEN_DICT_METHODS:
+            if not library_name(module, call.func.value):
+                yield from _frozen_dict_methods(module, call, call.func)
         if has_nnx and not has_star_arguments(call):
             yield from _optimizers(module, call)
     for node in module.nodes(ast.ClassDef) if has_nnx else ():

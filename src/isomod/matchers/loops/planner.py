@@ -3,6 +3,7 @@
 import ast
 from contextlib import suppress
 
+from isomod.analysis.hints import is_demonstration
 from isomod.analysis.model.codebase import remembered
 from isomod.analysis.model.dataflow import free_reads, live_after, live_before, written_names
 from isomod.analysis.model.module import Module
@@ -42,6 +43,9 @@ def plans(module: Module) -> list[Plan]:
     loops: list[AnyLoop] = [*module.nodes(ast.For), *module.nodes(ast.While)]
     loops += [*module.nodes(ast.ListComp), *module.nodes(ast.GeneratorExp)]
     loops += module.nodes(ast.DictComp)
+    if is_demonstration(module) and not module.codebase.wants_lesser_findings:
+        # None of its plans is shown, but `unrolled-loop` gives way to those under a trace.
+        loops = [loop for loop in loops if trace_at(module, loop)]
     found: list[Plan] = []
     for loop in sorted(loops, key=lambda node: (node.lineno, node.col_offset)):
         if not any(
