@@ -114,6 +114,11 @@ def test_includes_and_shims_go_after_their_last_use():
     assert "using __nv_bfloat16" in kept
 
 
+def test_a_lone_fence_keeps_no_type_raw():
+    after, _ = cuda_rewritten(SHIMMED.replace("{}", 'asm volatile("fence.sc.gpu;" ::: "memory");'))
+    assert "__nv_bfloat16" not in after
+
+
 ARMS = """
     #include <cuda_bf16.h>
     __global__ void narrow(const float* in, float* out) {

@@ -15,6 +15,8 @@ from isomod.cuda_rewrites.reading.text import Range
 from isomod.cuda_rewrites.reading.unit import Unit, ancestors
 
 _ASSEMBLY = re.compile(r"\b(asm|__asm__|__asm)\b")
+# A lone fence or barrier touches no value, and so depends on no format.
+_ORDERS = re.compile(r'[\w\s]+\(\s*"(fence|membar|bar|barrier)\.[^";]*;"\s*[:)]')
 _DECLARES = re.compile(r"\b(struct|class|using|define|undef|ifdef|ifndef|defined)\s*\(?\s*$")
 _ALIASING = re.compile(r"\busing\s+(\w+)\s*=\s*(\w+)\s*;|\btypedef\s+(\w+)\s+(\w+)\s*;")
 # Elsewhere, the whole value goes to an intrinsic, an operator, an address or an asm operand.
@@ -78,7 +80,8 @@ def raw_names(unit: Unit, header: Header) -> Iterator[RawName]:
 def is_beside_assembly(file: CppFile, start: int, around: Range) -> bool:
     """Not in the portable arm of an `#if`, which is never compiled together with it."""
     own = file.branches_at(start)
-    others = (file.branches_at(found.start()) for found in _ASSEMBLY.finditer(file.code, *around))
+    places = (found.start() for found in _ASSEMBLY.finditer(file.code, *around))
+    others = (file.branches_at(at) for at in places if not _ORDERS.match(file.with_literals, at))
     return any(all(a is b for a, b in zip(own, arms, strict=False)) for arms in others)
 
 

@@ -30,7 +30,8 @@ __global__ void dot(const float2* in, __bfloat16* out) {
 }
 ```
 
-A raw type stays beside inline assembly, and where a macro pastes its name. HIP's fp8
+A raw type stays beside inline assembly other than a fence or barrier, and where a macro pastes
+its name. HIP's fp8
 types stay, since a build option decides which format their alias is. A packed type stays in
 signatures, members and pointers, and where the whole value meets an intrinsic or an operator: the
 vectors' `+` clips, and their `==` compares addresses.
