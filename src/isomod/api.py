@@ -112,6 +112,7 @@ def fix(
             owners += [fixer] * len(fixer.findings)
             errors += fixer.errors
             changes += fixer.changes
+        notices = [notice for fixer in fixers for notice in fixer.notices(is_written=write)]
         outcomes = runs.final(lambda: fixers[0].launcher() if fixers else None)
         outcomes = tuple(fixers[0].completed(outcome) for outcome in outcomes)
     findings = adding_up_to(changes, findings)
@@ -124,7 +125,7 @@ def fix(
         patch=patch_of(changes),
         changes=tuple(changes),
         outcomes=outcomes,
-        notices=(*report.notices, *(notice for fixer in fixers for notice in fixer.notices)),
+        notices=(*report.notices, *notices),
     )
 
 

@@ -139,7 +139,9 @@ def test_an_inactive_arm_is_compiled_and_what_stays_is_listed():
     report = isomod.fix(["kernel.cu"], isomod.Settings(select=("cuda-types",), arch=("sm_90",)))
     (found,) = report.findings
     assert (found.line, found.fix.verification.verdict) == (8, "identical")
-    assert "what stays raw in kernel.cu: 1 beside inline assembly (line 4)" in report.notices
+    line = Path("kernel.cu").read_text().partition(" own =")[0].count("\n") + 1
+    assert line > 4
+    assert f"what stays raw in kernel.cu: 1 beside inline assembly (line {line})" in report.notices
 
 
 @needs_nvcc

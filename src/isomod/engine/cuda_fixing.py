@@ -77,18 +77,17 @@ class CppFixer(Rounds[CppProject, CppMatch[object], CppRewrite]):
             if fixes[number].accepted and group[-1] is not None and group in lines
         }
 
-    def run(self, rules: Sequence[Rule]) -> None:
-        super().run(rules)
-        for path in self._revision.sources:
-            self.notices += self._what_stays_raw(path)
+    def notices(self, *, is_written: bool) -> list[str]:
+        paths = self._revision.sources
+        return [notice for path in paths for notice in self._what_stays_raw(path, is_written)]
 
-    def _what_stays_raw(self, path: Path) -> list[str]:
-        """By the lines of the file as it was read."""
+    def _what_stays_raw(self, path: Path, is_written: bool) -> list[str]:
         source, lines = self._original.source(path), dict[str, list[int]]()
         held = {f.line for f in self.findings if f.path == path and not (f.fix and f.fix.accepted)}
         for start, _, reason in raw_uses(self._current.file(path)):
             line = source.position(self._revision.backward(path, start))[0]
-            lines.setdefault(_REPORTED if line in held else reason, []).append(line)
+            cited = self._current.source(path).position(start)[0] if is_written else line
+            lines.setdefault(_REPORTED if line in held else reason, []).append(cited)
         reasons = (
             f"{len(found)} {reason} ({'line' + 's' * (len(set(found)) > 1)} "
             f"{', '.join(map(str, dict.fromkeys(found)))})"

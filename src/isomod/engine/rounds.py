@@ -61,7 +61,6 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
     ) -> None:
         self._outcomes = outcomes
         self.errors: list[FileError] = []
-        self.notices: list[str] = []
         self._original: ProjectT = project
         self._current: ProjectT = project
         self._revision = Revision()
@@ -82,6 +81,10 @@ class Rounds(ABC, Generic[ProjectT, MatchT, RewriteT]):
     @property
     def changes(self) -> list[Change]:
         return [self._change(path) for path in sorted(self._revision.sources)]
+
+    @abstractmethod
+    def notices(self, *, is_written: bool) -> list[str]:
+        """They cite the lines that the user is left with."""
 
     def as_written(self, found: Finding) -> Finding:
         """One of `findings`, once the `changes` are on disk."""

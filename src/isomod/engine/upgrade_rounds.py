@@ -27,9 +27,8 @@ from isomod.verify.runner import Runner
 class UpgradingFixer(Fixer):
     _own_commands: Sequence[str] = ()
 
-    def run(self, rules: Sequence[Rule]) -> None:
-        super().run(rules)
-        self.notices += notices_of(self._original, self._replaced_apis())
+    def notices(self, *, is_written: bool) -> list[str]:
+        return list(notices_of(self._original, self._replaced_apis()))
 
     def _prepare(self, rules: Sequence[Rule]) -> None:
         if any(rule.name == upgrading.RULE for rule in rules):
