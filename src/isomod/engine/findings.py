@@ -43,11 +43,15 @@ def findings_by_project(
     is_stored = settings.cache and not any(rule.name in installed_rules() for rule in rules)
     cache = Cache("findings-1", ProjectFindings, is_stored=is_stored)
     names = [rule.name for rule in rules], settings.select is None
-    done, due = [], []
+    done, due, now = [], [], {project.root: Footprint() for project in projects.python}
     for part in (part for project in projects.python for part in _parts(project)):
         key = own_code(), part.root, part.checked, part.part, names
         known = cache.get(key)
-        if known and known.footprint and known.footprint.still_holds(part.root, settings):
+        if (
+            known
+            and known.footprint
+            and known.footprint.still_holds(part.root, settings, now[part.root])
+        ):
             done.append(known)
         else:
             due.append((sum(map(_size, part.checked)), key, part))

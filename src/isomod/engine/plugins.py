@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from isomod.analysis.model.module import Module
 from isomod.errors import IsomodError
 from isomod.matchers import Match
-from isomod.plugin import File, Problem
 from isomod.project.parsing import parse_expression
 from isomod.results import Fixes, Severity
 from isomod.rewrite import Declined, Rewrite
@@ -68,6 +67,9 @@ def _adapted(point: "EntryPoint") -> ModuleType:
 
 
 def _find(rule: ModuleType, module: Module) -> Iterator[Match[None]]:
+    # Imported here, so that a check from the cache does without the analysis.
+    from isomod.plugin import File, Problem
+
     for problem in rule.find(File(module)):
         if not isinstance(problem, Problem) or not isinstance(problem.node, ast.expr | ast.stmt):
             raise TypeError("`find` must yield a `Problem` at an expression or a statement")
@@ -81,6 +83,8 @@ def _rewrite(rule: ModuleType, match: Match[None], editor: "Editor") -> Rewrite:
     module, node = match.module, match.node
     if not isinstance(node, ast.expr):
         raise Declined("a third-party rule can replace only an expression")
+    from isomod.plugin import File
+
     code = rule.fix(File(module), node, lambda dotted: editor.spell(dotted, node)).strip()
     try:
         new = parse_expression(code)

@@ -29,7 +29,7 @@ class Footprint(msgspec.Struct):
         self.contents[str(path)] = digest(content)
         return content
 
-    def is_file(self, path: Path) -> bool:
+    def is_file(self, path: Path | str) -> bool:
         name = str(path)
         if name not in self.presences:
             # Unlike `Path.is_file`, this takes a forbidden or overlong name for absent.
@@ -50,17 +50,19 @@ class Footprint(msgspec.Struct):
         self.jax = self.jax or other.jax
         self.libraries = other.libraries if self.libraries is None else self.libraries
 
-    def still_holds(self, root: Path, settings: Settings) -> bool:
-        again = Footprint()
+    def still_holds(self, root: Path, settings: Settings, now: "Footprint | None" = None) -> bool:
+        """`now` keeps what is read for this, so that the project's other parts need not read it."""
+        now = now or Footprint()
         for name, content in self.contents.items():
-            with contextlib.suppress(UnreadableSource):
-                again.read(Path(name))
-            if again.contents[name] != content:
+            if name not in now.contents:
+                with contextlib.suppress(UnreadableSource):
+                    now.read(Path(name))
+            if now.contents[name] != content:
                 return False
-        for name in self.presences:
-            again.is_file(Path(name))
-        if self.jax is not None:
-            again.target_jax(root, settings)
-        if self.libraries is not None:
-            again.target_libraries(root, settings)
-        return again == self
+        if self.jax is not None and self.jax != (now.jax or now.target_jax(root, settings)):
+            return False
+        if self.libraries is not None and now.libraries is None:
+            now.target_libraries(root, settings)
+        return self.libraries in (None, now.libraries) and all(
+            now.is_file(name) == was_there for name, was_there in self.presences.items()
+        )
