@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import atexit
 import functools
+import gc
 import json
 import os
 import resource
@@ -12,6 +13,7 @@ import sys
 import threading
 from pathlib import Path
 from time import perf_counter, process_time, sleep
+from types import FrameType
 from typing import Any
 
 from .. import journal
@@ -53,11 +55,22 @@ def _clocks() -> tuple[float, float]:
     return perf_counter() - Overhead.seconds, process_time() - Overhead.cpu_seconds
 
 
+def _frame_of(thread: int) -> FrameType | None:
+    """Before Python 3.12, collecting garbage in this call can deadlock (CPython gh-106883)."""
+    if sys.version_info >= (3, 12) or not gc.isenabled():
+        return sys._current_frames().get(thread)
+    gc.disable()
+    try:
+        return sys._current_frames().get(thread)
+    finally:
+        gc.enable()
+
+
 def _sample(thread: int) -> None:
     last, write_at = _clocks(), perf_counter() + _SECONDS_BETWEEN_WRITES
     while not _is_over.is_set():
         sleep(_SECONDS_BETWEEN_SAMPLES)
-        stack, now = stack_of(sys._current_frames().get(thread)), _clocks()
+        stack, now = stack_of(_frame_of(thread)), _clocks()
         spent = _samples.setdefault(stack, [0.0, 0.0])
         spent[0] += max(now[0] - last[0], 0.0)
         spent[1] += max(now[1] - last[1], 0.0)
