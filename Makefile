@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+INSTALL ?= $(BIN)/python -m pip install
 # On Linux without nvcc, the CUDA tests get NVIDIA's wheels. Elsewhere they skip, and say why.
 EXTRAS ?= dev$(shell [ "$$(uname)" = Linux ] && ! command -v nvcc >/dev/null && echo ,cuda)
 
@@ -30,5 +31,5 @@ picture: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	$(INSTALL) --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	touch $@
