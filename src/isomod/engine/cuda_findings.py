@@ -97,7 +97,7 @@ class _Keys:
     def _common(self) -> str:
         project, names = self._project, [rule.name for rule in self._rules]
         settings = project.settings
-        options = settings.arch, settings.defines, settings.select is None, project.builds
+        options = settings.arch, settings.defines, project.builds
         return digest(ascii((own_code(), project.root, names, options)).encode())
 
     @functools.cached_property

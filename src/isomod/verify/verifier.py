@@ -301,11 +301,9 @@ class Verifier(Search[int]):
     ) -> Run:
         """Runs the original if `applied` is None."""
         if wide or inputs_of:
-            side_name, how = (
-                "original" if applied is None else "rewritten code",
-                " in float64" * wide,
-            )
-            self._tell(f"running the {side_name} again{how}, to tell rounding from error", observed)
+            which = "original" if applied is None else "rewritten code"
+            how = " in float64" * wide
+            self._tell(f"running the {which} again{how}, to tell rounding from error", observed)
         made = [] if applied is None else [*applied, *setup.also_applied]
         revision = self._render(list(observed.values()) if applied is None else made)
         codebase = self._runner.codebase

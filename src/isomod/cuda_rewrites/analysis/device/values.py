@@ -206,12 +206,11 @@ def _held(frame: Frame, variable: Declaration, use: Node) -> Term:
     place = variable.declarator.start_byte
     if variable.is_shared or variable.says(r"\[|\bstatic\b(?!.*const)"):
         return terms.unknown(variable.name, place)
-    if sum(change.type != "call_expression" for change in variable.changes) > _MOST_CHANGES:
+    assignments = sum(change.type != "call_expression" for change in variable.changes)
+    # An assignment through a reference may be to memory that the whole block then reads.
+    is_stored_through = assignments > 0 and not variable.is_parameter and variable.says("&")
+    if assignments > _MOST_CHANGES or is_stored_through:
         return terms.unknown(variable.name, place, Varies.OPAQUE)
-    if variable.says("&") and not variable.is_parameter:
-        # An assignment through a reference may be to memory that the whole block then reads.
-        if any(change.type != "call_expression" for change in variable.changes):
-            return terms.unknown(variable.name, place, Varies.OPAQUE)
     if variable.is_parameter and frame.caller and variable.name in frame.bound:
         held = value(frame.caller, frame.bound[variable.name])
     elif variable.initial and not variable.is_parameter:
